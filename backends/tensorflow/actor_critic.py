@@ -1,0 +1,80 @@
+"""What VPG and PPO share: an actor and a critic over one encoder, and an optimiser for each."""
+
+from typing import TypeVar
+
+import keras
+import tensorflow as tf
+
+from backends.tensorflow import returns
+from backends.tensorflow.distributions import forbid
+from backends.tensorflow.learner import Learner
+from backends.tensorflow.networks import MLP, Encoder
+from backends.tensorflow.optim import Adam
+from backends.tensorflow.runtime import Tensor, Tensors
+from backends.tensorflow.state import trainable
+from zoo.options import OnPolicyOptions
+from zoo.seam import Setup, part
+
+OptionsT = TypeVar("OptionsT", bound=OnPolicyOptions)
+
+
+class ActorCritic(keras.Model):
+    def __init__(self, setup: Setup[OnPolicyOptions]) -> None:
+        super().__init__(dtype=setup.options.dtype)
+        self.setup = setup
+        options, shapes, dtype = setup.options, setup.shapes, setup.options.dtype
+        outputs = sum(shapes.branches) + shapes.continuous * (1 + options.state_dependent_std)
+        critic_activation = options.critic_activation or options.activation
+        self.encoder = Encoder(shapes, dtype)
+        self.actor = MLP(shapes.features, options.net_arch, outputs, options.activation, dtype)
+        self.critic = MLP(shapes.features, options.critic_widths, 1, critic_activation, dtype)
+        if shapes.continuous and not options.state_dependent_std:
+            self.log_std = self.add_weight(shape=[shapes.continuous], initializer="zeros")
+        self.built = True
+
+    def distribution(self, features: Tensor, obs: Tensors) -> Tensors:
+        options, shapes = self.setup.options, self.setup.shapes
+        head = self.actor(features)  # logits, then the mean, then any state-dependent deviation
+        start = sum(shapes.branches)
+        end = start + shapes.continuous
+        outputs = {}
+        if shapes.branches:
+            outputs["logits"] = forbid(head[:, :start] / options.temperature, obs)
+        if shapes.continuous:
+            mean = head[:, start:end]
+            outputs["mean"] = tf.tanh(mean) if options.squash_mean else mean
+            if options.state_dependent_std:
+                softplus = tf.nn.softplus(head[:, end:])
+                outputs["std"] = tf.clip_by_value(softplus, options.std_min, options.std_max)
+            else:
+                outputs["std"] = tf.broadcast_to(tf.exp(self.log_std.value), tf.shape(mean))
+        return outputs
+
+    def call(self, obs: Tensors) -> Tensors:
+        return self.distribution(self.encoder(obs), obs)
+
+    def value(self, obs: Tensors) -> Tensor:
+        return self.critic(self.encoder(obs))[:, 0]
+
+    def both(self, obs: Tensors) -> tuple[Tensors, Tensor]:
+        """The distribution and the value, encoding once."""
+        features = self.encoder(obs)
+        return self.distribution(features, obs), self.critic(features)[:, 0]
+
+
+class OnPolicyLearner(Learner[OptionsT]):
+    network = ActorCritic
+
+    def make_optimizers(self) -> list[Adam]:
+        eps = self.options.adam_eps
+        return [
+            Adam("actor", trainable(self.model, "encoder", "actor", "log_std"), eps),
+            Adam("critic", trainable(self.model, "critic"), eps),
+        ]
+
+    def advantages(self, rollout: Tensors) -> Tensors:
+        return self.advantages_of(self.model.value(part(returns.samples(rollout), "obs")), rollout)
+
+    def advantages_of(self, value: Tensor, rollout: Tensors) -> Tensors:
+        tail = self.model.value(part(rollout, "tail"))
+        return returns.estimate(value, tail, rollout, self.options.gamma, self.options.gae_lambda)

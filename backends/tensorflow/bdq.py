@@ -1,0 +1,98 @@
+"""Branching DQN: Q_d = V + A_d - mean(A_d), fitted to a double-Q target averaged over branches."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import keras
+import tensorflow as tf
+
+from backends.tensorflow import optim
+from backends.tensorflow.compiler import control_flow
+from backends.tensorflow.distributions import forbid, pick, split
+from backends.tensorflow.learner import Learner
+from backends.tensorflow.losses import squared_error, td_target
+from backends.tensorflow.networks import MLP, Encoder
+from backends.tensorflow.runtime import Tensor, Tensors
+from backends.tensorflow.state import trainable
+from zoo.seam import Setup, part
+
+if TYPE_CHECKING:
+    from zoo.algorithms.bdq import BDQOptions
+
+
+class Branching(keras.Model):
+    def __init__(self, setup: Setup[BDQOptions]) -> None:
+        super().__init__(dtype=setup.options.dtype)
+        options, shapes, dtype = setup.options, setup.shapes, setup.options.dtype
+        self.branches = shapes.branches
+        width = (shapes.features, *options.net_arch)[-1]
+        self.encoder = Encoder(shapes, dtype)
+        self.trunk = MLP(shapes.features, options.net_arch, None, options.activation, dtype)
+        self.state_value = MLP(width, options.value_arch, 1, options.activation, dtype)
+        self.advantages = [
+            MLP(width, options.advantage_widths(d), size, options.activation, dtype)
+            for d, size in enumerate(shapes.branches)
+        ]
+        self.built = True
+
+    def q_values(self, obs: Tensors) -> list[Tensor]:
+        """One unmasked [B, size] per branch."""
+        trunk = self.trunk(self.encoder(obs))
+        v = self.state_value(trunk)
+        advantages = [stream(trunk) for stream in self.advantages]
+        return [v + a - tf.reduce_mean(a, axis=1, keepdims=True) for a in advantages]
+
+    def call(self, obs: Tensors) -> Tensors:
+        return {"q": forbid(tf.concat(self.q_values(obs), axis=1), obs)}
+
+    def value(self, obs: Tensors) -> Tensor:
+        branches = split(self(obs)["q"], self.branches)
+        return tf.reduce_mean([tf.reduce_max(q_d, axis=1) for q_d in branches], axis=0)
+
+
+class BDQ(Learner["BDQOptions"]):
+    network = Branching
+    has_target = True
+    metrics = ("loss", "q", "grad_norm")
+
+    def make_optimizers(self) -> list[optim.Adam]:
+        return [optim.Adam("q", trainable(self.model), self.options.adam_eps)]
+
+    def targets(self, batch: Tensors) -> Tensor:
+        """y = r + discount mean_d Q'_d(s', argmax Q_d(s'))."""
+        next_obs = part(batch, "next")
+        online = split(self.model(next_obs)["q"], self.shapes.branches)
+        pairs = zip(self.target.q_values(next_obs), online, strict=True)
+        next_q = tf.stack([pick(target, tf.argmax(q_d, axis=1)) for target, q_d in pairs])
+        return td_target(batch["reward"], batch["discount"], tf.reduce_mean(next_q, axis=0))
+
+    def losses(self, batch: Tensors, y: Tensor) -> Tensors:
+        branches = self.model.q_values(part(batch, "obs"))
+        q = [pick(q_d, batch["discrete"][:, d]) for d, q_d in enumerate(branches)]
+        return {
+            "loss": tf.reduce_mean([squared_error(q_d, y, batch["weight"]) for q_d in q]),
+            "q": tf.reduce_mean(q),
+            "td_error": tf.reduce_sum(tf.abs(tf.stack(q) - y), axis=0),
+        }
+
+    def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
+        y = self.targets(batch)
+        with tf.GradientTape() as tape:
+            metrics = self.losses(batch, y)
+        gradients = optim.differentiate(tape, metrics["loss"], trainable(self.model))
+        if self.options.scale_trunk_gradient:
+            for name in trainable(self.model, "encoder", "trunk"):
+                gradients[name] = gradients[name] / (len(self.shapes.branches) + 1)
+        return metrics, gradients
+
+    def q_step(self, batch: Tensors, rates: Tensors) -> Tensors:
+        metrics, gradients = self.loss_gradients(batch, rates)
+        norm = optim.descend(self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates)
+        return metrics | {"grad_norm": norm}
+
+    @control_flow
+    def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
+        if batch["copy_target"]:
+            optim.copy(self.target, self.model)
+        return self.q_step(batch, rates)

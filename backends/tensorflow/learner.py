@@ -1,0 +1,127 @@
+"""The NumPy face of a learner (see `zoo.seam.Learner`), and the loop over replay batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import keras
+import tensorflow as tf
+
+from backends.tensorflow import compiler
+from backends.tensorflow.optim import Adam
+from backends.tensorflow.runtime import Runtime, Tensor, Tensors
+from backends.tensorflow.state import read, variables, write
+from zoo.options import Options
+from zoo.seam import Array, Arrays, Rates, Setup, prefixed
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+class Learner(ABC, Generic[OptionsT]):
+    """An algorithm gives its network, `loss_gradients` and `train_step`."""
+
+    network: type[keras.Model]  # its call is `infer`; it also has `value`
+    has_target = False
+    steps_to_repay_compiling = 2_000
+    metrics: tuple[str, ...]  # train_step's scalars: a loop in a graph must know what it carries
+
+    def __init__(self, setup: Setup[OptionsT]) -> None:
+        self.options, self.shapes = setup.options, setup.shapes
+        self.runtime = Runtime(setup.options)
+        with tf.device(self.runtime.device):
+            self.model: Any = self.network(setup)
+            if self.has_target:
+                self.target: Any = self.network(setup)
+            self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
+        self.xla = False
+        self.graphs: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+    @abstractmethod
+    def make_optimizers(self) -> list[Adam]: ...
+
+    @abstractmethod
+    def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
+        """One minibatch's metrics, and the gradient of each weight."""
+
+    @abstractmethod
+    def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
+        """One gradient step; returns its metrics."""
+
+    @compiler.control_flow
+    def train(self, batches: Tensors, rates: Tensors) -> Tensors:
+        """One step for each of the [G, B] batches."""
+        steps = batches["reward"].shape[0]
+        if steps == 1:
+            metrics = self.train_step({key: x[0] for key, x in batches.items()}, rates)
+            return metrics | {"td_error": metrics["td_error"][None]}
+        total = tf.zeros(len(self.metrics), self.runtime.dtype)
+        td_error = tf.TensorArray(self.runtime.dtype, size=steps)
+        for g in tf.range(steps):
+            metrics = self.train_step({key: tf.gather(x, g) for key, x in batches.items()}, rates)
+            total += self.stacked(metrics)
+            td_error = td_error.write(g, metrics["td_error"])
+        return self.average(total, steps) | {"td_error": td_error.stack()}
+
+    def advantages(self, rollout: Tensors) -> Tensors:
+        raise NotImplementedError("only on-policy learners estimate advantages")
+
+    def run(self, function: Callable[..., Any], *arguments: Mapping[str, Any]) -> Any:
+        """Call a function of tensors as a graph, traced once for each set of shapes."""
+        if function not in self.graphs:
+            self.graphs[function] = compiler.compiled(function, self.runtime.device, self.xla)
+        return self.graphs[function](*map(self.runtime.tensors, arguments))
+
+    def infer(self, obs: Arrays) -> Arrays:
+        return self.runtime.arrays(self.run(self.model.call, obs))
+
+    def value(self, obs: Arrays) -> Array:
+        return self.run(self.model.value, obs).numpy()
+
+    def estimate(self, rollout: Arrays) -> Arrays:
+        return self.runtime.arrays(self.run(self.advantages, rollout))
+
+    def gradients(self, batch: Arrays, rates: Rates) -> Arrays:
+        before = self.export_state()  # a loss moves batch norm's running statistics
+        metrics, gradients = self.run(self.loss_gradients, batch, rates)
+        self.import_state(before)
+        return self.runtime.arrays(metrics | prefixed("grad", gradients))
+
+    def step(self, batch: Arrays, rates: Rates) -> Arrays:
+        return self.runtime.arrays(self.run(self.train_step, batch, rates))
+
+    def update(self, batch: Arrays, rates: Rates) -> Arrays:
+        return self.runtime.arrays(self.run(self.train, batch, rates))
+
+    @cached_property
+    def state(self) -> Tensors:
+        """Every tensor that training changes, by canonical name."""
+        state = variables(self.model)
+        if self.has_target:
+            state |= prefixed("target", variables(self.target))
+        for name, adam in self.optimizers.items():
+            state |= prefixed("adam.m", adam.m) | prefixed("adam.v", adam.v)
+            state[f"adam.count.{name}"] = adam.count
+        return state
+
+    def snapshot(self, names: Sequence[str]) -> Arrays:
+        return {name: read(self.state[name]) for name in names}
+
+    def export_state(self) -> Arrays:
+        return {name: read(tensor) for name, tensor in self.state.items()}
+
+    def import_state(self, state: Arrays) -> None:
+        for name, tensor in self.state.items():
+            write(tensor, state[name])
+
+    def compile(self) -> bool:
+        self.xla = compiler.can_compile()
+        self.graphs.clear()
+        return self.xla
+
+    def stacked(self, metrics: Tensors) -> Tensor:
+        return tf.stack([metrics[key] for key in self.metrics])
+
+    def average(self, total: Tensor, steps: Tensor | int) -> Tensors:
+        means = tf.unstack(total / tf.cast(steps, total.dtype))
+        return dict(zip(self.metrics, means, strict=True))

@@ -1,0 +1,80 @@
+"""NAF: Q(s, a) = V(s) - |L(s)^T (a - mu(s))|^2 / 2, fitted to y = r + discount V'(s')."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import keras
+import tensorflow as tf
+
+from backends.tensorflow import optim
+from backends.tensorflow.learner import Learner
+from backends.tensorflow.losses import squared_error, td_target
+from backends.tensorflow.networks import MLP, Encoder
+from backends.tensorflow.runtime import Tensor, Tensors
+from backends.tensorflow.state import trainable
+from zoo.seam import Setup, part
+
+if TYPE_CHECKING:
+    from zoo.algorithms.naf import NAFOptions
+
+
+class Quadratic(keras.Model):
+    def __init__(self, setup: Setup[NAFOptions]) -> None:
+        super().__init__(dtype=setup.options.dtype)
+        options, shapes, dtype = setup.options, setup.shapes, setup.options.dtype
+        self.size = size = shapes.continuous
+        self.encoder = Encoder(shapes, dtype, options.batch_norm)
+        self.mlp = MLP(shapes.features, options.net_arch, 1 + size + size**2, options.activation, dtype)
+        self.built = True
+
+    def heads(self, obs: Tensors, training: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+        """V [B], mu [B, D], and the entries [B, D * D] that L is cut from."""
+        head = self.mlp(self.encoder(obs, training=training))  # batch norm is told, call by call
+        return head[:, 0], tf.tanh(head[:, 1 : 1 + self.size]), head[:, 1 + self.size :]
+
+    def call(self, obs: Tensors) -> Tensors:
+        return {"mean": self.heads(obs)[1]}
+
+    def value(self, obs: Tensors) -> Tensor:
+        return self.heads(obs)[0]
+
+
+def advantage(mu: Tensor, entries: Tensor, action: Tensor) -> Tensor:
+    """-|L^T (a - mu)|^2 / 2. Only the diagonal meets exp: inf times a mask's 0 would be NaN."""
+    size = mu.shape[1]
+    square = tf.reshape(entries, [-1, size, size])
+    diagonal = tf.exp(tf.linalg.diag_part(square))
+    lower = tf.linalg.set_diag(tf.linalg.band_part(square, -1, 0), diagonal)
+    projected = tf.reduce_sum(lower * (action - mu)[:, :, None], axis=1)
+    return -0.5 * tf.reduce_sum(tf.square(projected), axis=1)
+
+
+class NAF(Learner["NAFOptions"]):
+    network = Quadratic
+    has_target = True
+    metrics = ("loss", "q", "grad_norm")
+
+    def make_optimizers(self) -> list[optim.Adam]:
+        return [optim.Adam("q", trainable(self.model), self.options.adam_eps)]
+
+    def losses(self, batch: Tensors) -> Tensors:
+        y = td_target(batch["reward"], batch["discount"], self.target.value(part(batch, "next")))
+        v, mu, entries = self.model.heads(part(batch, "obs"), training=True)
+        q = v + advantage(mu, entries, batch["continuous"])
+        return {
+            "loss": squared_error(q, y, batch["weight"]),
+            "q": tf.reduce_mean(q),
+            "td_error": tf.abs(q - y),
+        }
+
+    def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
+        with tf.GradientTape() as tape:
+            metrics = self.losses(batch)
+        return metrics, optim.differentiate(tape, metrics["loss"], trainable(self.model))
+
+    def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
+        metrics, gradients = self.loss_gradients(batch, rates)
+        norm = optim.descend(self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates)
+        optim.polyak(self.target, self.model, self.options.tau)
+        return metrics | {"grad_norm": norm}

@@ -1,0 +1,88 @@
+"""PPO: epochs of minibatches on -mean(min(rho A, clip(rho, 1 - e, 1 + e) A)), value and entropy."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import tensorflow as tf
+
+from backends.tensorflow import distributions, optim, returns
+from backends.tensorflow.actor_critic import OnPolicyLearner
+from backends.tensorflow.compiler import control_flow
+from backends.tensorflow.losses import check_per_sample, squared_error
+from backends.tensorflow.runtime import Tensor, Tensors
+from backends.tensorflow.state import trainable
+from zoo.seam import part
+
+if TYPE_CHECKING:
+    from zoo.algorithms.ppo import PPOOptions  # noqa: F401
+
+
+class PPO(OnPolicyLearner["PPOOptions"]):
+    metrics = ("loss", "policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "grad_norm")
+
+    def losses(self, batch: Tensors, e: Tensor) -> Tensors:
+        options, branches = self.options, self.shapes.branches
+        outputs, value = self.model.both(part(batch, "obs"))
+        advantage = batch["advantage"]
+        if options.normalize_advantage:
+            advantage = returns.standardize(advantage)
+
+        log_prob = distributions.log_prob(outputs, batch, branches)
+        check_per_sample(log_prob, batch["log_prob"], advantage)
+        log_rho = log_prob - batch["log_prob"]
+        rho = tf.exp(log_rho)
+        clipped = tf.clip_by_value(rho, 1 - e, 1 + e)
+        policy_loss = -tf.reduce_mean(tf.minimum(rho * advantage, clipped * advantage))
+
+        if (limit := options.clip_range_vf) is not None:
+            value = batch["value"] + tf.clip_by_value(value - batch["value"], -limit, limit)
+        value_loss = squared_error(value, batch["return"])
+        entropy = tf.reduce_mean(distributions.entropy(outputs, branches))
+        return {
+            "loss": policy_loss - options.ent_coef * entropy + options.vf_coef * value_loss,
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": entropy,
+            "kl": tf.reduce_mean(rho - 1 - log_rho),
+            "clip_fraction": tf.reduce_mean(tf.cast(tf.abs(rho - 1) > e, rho.dtype)),
+        }
+
+    def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
+        with tf.GradientTape() as tape:
+            metrics = self.losses(batch, rates["clip_range"])
+        return metrics, optim.differentiate(tape, metrics["loss"], trainable(self.model))
+
+    def within_kl(self, metrics: Tensors) -> Tensor | bool:
+        return self.options.target_kl is None or metrics["kl"] <= 1.5 * self.options.target_kl
+
+    def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
+        metrics, gradients = self.loss_gradients(batch, rates)
+        optimizers, allowed = list(self.optimizers.values()), self.within_kl(metrics)
+        norm = optim.descend(self.options, optimizers, metrics["loss"], gradients, rates, allowed)
+        return metrics | {"grad_norm": norm}
+
+    @control_flow
+    def train(self, batches: Tensors, rates: Tensors) -> Tensors:
+        samples = returns.samples(batches) | self.advantages(batches)
+        unexplained = tf.math.reduce_variance(samples["advantage"])
+        explained = 1 - unexplained / (tf.math.reduce_variance(samples["return"]) + 1e-8)
+        # Shapes in a graph are fixed, so an epoch is its full minibatches, then any smaller one.
+        epochs, rows = batches["order"].shape
+        size = min(self.options.batch_size, rows)
+        full = rows // size
+        total, steps = tf.zeros(len(self.metrics), self.runtime.dtype), tf.constant(0)
+        going = tf.constant(True)
+        for epoch in tf.range(epochs):
+            if self.options.recompute_advantages:
+                samples = samples | self.advantages(batches)
+            order = batches["order"][epoch]
+            groups = [tf.reshape(order[: full * size], [full, size]), order[None, full * size :]]
+            for group in groups[: 1 + (rows % size > 0)]:
+                index = tf.constant(0)
+                while going & (index < group.shape[0]):
+                    minibatch = {key: tf.gather(x, group[index]) for key, x in samples.items()}
+                    metrics = self.train_step(minibatch, rates)
+                    total, steps, index = total + self.stacked(metrics), steps + 1, index + 1
+                    going &= self.within_kl(metrics)
+        return self.average(total, steps) | {"explained_variance": explained}

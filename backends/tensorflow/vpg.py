@@ -1,0 +1,48 @@
+"""VPG: one step per rollout on -mean(log pi A) - ent_coef mean(H) + vf_coef mean((V - return)^2)."""
+
+import tensorflow as tf
+
+from backends.tensorflow import distributions, optim, returns
+from backends.tensorflow.actor_critic import OnPolicyLearner
+from backends.tensorflow.losses import check_per_sample, squared_error
+from backends.tensorflow.runtime import Tensors
+from backends.tensorflow.state import trainable
+from zoo.options import OnPolicyOptions
+from zoo.seam import part
+
+
+class VPG(OnPolicyLearner[OnPolicyOptions]):
+    def losses(self, rollout: Tensors) -> Tensors:
+        options, branches = self.options, self.shapes.branches
+        batch = returns.samples(rollout)
+        outputs, value = self.model.both(part(batch, "obs"))
+        targets = self.advantages_of(value, rollout)
+        advantage = targets["advantage"]
+        if options.normalize_advantage:
+            advantage = returns.standardize(advantage)
+
+        log_prob = distributions.log_prob(outputs, batch, branches)
+        check_per_sample(log_prob, advantage)
+        policy_loss = -tf.reduce_mean(log_prob * advantage)
+        value_loss = squared_error(value, targets["return"])
+        entropy = tf.reduce_mean(distributions.entropy(outputs, branches))
+        return {
+            "loss": policy_loss - options.ent_coef * entropy + options.vf_coef * value_loss,
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": entropy,
+        }
+
+    def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
+        with tf.GradientTape() as tape:
+            metrics = self.losses(batch)
+        return metrics, optim.differentiate(tape, metrics["loss"], trainable(self.model))
+
+    def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
+        metrics, gradients = self.loss_gradients(batch, rates)
+        optimizers = list(self.optimizers.values())
+        norm = optim.descend(self.options, optimizers, metrics["loss"], gradients, rates)
+        return metrics | {"grad_norm": norm}
+
+    def train(self, batches: Tensors, rates: Tensors) -> Tensors:
+        return self.train_step(batches, rates)

@@ -1,0 +1,82 @@
+"""What VPG and PPO share: an actor and a critic over one encoder, and an optimiser for each."""
+
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from backends.torch import returns
+from backends.torch.distributions import forbid
+from backends.torch.learner import Learner
+from backends.torch.networks import MLP, Encoder
+from backends.torch.optim import Adam
+from backends.torch.runtime import Tensors
+from backends.torch.state import trainable
+from zoo.options import OnPolicyOptions
+from zoo.seam import Setup, part
+
+OptionsT = TypeVar("OptionsT", bound=OnPolicyOptions)
+
+
+class ActorCritic(nn.Module):
+    def __init__(self, setup: Setup[OnPolicyOptions]) -> None:
+        super().__init__()
+        self.setup = setup
+        options, shapes = setup.options, setup.shapes
+        outputs = sum(shapes.branches) + shapes.continuous * (1 + options.state_dependent_std)
+        critic_activation = options.critic_activation or options.activation
+        self.encoder = Encoder(shapes)
+        self.actor = MLP(shapes.features, options.net_arch, outputs, options.activation)
+        self.critic = MLP(shapes.features, options.critic_widths, 1, critic_activation)
+        if shapes.continuous and not options.state_dependent_std:
+            self.log_std = nn.Parameter(torch.zeros(shapes.continuous))
+
+    def distribution(self, features: Tensor, obs: Tensors) -> Tensors:
+        options, shapes = self.setup.options, self.setup.shapes
+        head = self.actor(features)  # logits, then the mean, then any state-dependent deviation
+        start = sum(shapes.branches)
+        end = start + shapes.continuous
+        outputs = {}
+        if shapes.branches:
+            outputs["logits"] = forbid(head[:, :start] / options.temperature, obs)
+        if shapes.continuous:
+            mean = head[:, start:end]
+            outputs["mean"] = torch.tanh(mean) if options.squash_mean else mean
+            if options.state_dependent_std:
+                # The default threshold of 20 would be off by 2e-9 in float64.
+                softplus = nn.functional.softplus(head[:, end:], threshold=40)
+                outputs["std"] = softplus.clamp(options.std_min, options.std_max)
+            else:
+                outputs["std"] = self.log_std.exp().expand_as(mean)
+        return outputs
+
+    def forward(self, obs: Tensors) -> Tensors:
+        return self.distribution(self.encoder(obs), obs)
+
+    def value(self, obs: Tensors) -> Tensor:
+        return self.critic(self.encoder(obs))[:, 0]
+
+    def both(self, obs: Tensors) -> tuple[Tensors, Tensor]:
+        """The distribution and the value, encoding once."""
+        features = self.encoder(obs)
+        return self.distribution(features, obs), self.critic(features)[:, 0]
+
+
+class OnPolicyLearner(Learner[OptionsT]):
+    network = ActorCritic
+
+    def make_optimizers(self) -> list[Adam]:
+        eps = self.options.adam_eps
+        return [
+            Adam("actor", trainable(self.model, "encoder", "actor", "log_std"), eps),
+            Adam("critic", trainable(self.model, "critic"), eps),
+        ]
+
+    @torch.no_grad()
+    def advantages(self, rollout: Tensors) -> Tensors:
+        return self.advantages_of(self.model.value(part(returns.samples(rollout), "obs")), rollout)
+
+    @torch.no_grad()
+    def advantages_of(self, value: Tensor, rollout: Tensors) -> Tensors:
+        tail = self.model.value(part(rollout, "tail"))
+        return returns.estimate(value, tail, rollout, self.options.gamma, self.options.gae_lambda)

@@ -1,0 +1,94 @@
+"""Branching DQN: Q_d = V + A_d - mean(A_d), fitted to a double-Q target averaged over branches."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from backends.torch import optim
+from backends.torch.distributions import forbid, pick, split
+from backends.torch.learner import Learner, detached
+from backends.torch.losses import squared_error, td_target
+from backends.torch.networks import MLP, Encoder
+from backends.torch.runtime import Tensors
+from backends.torch.state import trainable
+from zoo.seam import Setup, part
+
+if TYPE_CHECKING:
+    from zoo.algorithms.bdq import BDQOptions
+
+
+class Branching(nn.Module):
+    def __init__(self, setup: Setup[BDQOptions]) -> None:
+        super().__init__()
+        options, shapes = setup.options, setup.shapes
+        self.branches = shapes.branches
+        width = (shapes.features, *options.net_arch)[-1]
+        self.encoder = Encoder(shapes)
+        self.trunk = MLP(shapes.features, options.net_arch, None, options.activation)
+        self.state_value = MLP(width, options.value_arch, 1, options.activation)
+        self.advantages = nn.ModuleList(
+            MLP(width, options.advantage_widths(d), size, options.activation)
+            for d, size in enumerate(shapes.branches)
+        )
+
+    def q_values(self, obs: Tensors) -> list[Tensor]:
+        """One unmasked [B, size] per branch."""
+        trunk = self.trunk(self.encoder(obs))
+        v = self.state_value(trunk)
+        advantages = [stream(trunk) for stream in self.advantages]
+        return [v + a - a.mean(dim=1, keepdim=True) for a in advantages]
+
+    def forward(self, obs: Tensors) -> Tensors:
+        return {"q": forbid(torch.cat(self.q_values(obs), dim=1), obs)}
+
+    def value(self, obs: Tensors) -> Tensor:
+        branches = split(self(obs)["q"], self.branches)
+        return torch.stack([q_d.amax(dim=1) for q_d in branches]).mean(dim=0)
+
+
+class BDQ(Learner["BDQOptions"]):
+    network = Branching
+    has_target = True
+    compiled_steps = ("q_step",)
+
+    def make_optimizers(self) -> list[optim.Adam]:
+        return [optim.Adam("q", trainable(self.model), self.options.adam_eps)]
+
+    @torch.no_grad()
+    def targets(self, batch: Tensors) -> Tensor:
+        """y = r + discount mean_d Q'_d(s', argmax Q_d(s'))."""
+        next_obs = part(batch, "next")
+        online = split(self.model(next_obs)["q"], self.shapes.branches)
+        pairs = zip(self.target.q_values(next_obs), online, strict=True)
+        next_q = torch.stack([pick(target, q_d.argmax(dim=1)) for target, q_d in pairs])
+        return td_target(batch["reward"], batch["discount"], next_q.mean(dim=0))
+
+    def losses(self, batch: Tensors, y: Tensor) -> Tensors:
+        branches = self.model.q_values(part(batch, "obs"))
+        q = [pick(q_d, batch["discrete"][:, d]) for d, q_d in enumerate(branches)]
+        return {
+            "loss": torch.stack([squared_error(q_d, y, batch["weight"]) for q_d in q]).mean(),
+            "q": torch.stack(q).mean(),
+            "td_error": (torch.stack(q) - y).abs().sum(dim=0),
+        }
+
+    def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
+        metrics = self.losses(batch, self.targets(batch))
+        gradients = optim.differentiate(metrics["loss"], trainable(self.model))
+        if self.options.scale_trunk_gradient:
+            for name in trainable(self.model, "encoder", "trunk"):
+                gradients[name] = gradients[name] / (len(self.shapes.branches) + 1)
+        return detached(metrics), gradients
+
+    def q_step(self, batch: Tensors, rates: Tensors) -> Tensors:
+        metrics, gradients = self.loss_gradients(batch, rates)
+        norm = optim.descend(self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates)
+        return metrics | {"grad_norm": norm}
+
+    def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
+        if batch["copy_target"]:
+            optim.copy(self.target, self.model)
+        return self.q_step(batch, rates)

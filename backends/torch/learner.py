@@ -1,0 +1,135 @@
+"""The NumPy face of a learner (see `zoo.seam.Learner`), and the loop over replay batches."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from backends.torch import compiler
+from backends.torch.optim import Adam
+from backends.torch.runtime import Runtime, Tensors
+from backends.torch.state import read, variables, write
+from zoo.options import Options
+from zoo.seam import Array, Arrays, Rates, Setup, prefixed
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+class Learner(ABC, Generic[OptionsT]):
+    """An algorithm gives its network, `loss_gradients` and `train_step`."""
+
+    network: type[nn.Module]  # its forward is `infer`; it also has `value`
+    has_target = False
+    steps_to_repay_compiling = 50_000
+    compiled_steps: tuple[str, ...] = ("train_step",)  # methods with no branch on a tensor's value
+
+    def __init__(self, setup: Setup[OptionsT]) -> None:
+        self.options, self.shapes = setup.options, setup.shapes
+        self.runtime = Runtime(setup.options)
+        with torch.random.fork_rng(devices=[]):  # layers draw weights; leave the user's stream be
+            self.model: Any = self.network(setup).to(self.runtime.device, self.runtime.dtype)
+        if self.has_target:
+            self.target: Any = copy.deepcopy(self.model).requires_grad_(False).eval()
+        self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
+
+    @abstractmethod
+    def make_optimizers(self) -> list[Adam]: ...
+
+    @abstractmethod
+    def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
+        """One minibatch's metrics, and the gradient of each weight."""
+
+    @abstractmethod
+    def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
+        """One gradient step; returns its metrics."""
+
+    def train(self, batches: Tensors, rates: Tensors) -> Tensors:
+        """One step for each of the [G, B] batches."""
+        steps = [
+            self.train_step({key: x[g] for key, x in batches.items()}, rates)
+            for g in range(len(batches["reward"]))
+        ]
+        td_error = torch.stack([metrics.pop("td_error") for metrics in steps])
+        return average(steps) | {"td_error": td_error}
+
+    def advantages(self, rollout: Tensors) -> Tensors:
+        raise NotImplementedError("only on-policy learners estimate advantages")
+
+    @torch.no_grad()
+    def infer(self, obs: Arrays) -> Arrays:
+        self.model.eval()
+        outputs = self.model(self.runtime.tensors(obs))
+        self.model.train()
+        return self.runtime.arrays(outputs)
+
+    @torch.no_grad()
+    def value(self, obs: Arrays) -> Array:
+        self.model.eval()
+        value = self.model.value(self.runtime.tensors(obs))
+        self.model.train()
+        return value.numpy(force=True)
+
+    def estimate(self, rollout: Arrays) -> Arrays:
+        return self.runtime.arrays(self.advantages(self.runtime.tensors(rollout)))
+
+    @torch.enable_grad()
+    def gradients(self, batch: Arrays, rates: Rates) -> Arrays:
+        before = self.export_state()  # a loss moves batch norm's running statistics
+        tensors = self.runtime.tensors
+        metrics, gradients = self.loss_gradients(tensors(batch), tensors(rates))
+        self.import_state(before)
+        named = {name: read(gradient) for name, gradient in gradients.items()}
+        return self.runtime.arrays(metrics) | prefixed("grad", named)
+
+    @torch.enable_grad()
+    def step(self, batch: Arrays, rates: Rates) -> Arrays:
+        tensors = self.runtime.tensors
+        return self.runtime.arrays(self.train_step(tensors(batch), tensors(rates)))
+
+    @torch.enable_grad()
+    def update(self, batch: Arrays, rates: Rates) -> Arrays:
+        tensors = self.runtime.tensors
+        return self.runtime.arrays(self.train(tensors(batch), tensors(rates)))
+
+    @cached_property
+    def state(self) -> Tensors:
+        """Every tensor that training changes, by canonical name."""
+        state = variables(self.model)
+        if self.has_target:
+            state |= prefixed("target", variables(self.target))
+        for name, adam in self.optimizers.items():
+            state |= prefixed("adam.m", adam.m) | prefixed("adam.v", adam.v)
+            state[f"adam.count.{name}"] = adam.count
+        return state
+
+    def snapshot(self, names: Sequence[str]) -> Arrays:
+        return {name: read(self.state[name]) for name in names}
+
+    def export_state(self) -> Arrays:
+        return {name: np.array(read(tensor), order="C") for name, tensor in self.state.items()}
+
+    def import_state(self, state: Arrays) -> None:
+        for name, tensor in self.state.items():
+            write(tensor, state[name])
+
+    def compile(self) -> bool:
+        if not compiler.can_compile():
+            return False
+        for name in self.compiled_steps:
+            setattr(self, name, compiler.compiled(getattr(self, name)))
+        return True
+
+
+def detached(metrics: Tensors) -> Tensors:
+    return {key: metric.detach() for key, metric in metrics.items()}
+
+
+def average(steps: list[Tensors]) -> Tensors:
+    if len(steps) == 1:
+        return steps[0]
+    return {key: torch.stack([metrics[key] for metrics in steps]).mean() for key in steps[0]}

@@ -1,0 +1,75 @@
+"""NAF: Q(s, a) = V(s) - |L(s)^T (a - mu(s))|^2 / 2, fitted to y = r + discount V'(s')."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from backends.torch import optim
+from backends.torch.learner import Learner, detached
+from backends.torch.losses import squared_error, td_target
+from backends.torch.networks import MLP, Encoder
+from backends.torch.runtime import Tensors
+from backends.torch.state import trainable
+from zoo.seam import Setup, part
+
+if TYPE_CHECKING:
+    from zoo.algorithms.naf import NAFOptions
+
+
+class Quadratic(nn.Module):
+    def __init__(self, setup: Setup[NAFOptions]) -> None:
+        super().__init__()
+        options, shapes = setup.options, setup.shapes
+        self.size = size = shapes.continuous
+        self.encoder = Encoder(shapes, options.batch_norm)
+        self.mlp = MLP(shapes.features, options.net_arch, 1 + size + size**2, options.activation)
+
+    def heads(self, obs: Tensors) -> tuple[Tensor, Tensor, Tensor]:
+        """V [B], mu [B, D], and the entries [B, D * D] that L is cut from."""
+        head = self.mlp(self.encoder(obs))  # batch norm follows the module's train or eval mode
+        return head[:, 0], torch.tanh(head[:, 1 : 1 + self.size]), head[:, 1 + self.size :]
+
+    def forward(self, obs: Tensors) -> Tensors:
+        return {"mean": self.heads(obs)[1]}
+
+    def value(self, obs: Tensors) -> Tensor:
+        return self.heads(obs)[0]
+
+
+def advantage(mu: Tensor, entries: Tensor, action: Tensor) -> Tensor:
+    """-|L^T (a - mu)|^2 / 2. Only the diagonal meets exp: inf times a mask's 0 would be NaN."""
+    size = mu.shape[1]
+    square = entries.reshape(-1, size, size)
+    lower = square.tril(-1) + torch.diag_embed(square.diagonal(dim1=1, dim2=2).exp())
+    return -0.5 * (lower * (action - mu)[:, :, None]).sum(dim=1).square().sum(dim=1)
+
+
+class NAF(Learner["NAFOptions"]):
+    network = Quadratic
+    has_target = True
+
+    def make_optimizers(self) -> list[optim.Adam]:
+        return [optim.Adam("q", trainable(self.model), self.options.adam_eps)]
+
+    def losses(self, batch: Tensors) -> Tensors:
+        y = td_target(batch["reward"], batch["discount"], self.target.value(part(batch, "next")))
+        v, mu, entries = self.model.heads(part(batch, "obs"))
+        q = v + advantage(mu, entries, batch["continuous"])
+        return {
+            "loss": squared_error(q, y, batch["weight"]),
+            "q": q.mean(),
+            "td_error": (q - y).abs(),
+        }
+
+    def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
+        metrics = self.losses(batch)
+        return detached(metrics), optim.differentiate(metrics["loss"], trainable(self.model))
+
+    def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
+        metrics, gradients = self.loss_gradients(batch, rates)
+        norm = optim.descend(self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates)
+        optim.polyak(self.target, self.model, self.options.tau)
+        return metrics | {"grad_norm": norm}

@@ -1,0 +1,76 @@
+"""PPO: epochs of minibatches on -mean(min(rho A, clip(rho, 1 - e, 1 + e) A)), value and entropy."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from backends.torch import distributions, optim, returns
+from backends.torch.actor_critic import OnPolicyLearner
+from backends.torch.learner import average, detached
+from backends.torch.losses import check_per_sample, squared_error
+from backends.torch.runtime import Tensors
+from backends.torch.state import trainable
+from zoo.seam import part
+
+if TYPE_CHECKING:
+    from zoo.algorithms.ppo import PPOOptions  # noqa: F401
+
+
+class PPO(OnPolicyLearner["PPOOptions"]):
+    def losses(self, batch: Tensors, e: Tensor) -> Tensors:
+        options, branches = self.options, self.shapes.branches
+        outputs, value = self.model.both(part(batch, "obs"))
+        advantage = batch["advantage"]
+        if options.normalize_advantage:
+            advantage = returns.standardize(advantage)
+
+        log_prob = distributions.log_prob(outputs, batch, branches)
+        check_per_sample(log_prob, batch["log_prob"], advantage)
+        log_rho = log_prob - batch["log_prob"]
+        rho = log_rho.exp()
+        clipped = rho.clamp(1 - e, 1 + e)
+        policy_loss = -torch.minimum(rho * advantage, clipped * advantage).mean()
+
+        if (limit := options.clip_range_vf) is not None:
+            value = batch["value"] + (value - batch["value"]).clamp(-limit, limit)
+        value_loss = squared_error(value, batch["return"])
+        entropy = distributions.entropy(outputs, branches).mean()
+        return {
+            "loss": policy_loss - options.ent_coef * entropy + options.vf_coef * value_loss,
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": entropy,
+            "kl": (rho - 1 - log_rho).mean(),
+            "clip_fraction": ((rho - 1).abs() > e).to(rho.dtype).mean(),
+        }
+
+    def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
+        metrics = self.losses(batch, rates["clip_range"])
+        return detached(metrics), optim.differentiate(metrics["loss"], trainable(self.model))
+
+    def within_kl(self, metrics: Tensors) -> Tensor | bool:
+        return self.options.target_kl is None or metrics["kl"] <= 1.5 * self.options.target_kl
+
+    def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
+        metrics, gradients = self.loss_gradients(batch, rates)
+        optimizers, allowed = list(self.optimizers.values()), self.within_kl(metrics)
+        norm = optim.descend(self.options, optimizers, metrics["loss"], gradients, rates, allowed)
+        return metrics | {"grad_norm": norm}
+
+    def train(self, batches: Tensors, rates: Tensors) -> Tensors:
+        samples = returns.samples(batches) | self.advantages(batches)
+        unexplained = samples["advantage"].var(correction=0)
+        explained = 1 - unexplained / (samples["return"].var(correction=0) + 1e-8)
+        steps = []
+        for epoch, order in enumerate(batches["order"]):
+            if epoch > 0 and self.options.recompute_advantages:
+                samples |= self.advantages(batches)
+            columns = [x[order].split(self.options.batch_size) for x in samples.values()]
+            for minibatch in zip(*columns, strict=True):
+                steps.append(self.train_step(dict(zip(samples, minibatch, strict=True)), rates))
+                if not self.within_kl(steps[-1]):
+                    return average(steps) | {"explained_variance": explained}
+        return average(steps) | {"explained_variance": explained}

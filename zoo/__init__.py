@@ -1,0 +1,47 @@
+"""Five reinforcement-learning algorithms, each in PyTorch and in TensorFlow, proven the same."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from zoo.errors import (
+    BackendError,
+    EnvError,
+    NonFiniteError,
+    OptionError,
+    RunError,
+    SpaceError,
+    WorkerError,
+    ZooError,
+    ZooWarning,
+)
+
+if TYPE_CHECKING:
+    from zoo.agent import Agent
+    from zoo.api import load, make
+    from zoo.evaluation import Evaluation
+
+__version__ = "0.1.0"
+__all__ = [
+    "Agent",
+    "BackendError",
+    "EnvError",
+    "Evaluation",
+    "NonFiniteError",
+    "OptionError",
+    "RunError",
+    "SpaceError",
+    "WorkerError",
+    "ZooError",
+    "ZooWarning",
+    "load",
+    "make",
+]
+
+# Imported on first use, so that `zoo --help` is instant and a backend brings in no Gymnasium.
+_HOMES = {"Agent": "agent", "Evaluation": "evaluation", "load": "api", "make": "api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'zoo' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"zoo.{_HOMES[name]}"), name)

@@ -1,0 +1,187 @@
+"""What the common layer asks of an algorithm."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from zoo import exploration
+from zoo.algorithms import layout
+from zoo.options import DeterministicOptions, OffPolicyOptions, OnPolicyOptions, Options
+from zoo.schedules import scheduled
+from zoo.seam import Arrays, Rates, Setup, Shapes, prefixed
+from zoo.spaces.actions import ActionCodec
+from zoo.specs import Spec
+from zoo.specs.distributions import best
+from zoo.streams import Streams, stream
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+OnT = TypeVar("OnT", bound=OnPolicyOptions)
+OffT = TypeVar("OffT", bound=OffPolicyOptions)
+DeterministicT = TypeVar("DeterministicT", bound=DeterministicOptions)
+
+
+class Algorithm(ABC, Generic[OptionsT]):
+    title: ClassVar[str]
+    options_type: ClassVar[type[Options]]
+    spec: ClassVar[Spec]
+    takes: ClassVar[frozenset[str]]  # kinds of action: discrete, bounded, unbounded
+    acting: ClassVar[tuple[str, ...]] = ("",)  # prefixes of the weights that `infer` reads
+    has_target: ClassVar[bool] = False
+
+    def __init__(self, options: OptionsT, shapes: Shapes, binned: int = 0) -> None:
+        self.options, self.shapes, self.binned = options, shapes, binned
+        self.setup = Setup(options, shapes)
+
+    @classmethod
+    def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
+        """Defaults that depend on the kind of space."""
+        return {}
+
+    @classmethod
+    def bins(cls, options: Any) -> int | None:
+        """Choices that each continuous dimension is cut into, if it is."""
+        return None
+
+    @abstractmethod
+    def layout(self) -> layout.Layout: ...
+
+    @abstractmethod
+    def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:
+        """An update's batch, as the gradient steps that it stands for."""
+
+    @abstractmethod
+    def gradient_steps_per_step(self) -> float: ...
+
+    @abstractmethod
+    def minibatch_size(self) -> int: ...
+
+    @abstractmethod
+    def sample(self, outputs: Arrays, obs: Arrays, rng: np.random.Generator) -> Arrays:
+        """The action of `predict(deterministic=False)`."""
+
+    def stops_update(self, metrics: Arrays) -> bool:
+        """Whether an update ends at the step that gave these metrics."""
+        return False
+
+    def greedy(self, outputs: Arrays) -> Arrays:
+        action = {}
+        if self.shapes.branches:
+            scores = outputs["q"] if "q" in outputs else outputs["logits"]
+            action["discrete"] = best(scores, self.shapes.branches)
+        if self.shapes.continuous:
+            action["continuous"] = outputs["mean"]
+        return action
+
+    def rates(self, progress: float) -> Rates:
+        options = self.options
+        rate = scheduled(options, options.learning_rate, options.lr_schedule, progress)
+        return dict.fromkeys(self.optimizers, rate)
+
+    def report(self, means: dict[str, float]) -> dict[str, float]:
+        """Turn metrics averaged over gradient steps into those to log."""
+        return means
+
+    @cached_property
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        return layout.weight_shapes(self.layout())
+
+    @cached_property
+    def trained(self) -> list[str]:
+        return [name for name in self.weight_shapes if ".running_" not in name]
+
+    @cached_property
+    def optimizers(self) -> list[str]:
+        return sorted({self.spec.optimizer(name) for name in self.trained})
+
+    @cached_property
+    def acting_weights(self) -> list[str]:
+        return [name for name in self.weight_shapes if name.startswith(self.acting)]
+
+    def size(self, names: list[str] | None = None) -> int:
+        """How many numbers are in these weights; by default, in all."""
+        return sum(math.prod(self.weight_shapes[name]) for name in names or self.weight_shapes)
+
+    def initial_state(self) -> Arrays:
+        options = self.options
+        rng = stream(options.seed, "weights")
+        weights = layout.initialize(self.layout(), options.init, options.dtype, rng)
+        state = dict(weights)
+        if self.has_target:
+            state |= prefixed("target", {name: weight.copy() for name, weight in weights.items()})
+        for moment in ("adam.m", "adam.v"):
+            state |= prefixed(moment, {name: np.zeros_like(weights[name]) for name in self.trained})
+        return state | {f"adam.count.{name}": np.array(0, np.int64) for name in self.optimizers}
+
+
+class OnPolicy(Algorithm[OnT]):
+    takes = frozenset({"discrete", "bounded", "unbounded"})
+    acting = ("encoder.", "actor.", "log_std")
+
+    def layout(self) -> layout.Layout:
+        options, shapes = self.options, self.shapes
+        outputs = sum(shapes.branches) + shapes.continuous * (1 + options.state_dependent_std)
+        weights = (
+            layout.encoder("encoder", shapes)
+            | layout.mlp("actor", shapes.features, options.net_arch, outputs, options.head_scale)
+            | layout.mlp("critic", shapes.features, options.critic_widths, 1)
+        )
+        if shapes.continuous and not options.state_dependent_std:
+            weights["log_std"] = np.full(shapes.continuous, options.log_std_init)
+        return weights
+
+    def rates(self, progress: float) -> Rates:
+        options = self.options
+        start = options.critic_learning_rate or options.learning_rate
+        critic = scheduled(options, start, options.lr_schedule, progress)
+        return super().rates(progress) | {"critic": critic}
+
+    def sample(self, outputs: Arrays, obs: Arrays, rng: np.random.Generator) -> Arrays:
+        return exploration.sample(outputs, self.shapes.branches, rng)
+
+    def prepare(self, rollout: Arrays, outputs: Arrays, streams: Streams) -> Arrays:
+        """Complete a [T, N] rollout, given what the policy put out while it acted."""
+        return rollout
+
+
+class OffPolicy(Algorithm[OffT]):
+    has_target = True
+
+    @abstractmethod
+    def explorer(self, rng: np.random.Generator) -> exploration.Explorer: ...
+
+    def prepare(self, batches: Arrays, streams: Streams, since: int, now: int) -> Arrays:
+        """Complete [G, B] batches. The last update was at step `since`, this one is at `now`."""
+        return batches
+
+    def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:
+        for g in range(len(batch["reward"])):
+            yield {key: array[g] for key, array in batch.items()}
+
+    def gradient_steps(self) -> int:
+        options = self.options
+        every_transition = options.gradient_steps == -1
+        return options.train_freq * options.n_envs if every_transition else options.gradient_steps
+
+    def gradient_steps_per_step(self) -> float:
+        return self.gradient_steps() / (self.options.train_freq * self.options.n_envs)
+
+    def minibatch_size(self) -> int:
+        return self.options.batch_size
+
+
+class Deterministic(OffPolicy[DeterministicT]):
+    takes = frozenset({"bounded"})
+
+    @classmethod
+    def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
+        return {"buffer_size": 100_000, "batch_size": 64} if pixels else {}
+
+    def explorer(self, rng: np.random.Generator) -> exploration.Explorer:
+        return exploration.CONTINUOUS[self.options.exploration](self.options, rng)
+
+    def sample(self, outputs: Arrays, obs: Arrays, rng: np.random.Generator) -> Arrays:
+        return exploration.GaussianNoise(self.options, rng).around(outputs, obs, progress=1.0)

@@ -1,0 +1,70 @@
+"""PPO: its options, and the old log-probabilities and shuffles that go with a rollout."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from zoo.algorithms.base import OnPolicy
+from zoo.options import Count, OnPolicyOptions, Real, Schedule, option
+from zoo.schedules import scheduled
+from zoo.seam import Arrays, Rates
+from zoo.spaces.actions import ActionCodec
+from zoo.specs import distributions, ppo
+from zoo.specs.returns import flatten_time
+from zoo.streams import Streams
+
+
+class PPOOptions(OnPolicyOptions):
+    batch_size: Count = option(128, "samples in a minibatch", ge=1)
+    n_epochs: Count = option(10, "passes over each rollout", ge=1)
+    clip_range: Real = option(0.2, "how far the probability ratio may profit from moving", gt=0)
+    clip_schedule: Schedule = option("constant", "course of clip_range")
+    clip_range_vf: Real | None = option(None, "how far the value may move in an update", gt=0)
+    target_kl: Real | None = option(None, "stop before a step whose KL is over 1.5 times this", gt=0)
+    recompute_advantages: bool = option(False, "estimate advantages again before each epoch")
+
+
+class PPO(OnPolicy[PPOOptions]):
+    title = "Proximal policy optimisation"
+    options_type = PPOOptions
+    spec = ppo
+
+    @classmethod
+    def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
+        if pixels:
+            return {
+                "net_arch": (),
+                "learning_rate": 2.5e-4,
+                "batch_size": 256,
+                "n_epochs": 4,
+                "clip_range": 0.1,
+                "ent_coef": 0.01,
+            }
+        return {}
+
+    def rates(self, progress: float) -> Rates:
+        options = self.options
+        clip_range = scheduled(options, options.clip_range, options.clip_schedule, progress)
+        return super().rates(progress) | {"clip_range": clip_range}
+
+    def prepare(self, rollout: Arrays, outputs: Arrays, streams: Streams) -> Arrays:
+        reward = rollout["reward"]
+        action = flatten_time({k: rollout[k] for k in ("discrete", "continuous") if k in rollout})
+        log_prob = distributions.log_prob(flatten_time(outputs), action, self.shapes.branches)
+        order = [streams["shuffles"].permutation(reward.size) for _ in range(self.options.n_epochs)]
+        return rollout | {"log_prob": log_prob.reshape(reward.shape), "order": np.stack(order)}
+
+    def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:
+        return ppo.minibatches(self.setup, batch, estimate)
+
+    def stops_update(self, metrics: Arrays) -> bool:
+        return ppo.stops(self.options, metrics["kl"])
+
+    def gradient_steps_per_step(self) -> float:
+        rows = self.options.n_steps * self.options.n_envs
+        return self.options.n_epochs * math.ceil(rows / self.options.batch_size) / rows
+
+    def minibatch_size(self) -> int:
+        return min(self.options.batch_size, self.options.n_steps * self.options.n_envs)

@@ -1,0 +1,37 @@
+"""VPG: its options, and one gradient step per rollout."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from zoo.algorithms.base import OnPolicy
+from zoo.options import Count, OnPolicyOptions, Real, changed
+from zoo.seam import Arrays
+from zoo.spaces.actions import ActionCodec
+from zoo.specs import vpg
+
+
+class VPGOptions(OnPolicyOptions):
+    n_steps: Count = changed(OnPolicyOptions, "n_steps", 16)
+    learning_rate: Real = changed(OnPolicyOptions, "learning_rate", 1e-3)
+    normalize_advantage: bool = changed(OnPolicyOptions, "normalize_advantage", False)
+
+
+class VPG(OnPolicy[VPGOptions]):
+    title = "Vanilla policy gradient"
+    options_type = VPGOptions
+    spec = vpg
+
+    @classmethod
+    def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
+        if pixels:
+            return {"net_arch": (), "learning_rate": 2.5e-4, "vf_coef": 1.0, "ent_coef": 0.01, "n_steps": 5}
+        return {}
+
+    def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:
+        yield batch
+
+    def gradient_steps_per_step(self) -> float:
+        return 1 / self.minibatch_size()
+
+    def minibatch_size(self) -> int:
+        return self.options.n_steps * self.options.n_envs

@@ -1,0 +1,93 @@
+"""The ways to get an agent."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from zoo import registry
+from zoo.agent import Agent
+from zoo.algorithms.base import OffPolicy
+from zoo.config import PathLike
+from zoo.envs.source import EnvLike
+from zoo.envs.supply import Supply
+from zoo.errors import OptionError, RunError
+from zoo.loops.off_policy import check_replay_fits
+from zoo.options import validate
+from zoo.recipe import Recipe, resolve
+from zoo.run import Run
+from zoo.runs.checkpoint import Checkpoint
+
+# What a loaded run may change and still be the same run.
+ADJUSTABLE = ("device", "threads", "compile", "vec_env", "eval_freq", "eval_max_steps", "checkpoint_freq")
+
+
+def make(
+    algorithm: str | None = None,
+    env: EnvLike | None = None,
+    backend: str | None = None,
+    *,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    eval_env: EnvLike | None = None,
+    **options: Any,
+) -> Agent:
+    """A new agent. With `out`, `learn` keeps logs and checkpoints in that run directory.
+
+    `env` is a Gymnasium id, `module:Id`, `module:Class`, a function that makes an environment, or
+    an instance. `config` is a TOML file of options, which may also name the first three arguments.
+    """
+    recipe, source = resolve(algorithm, env, backend, config, options)
+    supply = Supply(recipe, env, recipe.options.wrappers, eval_env)
+    supply.source = source
+    run = Run(recipe, supply)
+    if isinstance(run.policy.algorithm, OffPolicy):
+        check_replay_fits(run.policy, run.policy.algorithm)
+    if recipe.options.device == "cuda":
+        run.learner  # noqa: B018  (refuse an absent device now)
+    return _agent(run, out)
+
+
+def load(
+    path: PathLike,
+    backend: str | None = None,
+    *,
+    env: EnvLike | None = None,
+    wrappers: Sequence[str] | None = None,
+    eval_env: EnvLike | None = None,
+    best: bool = False,
+    out: PathLike | None = None,
+    **options: Any,
+) -> Agent:
+    """The agent in a run directory, in either backend. `learn` continues it exactly.
+
+    Only the weights are read now, and nothing that the checkpoint names is ever imported: pass
+    `env` unless it was a registered id, and any `wrappers`. `best` takes the weights of the best
+    evaluation. With `out=path`, `learn` goes on writing to the same directory.
+    """
+    saved = Checkpoint(Path(path).expanduser())
+    recipe = Recipe.from_json(saved.header["recipe"])
+    if backend is not None or not registry.installed(recipe.backend):
+        if backend is not None or any(map(registry.installed, registry.BACKENDS)):
+            trained_on, recipe.backend = recipe.backend, registry.choose_backend(backend)
+            if recipe.backend != trained_on:
+                recipe.settle(compile=None)  # it costs and repays differently there
+    if fixed := [name for name in options if name not in ADJUSTABLE]:
+        raise OptionError(f"A saved run cannot change {fixed[0]}; only {', '.join(ADJUSTABLE)}.")
+    given = {} if wrappers is None else {"wrappers": wrappers}
+    recipe.options = validate(type(recipe.options), dict(recipe.options) | options | given)
+
+    supply = Supply(recipe, env, None if wrappers is None else recipe.options.wrappers, eval_env)
+    run = Run(recipe, supply, saved)
+    if best:
+        if run.best is None:
+            raise RunError(f"{path} has no best policy, since it was never evaluated (see eval_freq).")
+        run.policy.load(run.best["weights"])
+        recipe.fork()
+    return _agent(run, out)
+
+
+def _agent(run: Run, out: PathLike | None) -> Agent:
+    agent = Agent(run)
+    if out is not None:
+        agent.record_to(out)
+    return agent

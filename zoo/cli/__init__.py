@@ -1,0 +1,57 @@
+"""The `zoo` command. Each subcommand is a module with `main(arguments) -> status`."""
+
+import argparse
+import importlib
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import zoo
+from zoo.errors import OptionError, ZooError, ZooWarning, suggest
+
+COMMANDS = {
+    "train": "train an algorithm on an environment",
+    "resume": "continue a run, in either backend",
+    "eval": "play episodes with a saved policy",
+    "list": "show the algorithms, backends and presets, or one algorithm's options",
+}
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="zoo", description=zoo.__doc__, epilog="Start with: zoo train ppo CartPole-v1"
+    )
+    parser.add_argument("--version", action="version", version=f"parity-zoo {zoo.__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if not words or words[0].startswith("-"):
+        _overview().parse_args(words or ["--help"])
+        return 2
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _plainly(warnings.showwarning)
+            if words[0] not in COMMANDS:
+                raise OptionError(f"Unknown command {words[0]!r}.{suggest(words[0], COMMANDS)}")
+            return importlib.import_module(f"zoo.cli.{words[0]}").main(words[1:])
+    except ZooError as error:
+        print(f"zoo: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _plainly(default: Any) -> Any:
+    def show(message: Any, category: type[Warning], *where: Any) -> None:
+        if issubclass(category, ZooWarning):
+            print(f"zoo: {message}", file=sys.stderr)
+        else:
+            default(message, category, *where)
+
+    return show

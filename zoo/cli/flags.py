@@ -1,0 +1,181 @@
+"""Flags, derived from the options' declarations."""
+
+import argparse
+import ast
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from zoo import registry
+from zoo.cli import COMMANDS
+from zoo.config import or_none, read_config
+from zoo.errors import OptionError, suggest
+from zoo.options import Options
+
+OWN_FLAGS = ("total_steps", "env_kwargs", "wrappers")
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, **settings: Any) -> None:
+        summary = COMMANDS[command]
+        description = f"{summary[0].upper()}{summary[1:]}."
+        super().__init__(f"zoo {command}", description=description, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(f"{message}. See `{self.prog} --help`.")
+
+    def read(self, words: Sequence[str]) -> argparse.Namespace:
+        """Like parse_args, but an unknown flag is named with the nearest known one."""
+        words = [_with_hyphens(word) for word in words]
+        for word in words:
+            flag = word.partition("=")[0]
+            if flag.startswith("--") and flag not in self._option_string_actions:
+                hint = suggest(flag, self._option_string_actions) or f" See `{self.prog} --help`."
+                raise OptionError(f"Unknown option {flag}.{hint}")
+        return self.parse_intermixed_args(_glue_negatives(words))
+
+
+def _with_hyphens(word: str) -> str:
+    flag, equals, value = word.partition("=")
+    return flag.replace("_", "-") + equals + value if word.startswith("--") else word
+
+
+def _glue_negatives(words: list[str]) -> list[str]:
+    """argparse takes -1e-3 for a flag."""
+    glued: list[str] = []
+    for word in words:
+        if glued and glued[-1].startswith("--") and word[:1] == "-" and word[1:2] in tuple("0123456789."):
+            glued[-1] += f"={word}"
+        else:
+            glued.append(word)
+    return glued
+
+
+def _is_switch(field: FieldInfo) -> bool:
+    return bool in (field.annotation, *get_args(field.annotation))
+
+
+def _is_list(annotation: Any) -> bool:
+    return get_origin(annotation) is tuple or any(map(_is_list, get_args(annotation)))
+
+
+def allowed(field: FieldInfo) -> str:
+    """An option's choices or range, for help and the reference."""
+    for annotation in (field.annotation, *get_args(field.annotation)):
+        if get_origin(annotation) is Literal:
+            return ", ".join(get_args(annotation))
+    if _is_switch(field):
+        return "true, false"
+    signs = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
+    limits = [(sign, getattr(rule, key, None)) for rule in field.metadata for key, sign in signs.items()]
+    return ", ".join(f"{sign} {limit}" for sign, limit in limits if limit is not None)
+
+
+def shown(value: Any) -> str:
+    return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+
+def add_options(parser: Parser, model: type[Options], names: Iterable[str] | None = None) -> None:
+    group = parser.add_argument_group("options of the run")
+    for name in names or [name for name in model.model_fields if name not in OWN_FLAGS]:
+        field, flag = model.model_fields[name], name.replace("_", "-")
+        notes = "; ".join(filter(None, [allowed(field), "" if names else f"default {shown(field.default)}"]))
+        text = f"{field.description} [{notes}]".replace("%", "%%")
+        common: dict[str, Any] = {"dest": f"option.{name}", "default": argparse.SUPPRESS}
+        if _is_switch(field):
+            group.add_argument(f"--{flag}", nargs="?", const=True, metavar="BOOL", help=text, **common)
+            group.add_argument(f"--no-{flag}", action="store_false", help=argparse.SUPPRESS, **common)
+        else:
+            count = "+" if _is_list(field.annotation) else None
+            group.add_argument(f"--{flag}", nargs=count, metavar="V", help=text, **common)
+
+
+def given_options(found: argparse.Namespace) -> dict[str, Any]:
+    options = {}
+    for key, value in vars(found).items():
+        if key.startswith("option."):
+            options[key.removeprefix("option.")] = or_none(" ".join(value) if isinstance(value, list) else value)
+    if pairs := getattr(found, "env_kwargs", None):
+        options["env_kwargs"] = keyword_arguments(pairs)
+    return options
+
+
+def keyword_arguments(words: Sequence[str]) -> dict[str, Any]:
+    """From key=value words or a JSON object. A value that is not a literal is text."""
+    keywords = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if word.lstrip().startswith("{") and isinstance(whole := _literal(word), dict):
+            keywords |= whole
+        elif equals and key.isidentifier():
+            keywords[key] = _literal(text)
+        else:
+            raise OptionError(f"--env-kwargs takes key=value, not {word!r}.")
+    return keywords
+
+
+def _literal(text: str) -> Any:
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return json.loads(json.dumps(parse(text)))  # a tuple becomes the list that is saved
+        except (ValueError, SyntaxError, TypeError):
+            continue
+    return text
+
+
+def add_wrappers(parser: Parser, dest: str, text: str) -> None:
+    settings: dict[str, Any] = {"action": "append", "default": argparse.SUPPRESS, "metavar": "W"}
+    parser.add_argument("--wrapper", "--wrappers", dest=dest, help=text, **settings)
+
+
+def training_parser(command: str, words: Sequence[str]) -> Parser:
+    """ALGO ENV and the options of that algorithm, which the words or their config file name."""
+    parser = Parser(command, epilog=f"`zoo {command} ALGO --help` adds that algorithm's options.")
+    parser.add_argument("algorithm", metavar="ALGO", nargs="?", help=", ".join(registry.ALGORITHMS))
+    parser.add_argument("env", metavar="ENV", nargs="?", help="a Gymnasium id, module:Id or module:Class")
+    parser.add_argument("--config", metavar="F", help="a TOML file of options; flags go over it")
+    parser.add_argument(
+        "--steps", "--total-steps", dest="option.total_steps", default=argparse.SUPPRESS, metavar="N",
+        help="environment steps [default: the preset's, else 100,000]",
+    )  # fmt: skip
+    parser.add_argument(
+        "--env-kwargs", nargs="+", action="extend", metavar="K=V", help="arguments for the environment"
+    )
+    add_wrappers(parser, "wrappers", "module:Class(key=value); repeat it, innermost first")
+    name = _algorithm_named(words)
+    add_options(parser, registry.algorithm(name).options_type if name else Options)
+    return parser
+
+
+def training_options(found: argparse.Namespace) -> dict[str, Any]:
+    return given_options(found) | ({"wrappers": found.wrappers} if "wrappers" in found else {})
+
+
+def _algorithm_named(words: Sequence[str]) -> str | None:
+    if words and not words[0].startswith("-"):
+        return registry.algorithm_name(words[0])
+    if named := [word for word in words if word.lower() in registry.ALGORITHMS]:
+        return named[0]
+    peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    peek.add_argument("--config", nargs="?")
+    config = peek.parse_known_args(words)[0].config
+    return read_config(config).get("algorithm") if config else None
+
+
+def saved_run_parser(command: str) -> Parser:
+    parser = Parser(command)
+    parser.add_argument("directory", metavar="DIR", help="a run directory")
+    parser.add_argument("--backend", metavar="B", help="torch or tensorflow (tf) [default: the run's]")
+    parser.add_argument("--env", metavar="ENV", help="the environment, if it is not a registered id")
+    add_wrappers(parser, "wrappers", "each wrapper that the run was trained with")
+    return parser
+
+
+def count(text: str) -> int:
+    """An argparse type for counts, which people write as 1e6 too."""
+    value = float(text)
+    if not value.is_integer() or value < 0:
+        raise ValueError(text)
+    return int(value)

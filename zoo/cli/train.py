@@ -1,0 +1,60 @@
+"""zoo train ALGO ENV [--backend B] [--steps N] [--seed S] [--out DIR] [--config F] [--option V]"""
+
+import itertools
+import re
+import shlex
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from zoo.agent import Agent
+from zoo.api import make
+from zoo.cli import flags
+from zoo.errors import RunError
+from zoo.runs.checkpoint import manifest_path
+
+
+def main(words: Sequence[str]) -> int:
+    parser = flags.training_parser("train", words)
+    parser.add_argument("--backend", metavar="B", help="torch or tensorflow (tf)")
+    parser.add_argument("--out", metavar="DIR", help="the run directory [default: a new one in runs/]")
+    found = parser.read(words)
+
+    options = flags.training_options(found)
+    with make(found.algorithm, found.env, found.backend, config=found.config, **options) as agent:
+        out = Path(found.out) if found.out else fresh_directory(agent)
+        agent.record_to(out)
+        return learn(agent, out, None)
+
+
+def fresh_directory(agent: Agent) -> Path:
+    """Made here and now, so that two commands started together cannot pick the same one."""
+    env = re.sub(r"[^\w.-]+", "-", agent.env_name)
+    stem = f"{agent.algorithm}-{env}-{agent.backend}-seed{agent.options.seed}"
+    for number in itertools.count(1):
+        path = Path("runs", stem if number == 1 else f"{stem}-{number}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise RunError(f"Cannot make {path}: {error.strerror}. Choose a place with --out.") from error
+        return path
+    raise AssertionError("unreachable")
+
+
+def learn(agent: Agent, out: Path, steps: int | None) -> int:
+    """Train with a progress display, and say where the run is."""
+    where = shlex.quote(str(out))
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        agent.learn(steps, progress=True)
+    except (KeyboardInterrupt, SystemExit):
+        if manifest_path(out).exists():
+            print(f"Stopped at step {agent.steps:,}. Continue with: zoo resume {where}", file=sys.stderr)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    print(f"Saved {agent.steps:,} steps to {out}. Try: zoo eval {where}")
+    return 0

@@ -1,0 +1,45 @@
+"""Options from a TOML file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from zoo import registry
+from zoo.errors import OptionError
+
+PathLike = str | os.PathLike[str]
+SPELLINGS = {"steps": "total_steps", "algo": "algorithm", "wrapper": "wrappers"}
+
+
+def read_config(path: PathLike) -> dict[str, Any]:
+    """Its options, spelled as flags or keywords, and perhaps algorithm, env and backend."""
+    try:
+        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise OptionError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise OptionError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise OptionError(f"{path} is not valid TOML: {error}.") from error
+    values: dict[str, Any] = {}
+    for written, value in table.items():
+        key = written.replace("-", "_")
+        key = SPELLINGS.get(key, key)
+        if key in values:
+            raise OptionError(f"{path}: {key} is set twice, the second time as {written!r}.")
+        values[key] = or_none(value)
+    try:
+        for key, canonical in (("algorithm", registry.algorithm_name), ("backend", registry.backend_name)):
+            if key in values:
+                values[key] = canonical(values[key])
+    except OptionError as error:
+        raise OptionError(f"{path}: {error}") from None
+    if not isinstance(values.get("env", ""), str):
+        raise OptionError(f"{path}: env must be an id in quotes; its arguments go in [env_kwargs].")
+    return values
+
+
+def or_none(value: Any) -> Any:
+    """TOML and flags have no null, so "none" stands for it."""
+    return None if isinstance(value, str) and value.lower() == "none" else value

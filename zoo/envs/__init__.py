@@ -1,0 +1,1 @@
+"""Making environments, and stepping several of them together."""

@@ -1,0 +1,239 @@
+"""Several environments stepped together: here, in subprocesses, or as a ready-made vector.
+
+A pool's `step` returns the true next observation even where an episode ends; `reset` follows.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import iterate
+
+from zoo.envs.making import Env
+from zoo.envs.source import reset
+from zoo.errors import EnvError, NonFiniteError, ZooError
+from zoo.remote import Remote
+from zoo.seam import Array, Arrays
+from zoo.spaces.actions import ActionCodec
+from zoo.spaces.observations import ObservationCodec
+
+
+class Outcome(NamedTuple):
+    obs: Arrays  # raw [N, ...]
+    reward: Array
+    terminated: Array
+    truncated: Array
+
+
+class Pool(Protocol):
+    seeds_episodes: bool  # whether every reset takes a seed, or only the first
+
+    def start(self, seeds: Sequence[int]) -> Arrays:
+        """Reset all the environments."""
+
+    def reset(self, index: int, seed: int) -> Arrays:
+        """The first observation [1, ...] of one environment's next episode."""
+
+    def step(self, action: Arrays) -> Outcome: ...
+
+    def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
+        """Reset each environment, give it the last `age` of its actions [T, N, ...], and look."""
+
+    def close(self) -> None: ...
+
+
+class Reader:
+    """Copies and checks what environments return. Errors name the environment."""
+
+    def __init__(
+        self, observations: ObservationCodec, actions: ActionCodec, wants_masks: bool, first: int = 0
+    ) -> None:
+        self.observations, self.actions, self.first = observations, actions, first
+        self.wants_masks = wants_masks
+
+    def located(self, index: int, error: ZooError) -> ZooError:
+        return type(error)(f"In environment {self.first + index}, {error}")
+
+    def write(self, raw: Arrays, index: int, obs: Any, info: Any, ended: bool = False) -> None:
+        try:
+            self.observations.write(raw, index, obs)
+            if self.observations.mask_size:
+                if "action_mask" in info:
+                    raw["mask"][index] = self.actions.mask(info["action_mask"], ended)
+                elif ended:
+                    raw["mask"][index] = True
+                else:
+                    raise EnvError("info has no action_mask. Give one from reset and every step.")
+            elif self.wants_masks and "action_mask" in info:
+                raise EnvError("step gives an action_mask but reset gave none. Give it from both.")
+        except ZooError as error:
+            raise self.located(index, error) from None
+
+    def reward(self, index: int, value: Any) -> float:
+        try:
+            reward = value if type(value) is float else float(np.asarray(value).item())
+        except (TypeError, ValueError):
+            raise self.located(index, EnvError(f"the reward {value!r} is not one number.")) from None
+        if not math.isfinite(reward):
+            raise self.located(index, NonFiniteError(f"the reward is {reward}."))
+        return reward
+
+    def checked(self, raw: Arrays, first: int = 0) -> Arrays:
+        if fault := self.observations.first_fault(raw):
+            raise self.located(first + fault[0], fault[1])
+        return raw
+
+
+def join(parts: Sequence[Arrays]) -> Arrays:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+class LocalPool:
+    seeds_episodes = True
+
+    def __init__(self, make: Callable[[], Env], count: int, reader: Reader) -> None:
+        self.envs, self.reader = [make() for _ in range(count)], reader
+
+    def start(self, seeds: Sequence[int]) -> Arrays:
+        return join([self.reset(index, seed) for index, seed in enumerate(seeds)])
+
+    def reset(self, index: int, seed: int) -> Arrays:
+        raw = self.reader.observations.empty(len(self.envs))
+        self.reader.write(raw, index, *reset(self.envs[index], seed))
+        return self.reader.checked({key: x[index : index + 1] for key, x in raw.items()}, index)
+
+    def _step_one(self, raw: Arrays, index: int, action: Any) -> tuple[float, bool, bool]:
+        try:
+            result = self.envs[index].step(action)
+            obs, reward, terminated, truncated, info = result
+        except ValueError as error:
+            if "expected 5, got 4" not in str(error):  # raised here, or in any wrapper
+                raise
+            raise EnvError(
+                "This is an old-style Gym environment: its step returns four values. "
+                "Port it to return (observation, reward, terminated, truncated, info)."
+            ) from error
+        terminated, truncated = bool(terminated), bool(truncated)
+        self.reader.write(raw, index, obs, info, terminated or truncated)
+        return self.reader.reward(index, reward), terminated, truncated
+
+    def step(self, action: Arrays) -> Outcome:
+        raw = self.reader.observations.empty(len(self.envs))
+        rows = [self._step_one(raw, *each) for each in enumerate(self.reader.actions.for_each(action))]
+        reward, terminated, truncated = map(np.array, zip(*rows, strict=True))
+        return Outcome(self.reader.checked(raw), reward, terminated, truncated)
+
+    def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
+        raw = self.start(seeds)
+        for index, age in enumerate(ages):
+            if age:
+                own = {key: x[-age:, index] for key, x in actions.items()}
+                for action in self.reader.actions.for_each(own):
+                    if any(self._step_one(raw, index, action)[1:]):
+                        break  # it has gone another way, which the observation will show
+        return raw
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+
+class SubprocessPool:
+    """A process for each environment."""
+
+    seeds_episodes = True
+
+    def __init__(self, make: Callable[[], Env], count: int, reader: Reader) -> None:
+        self.workers = []
+        for index in range(count):
+            own = Reader(reader.observations, reader.actions, reader.wants_masks, index)
+            try:
+                self.workers.append(Remote(f"Environment {index}", LocalPool, make, 1, own))
+            except TypeError as error:
+                raise EnvError(
+                    f"The environment cannot be sent to a subprocess ({error}). "
+                    "Pass a function that makes it, or use vec_env='sync'."
+                ) from error
+
+    def _all(self, method: str, arguments: Callable[[int], tuple[Any, ...]]) -> list[Any]:
+        for index, worker in enumerate(self.workers):
+            worker.send(method, *arguments(index))
+        return [worker.receive() for worker in self.workers]
+
+    def start(self, seeds: Sequence[int]) -> Arrays:
+        return join(self._all("start", lambda i: (seeds[i : i + 1],)))
+
+    def reset(self, index: int, seed: int) -> Arrays:
+        return self.workers[index].call("reset", 0, seed)
+
+    def step(self, action: Arrays) -> Outcome:
+        outcomes = self._all("step", lambda i: ({key: x[i : i + 1] for key, x in action.items()},))
+        obs, *others = zip(*outcomes, strict=True)
+        return Outcome(join(obs), *map(np.concatenate, others))
+
+    def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
+        def own(i: int) -> tuple[Any, ...]:
+            return seeds[i : i + 1], {k: x[:, i : i + 1] for k, x in actions.items()}, ages[i : i + 1]
+
+        return join(self._all("replay", own))
+
+    def close(self) -> None:
+        for worker in self.workers:
+            worker.close()
+
+
+def _info_of(infos: dict[str, Any], index: int) -> dict[str, Any]:
+    """One environment's action mask, out of a vector environment's infos."""
+
+    def row(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: row(x) for key, x in value.items() if not str(key).startswith("_")}
+        return value[index]
+
+    given = "action_mask" in infos and ("_action_mask" not in infos or infos["_action_mask"][index])
+    return {"action_mask": row(infos["action_mask"])} if given else {}
+
+
+class VectorPool:
+    """A Gymnasium vector environment in same-step mode, which resets by itself."""
+
+    seeds_episodes = False
+
+    def __init__(self, vector: VectorEnv[Any, Any, Any], reader: Reader) -> None:
+        self.vector, self.reader = vector, reader
+        self.current: Arrays = {}
+
+    def _read(self, obs: Any, infos: dict[str, Any]) -> Arrays:
+        self.current = self.reader.observations.empty(self.vector.num_envs)
+        for index, one in enumerate(iterate(self.vector.observation_space, obs)):
+            self.reader.write(self.current, index, one, _info_of(infos, index))
+        return {key: x.copy() for key, x in self.reader.checked(self.current).items()}
+
+    def start(self, seeds: Sequence[int]) -> Arrays:
+        return self._read(*self.vector.reset(seed=seeds[0]))
+
+    def reset(self, index: int, seed: int) -> Arrays:
+        return {key: x[index : index + 1] for key, x in self.current.items()}
+
+    def step(self, action: Arrays) -> Outcome:
+        obs, rewards, terminated, truncated, infos = self.vector.step(self.reader.actions.batched(action))
+        raw = self._read(obs, infos)
+        terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
+        for index in np.flatnonzero(terminated | truncated).tolist():
+            if "final_obs" not in infos:
+                raise EnvError("The vector environment ended an episode with no info['final_obs'].")
+            info = _info_of(infos.get("final_info", {}), index)
+            self.reader.write(raw, index, infos["final_obs"][index], info, ended=True)
+        reward = np.array([self.reader.reward(index, value) for index, value in enumerate(rewards)])
+        return Outcome(self.reader.checked(raw), reward, terminated, truncated)
+
+    def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
+        self.start(seeds)
+        for t in range(-ages[0], 0):
+            self.step({key: x[t] for key, x in actions.items()})
+        return {key: x.copy() for key, x in self.current.items()}
+
+    def close(self) -> None:
+        """It is the user's."""

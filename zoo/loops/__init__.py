@@ -1,0 +1,1 @@
+"""The two training loops, each advanced one step of the environments at a time."""

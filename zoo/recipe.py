@@ -1,0 +1,122 @@
+"""What defines a run: algorithm, backend, environment, spaces and resolved options."""
+
+import os
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from gymnasium import Space
+
+from zoo import presets, registry
+from zoo.config import PathLike, read_config
+from zoo.envs import making
+from zoo.envs.source import EnvLike, Source
+from zoo.errors import OptionError, SpaceError
+from zoo.options import Options, validate
+from zoo.seam import State
+from zoo.spaces import tree
+from zoo.spaces.actions import ActionCodec
+from zoo.spaces.observations import ObservationCodec
+
+KINDS = {"discrete": "discrete actions", "bounded": "Box actions", "unbounded": "an unbounded Box"}
+
+
+@dataclass
+class Recipe:
+    algorithm: str
+    backend: str
+    env_id: str | None  # None for a function or an instance
+    env_name: str
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    masked: bool
+    options: Options
+    least_steps: int = 0  # the preset's length: the least that total_steps becomes, if not given
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def settle(self, **values: Any) -> None:
+        """Fix options that were left to the run. They are saved with it."""
+        self.options = self.options.model_copy(update=values)
+
+    def fork(self) -> None:
+        """Become another run, which may not be saved over this one."""
+        self.id = uuid.uuid4().hex
+
+    def to_json(self) -> State:
+        return vars(self) | {
+            "observation_space": tree.to_json(self.observation_space),
+            "action_space": tree.to_json(self.action_space),
+            "options": self.options.model_dump(mode="json"),
+        }
+
+    @classmethod
+    def from_json(cls, data: State) -> Self:
+        parsed = {
+            "observation_space": tree.from_json(data["observation_space"]),
+            "action_space": tree.from_json(data["action_space"]),
+            "options": validate(registry.algorithm(data["algorithm"]).options_type, data["options"]),
+            "backend": registry.backend_name(data["backend"]),
+        }
+        return cls(**data | parsed)
+
+
+def check_actions(name: str, actions: ActionCodec) -> None:
+    if refused := actions.kinds - registry.algorithm(name).takes:
+        able = [other for other in registry.ALGORITHMS if actions.kinds <= registry.algorithm(other).takes]
+        fix = ", or give the Box finite bounds" if refused == {"unbounded"} else ""
+        raise SpaceError(
+            f"{name} cannot take {KINDS[min(refused)]}: the action space is {actions.space}. "
+            f"Use {' or '.join(able)}{fix}."
+        )
+
+
+def resolve(
+    algorithm: str | None,
+    env: EnvLike | None,
+    backend: str | None,
+    config: PathLike | None,
+    keywords: dict[str, Any],
+) -> tuple[Recipe, Source]:
+    """Layer the options: defaults, those for the space, the preset, the file, then keywords."""
+    in_file = {} if config is None else read_config(config)
+    named = {key: in_file.pop(key, None) for key in ("algorithm", "env", "backend")}
+    algorithm, env = algorithm or named["algorithm"], named["env"] if env is None else env
+    if algorithm is None or env is None:
+        raise OptionError("Name an algorithm and an environment, such as ppo and CartPole-v1.")
+    name = registry.algorithm_name(algorithm)
+    kind = registry.algorithm(name)
+    backend = registry.choose_backend(backend or named["backend"])
+    given = in_file | keywords
+    origins = {key: os.fspath(config) for key in in_file if config and key not in keywords}
+
+    is_atari = isinstance(env, str) and making.is_atari(making.find(env))
+    early = validate(kind.options_type, given, origins)
+    preprocess = early.atari if early.atari is not None else is_atari and "obs_type" not in early.env_kwargs
+    for_env: dict[str, Any] = dict(presets.ATARI) if preprocess else {}
+    given["atari"] = preprocess
+    source = Source(env, validate(kind.options_type, for_env | given, origins))
+
+    actions = ActionCodec(source.action_space)
+    check_actions(name, actions)
+    stacked = source.options.frame_stack > 1
+    pixels = bool(ObservationCodec(source.observation_space, early.dtype, stacked, 0).images)
+    preset = presets.preset(name, source.preset_key)
+    least_steps = preset.pop("total_steps", 0)
+    layered = kind.defaults(pixels, actions) | for_env | preset | _limits(source, given) | given
+    options = validate(kind.options_type, layered, origins)
+    if getattr(options, "squash_mean", False) and "unbounded" in actions.kinds:
+        raise OptionError("squash_mean would hold an unbounded action within [-1, 1]. Turn it off.")
+
+    masked = options.action_masks and source.gives_masks and bool(actions.choices)
+    spaces = source.observation_space, source.action_space
+    return Recipe(name, backend, source.id, source.name, *spaces, masked, options, least_steps), source
+
+
+def _limits(source: Source, given: dict[str, Any]) -> dict[str, Any]:
+    """What the environment itself decides."""
+    if source.vector is not None:
+        count = source.vector.num_envs
+        if source.options.n_envs != count and "n_envs" in given:
+            raise OptionError(f"n_envs is {given['n_envs']}, but the vector environment has {count}.")
+        return {"n_envs": count}
+    return {} if source.can_make_more else {"n_envs": 1}

@@ -1,0 +1,1 @@
+"""One replay layer for both backends: uniform or prioritised, n-step, seeded."""

@@ -1,0 +1,146 @@
+"""Transitions of several environments, with each observation held once.
+
+Rows are numbered in the order they came, N environments a step, so row i is followed in its
+episode by row i + N, whose observation is its next one. The exceptions are kept aside: the
+newest rows, and truncated ones. What follows a terminated row is never used.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from zoo.errors import OptionError
+from zoo.options import OffPolicyOptions
+from zoo.replay.priorities import Priorities
+from zoo.replay.ring import Fields, Ring, row_bytes
+from zoo.seam import Array, Arrays, State, part, prefixed
+
+SHARD_BYTES = 2**26  # saving copies this much of the buffer at a time
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def free_memory() -> int:
+    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else "max"
+    available = int(psutil.virtual_memory().available)
+    return available if limit == "max" else min(available, int(limit))
+
+
+def step_fields(action: Fields) -> Fields:
+    return action | {"reward": ((), np.dtype(np.float64)), "terminated": ((), np.dtype(bool))}
+
+
+def check_fits(options: OffPolicyOptions, obs: Fields, action: Fields) -> None:
+    each = row_bytes(obs) + row_bytes(step_fields(action)) + 9 * options.prioritized
+    needed, free = options.buffer_size * each, free_memory()
+    if needed > free:
+        raise OptionError(
+            f"A replay of {options.buffer_size:,} transitions needs {needed / 2**30:,.1f} GiB, but "
+            f"{free / 2**30:.1f} GiB is free. Lower buffer_size, to {free // each // 2:,} say."
+        )
+
+
+class Replay:
+    def __init__(self, options: OffPolicyOptions, obs: Fields, action: Fields) -> None:
+        self.options, self.width = options, options.n_envs
+        self.capacity = options.buffer_size // self.width * self.width
+        self.observations = Ring(self.capacity, obs)
+        self.steps = Ring(self.capacity, step_fields(action))
+        self.priorities = Priorities(self.capacity, options.priority_alpha) if options.prioritized else None
+        self.count = 0  # rows ever added
+        self.newest_next: Arrays = {}
+        self.last_obs: dict[int, Arrays] = {}  # by row; what followed a truncation
+
+    def __len__(self) -> int:
+        return min(self.count, self.capacity)
+
+    def add(
+        self, obs: Arrays, action: Arrays, reward: Array, terminated: Array, truncated: Array, next_obs: Arrays
+    ) -> None:
+        """One step of all the environments."""
+        self.observations.add(obs)
+        self.steps.add(action | {"reward": reward, "terminated": terminated})
+        if self.priorities:
+            self.priorities.add(np.arange(self.count, self.count + self.width) % self.capacity)
+        if self.count >= self.capacity and self.last_obs:
+            for row in range(self.count - self.capacity, self.count - self.capacity + self.width):
+                self.last_obs.pop(row, None)
+        self.count += self.width
+        self.newest_next = next_obs
+        for index in truncated.nonzero()[0].tolist():
+            self.cut(index)
+
+    def cut(self, index: int) -> None:
+        """End an environment's episode at its newest row, without ending its bootstrap."""
+        if self.count:
+            last = {key: x[index].copy() for key, x in self.newest_next.items()}
+            self.last_obs[self.count - self.width + index] = last
+
+    def transitions(self, rows: Array) -> Arrays:
+        """Raw obs.*, the action, the summed reward, discount = gamma^k (1 - terminated), next.*."""
+        newest = self.count - self.width
+        batch = self.steps.get(rows)
+        reward, terminated = batch.pop("reward"), batch.pop("terminated")
+        last, discount = rows, np.full(len(rows), self.options.gamma)
+        for _ in range(self.options.n_steps - 1):
+            going = ~terminated & (last < newest) & ~self._was_cut(last)
+            last = last + self.width * going
+            following = self.steps.get(last)
+            reward = reward + going * discount * following["reward"]
+            discount = np.where(going, discount * self.options.gamma, discount)
+            terminated = following["terminated"]
+        both = self.observations.get(np.concatenate([rows, last + self.width]))
+        obs = {key: x[: len(rows)] for key, x in both.items()}
+        next_obs = {key: x[len(rows) :] for key, x in both.items()}
+        for i in ((last >= newest) | self._was_cut(last)).nonzero()[0].tolist():
+            row = int(last[i])
+            for key, x in next_obs.items():
+                x[i] = self.last_obs[row][key] if row < newest else self.newest_next[key][row - newest]
+        batch |= {"reward": reward, "discount": discount * ~terminated}
+        return batch | prefixed("obs", obs) | prefixed("next", next_obs)
+
+    def _was_cut(self, rows: Array) -> Array:
+        return np.fromiter(map(self.last_obs.__contains__, rows.tolist()), bool, len(rows))
+
+    def draw(self, shape: tuple[int, int], beta: float, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Row numbers [G * B] and importance weights [G, B]."""
+        oldest = self.count - len(self)
+        if self.priorities is None:
+            return rng.integers(oldest, self.count, shape[0] * shape[1]), np.ones(shape)
+        slots, weights = self.priorities.draw(shape, beta, rng)
+        return oldest + (slots.ravel() - oldest) % self.capacity, weights
+
+    def reprioritize(self, rows: Array, errors: Array) -> None:
+        if self.priorities:
+            self.priorities.update(rows % self.capacity, errors.ravel())
+
+    def state(self) -> State:
+        """Everything but the rows, which are in `shards`."""
+        finals = list(self.last_obs.values())
+        return {
+            "count": self.count,
+            "newest_next": self.newest_next,
+            "cut_rows": np.array(list(self.last_obs), np.int64),
+            "last_obs": {key: np.stack([x[key] for x in finals]) for key in (finals[0] if finals else ())},
+            "priorities": self.priorities.state(len(self)) if self.priorities else None,
+        }
+
+    def shards(self) -> Iterator[Arrays]:
+        """The rows, oldest first."""
+        each = row_bytes(self.observations.fields) + row_bytes(self.steps.fields)
+        size = max(1, SHARD_BYTES // each)
+        for start in range(self.count - len(self), self.count, size):
+            rows = np.arange(start, min(start + size, self.count))
+            yield prefixed("obs", self.observations.get(rows)) | self.steps.get(rows)
+
+    def restore(self, state: State, shards: Iterator[Arrays]) -> None:
+        self.count, self.newest_next = state["count"], state["newest_next"]
+        self.observations.first = self.steps.first = self.count - len(self)
+        for shard in shards:
+            self.observations.add(part(shard, "obs"))
+            self.steps.add(shard)
+        for i, row in enumerate(state["cut_rows"].tolist()):
+            self.last_obs[row] = {key: x[i].copy() for key, x in state["last_obs"].items()}
+        if self.priorities:
+            self.priorities.restore(state["priorities"])

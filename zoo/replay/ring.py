@@ -1,0 +1,36 @@
+"""Rows in a cpprb ring, addressed by their number since the run began."""
+
+import math
+from typing import Any
+
+import cpprb
+import numpy as np
+
+from zoo.seam import Array, Arrays
+
+Fields = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
+
+
+def row_bytes(fields: Fields) -> int:
+    return sum(math.prod(shape) * dtype.itemsize for shape, dtype in fields.values())
+
+
+class Ring:
+    """cpprb stores and gathers. Its sampling cannot be seeded, so the caller picks the rows."""
+
+    def __init__(self, capacity: int, fields: Fields, first: int = 0) -> None:
+        self.capacity, self.fields, self.first = capacity, fields, first
+        # Flat, with explicit dtypes: cpprb would cast to float32 and give scalars an axis.
+        self.sizes = {key: size for key, (shape, _) in fields.items() if (size := math.prod(shape))}
+        layout = {key: {"shape": size, "dtype": fields[key][1]} for key, size in self.sizes.items()}
+        self.buffer = cpprb.ReplayBuffer(capacity, layout)
+
+    def add(self, rows: Arrays) -> None:
+        self.buffer.add(**{key: rows[key].reshape(-1, size) for key, size in self.sizes.items()})
+
+    def get(self, numbers: Array) -> Arrays:
+        rows = self.buffer._encode_sample((numbers - self.first) % self.capacity)
+        return {
+            key: (rows[key] if key in rows else np.empty(0, dtype)).reshape(len(numbers), *shape)
+            for key, (shape, dtype) in self.fields.items()
+        }

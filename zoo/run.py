@@ -1,0 +1,136 @@
+"""All the state of one run, each piece built or read from its checkpoint when first needed."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from threadpoolctl import threadpool_limits
+
+from zoo import registry
+from zoo.algorithms.base import OffPolicy, OnPolicy
+from zoo.envs.supply import Supply
+from zoo.errors import ZooWarning
+from zoo.loops.base import Loop
+from zoo.loops.off_policy import OffPolicyLoop
+from zoo.loops.on_policy import OnPolicyLoop
+from zoo.policy import Policy
+from zoo.recipe import Recipe
+from zoo.runs.checkpoint import Checkpoint
+from zoo.runs.directory import RunDirectory
+from zoo.seam import Arrays, Learner, State
+
+WORTH_THREADS = 20_000_000  # weights times minibatch size; below it, threads cost more than they give
+WORTH_A_GPU = 20_000_000
+MOST_THREADS = 4
+
+
+class Run:
+    def __init__(self, recipe: Recipe, supply: Supply, saved: Checkpoint | None = None) -> None:
+        self.recipe, self.supply, self.saved = recipe, supply, saved
+        self.policy = Policy(recipe)
+        self.directory: RunDirectory | None = None
+        self.overshoot: int = saved.header["overshoot"] if saved else 0  # of the last `learn`
+        self.compiled = False
+        if saved:
+            self.policy.load(saved.read("latest"))
+        else:
+            with threadpool_limits(1):  # a QR factorisation's rounding depends on the thread count
+                start = self.policy.algorithm.initial_state()
+            self.policy.stored = {name: start[name] for name in self.policy.names}
+            self._optimizer = {name: x for name, x in start.items() if name.startswith("adam.")}
+
+    @property
+    def steps(self) -> int:
+        if "loop" in vars(self):
+            return self.loop.steps
+        return self.saved.header["steps"] if self.saved else 0
+
+    @cached_property
+    def _optimizer(self) -> Arrays:
+        """Adam's state until there is a learner to hold it."""
+        assert self.saved is not None
+        return self.saved.read("optimizer")
+
+    @cached_property
+    def best(self) -> State | None:
+        """The step, score and weights of the best periodic evaluation."""
+        return self.saved.read("best") if self.saved and "best" in self.saved else None
+
+    @cached_property
+    def loop(self) -> Loop:
+        algorithm = self.policy.algorithm
+        if isinstance(algorithm, OnPolicy):
+            loop: Loop = OnPolicyLoop(self.policy, algorithm)
+        else:
+            assert isinstance(algorithm, OffPolicy)
+            loop = OffPolicyLoop(self.policy, algorithm)
+        if self.saved:
+            loop.restore(self.saved.read("training"), self.saved.shards())
+        return loop
+
+    def _is_large(self, threshold: int) -> bool:
+        algorithm = self.policy.algorithm
+        return bool(algorithm.shapes.images) or algorithm.size() * algorithm.minibatch_size() >= threshold
+
+    @property
+    def learner(self) -> Learner:
+        if self.policy.learner is None:
+            recipe = self.recipe
+            if recipe.options.threads is None:
+                recipe.settle(threads=min(cores(), MOST_THREADS) if self._is_large(WORTH_THREADS) else 1)
+            device = recipe.options.device
+            if device == "auto":
+                device = "cuda" if self._is_large(WORTH_A_GPU) and registry.has_gpu(recipe.backend) else "cpu"
+            options = recipe.options.model_copy(update={"device": device})
+            setup = replace(self.policy.algorithm.setup, options=options)
+            learner = registry.learner(recipe.algorithm, recipe.backend, setup)
+            learner.import_state(self._optimizer | self.policy.stored)
+            self.policy.learner, self.policy.stored, self._optimizer = learner, {}, {}
+        return self.policy.learner
+
+    def settle(self, steps: int) -> None:
+        """Fix what the first `learn` decides: the run's length, evaluations and compilation."""
+        recipe, learner = self.recipe, self.learner
+        total = recipe.options.total_steps or max(recipe.least_steps, steps)
+        recipe.settle(total_steps=total)
+        if recipe.options.eval_freq is None:
+            recipe.settle(eval_freq=max(total // 10, 1000) if self.supply.can_evaluate() else 0)
+        if recipe.options.compile is None:
+            gradient_steps = total * self.policy.algorithm.gradient_steps_per_step()
+            repays = gradient_steps >= learner.steps_to_repay_compiling
+            # Neither compiler speeds up convolutions on a CPU.
+            self.compiled = repays and not self.policy.algorithm.shapes.images and learner.compile()
+            recipe.settle(compile=self.compiled)
+        elif recipe.options.compile and not self.compiled:
+            self.compiled = learner.compile()
+            if not self.compiled:
+                recipe.settle(compile=False)
+                message = "There is no C++ compiler here, so the run goes on without compiling."
+                warnings.warn(message, ZooWarning, stacklevel=2)
+
+    def save(self, directory: RunDirectory) -> None:
+        """The caller holds the directory."""
+        header = {"steps": self.steps, "overshoot": self.overshoot}
+        directory.save(header, self._parts(), self.loop.history)
+
+    def _parts(self) -> Iterator[tuple[str, State]]:
+        learner = self.policy.learner
+        state = learner.export_state() if learner else self._optimizer
+        yield "latest", self.policy.export()
+        if self.best:
+            yield "best", self.best
+        yield "optimizer", {name: x for name, x in state.items() if name.startswith("adam.")}
+        yield "training", self.loop.state()
+        for number, shard in enumerate(self.loop.shards()):
+            yield f"replay-{number}", shard
+
+    def close(self) -> None:
+        if "loop" in vars(self):
+            self.loop.collector.close()
+        self.supply.close()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""A run on disk and on screen: its record, logs, checkpoints and progress."""

@@ -1,0 +1,54 @@
+"""Return, steps a second and time left: a bar on a terminal, plain lines elsewhere."""
+
+import time
+from datetime import timedelta
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+SECONDS_BETWEEN_LINES = 5.0
+
+
+class ProgressDisplay:
+    def __init__(self, title: str, start: int, goal: int) -> None:
+        self.title, self.start, self.goal = title, start, goal
+        self.console = Console(stderr=True)
+        self.began = self.last_line = time.monotonic()
+        self.text = ""
+        self.bar: Progress | None = None
+        if self.console.is_terminal:
+            columns = TextColumn("{task.description}", markup=False), BarColumn(bar_width=None)
+            status = TextColumn("{task.fields[text]}", markup=False)
+            self.bar = Progress(*columns, status, console=self.console, auto_refresh=False)
+            self.task = self.bar.add_task(title, total=goal, completed=start, text="")
+
+    def __enter__(self) -> Self:
+        if self.bar:
+            self.bar.start()
+        return self
+
+    def show(self, steps: int, recent_return: float | None) -> None:
+        now = time.monotonic()
+        speed = (steps - self.start) / max(now - self.began, 1e-9)
+        left = timedelta(seconds=round(max(self.goal - steps, 0) / speed)) if speed else "?"
+        score = "-" if recent_return is None else f"{recent_return:,.{1 if abs(recent_return) >= 10 else 2}f}"
+        self.text = f"{steps:,}/{self.goal:,}  return {score}  {speed:,.0f} steps/s  {left} left"
+        if self.bar:
+            self.bar.update(self.task, completed=steps, text=self.text, refresh=True)
+        elif now - self.last_line >= SECONDS_BETWEEN_LINES:
+            self._line()
+
+    def _line(self) -> None:
+        if self.text:
+            print(f"{self.title}  {self.text}", file=self.console.file, flush=True)
+        self.last_line, self.text = time.monotonic(), ""
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self.bar:
+            self.bar.stop()
+        else:
+            self._line()

@@ -1,0 +1,119 @@
+"""The seam between the common layer and a backend: only NumPy dictionaries cross it.
+
+Keys of a batch, where the leading axes depend on the call:
+
+    obs.vector [D], obs.image0 [H, W, C] uint8, obs.mask [sum(branches)] bool   and likewise next.*
+    discrete [len(branches)] int64, continuous [continuous]                     the action
+    off-policy   reward, discount, weight; TD3 adds noise, Branching DQN adds copy_target
+    on-policy    reward, terminated, ended, next_index, tail.* (see `zoo.specs.returns.estimate`);
+                 PPO adds log_prob and order [n_epochs, T * N]
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Arrays = dict[str, Array]
+Rates = dict[str, float]  # scheduled numbers: learning rates, PPO's clip range
+State = dict[str, Any]  # nested JSON values and arrays, as a checkpoint holds them
+OptionsT = TypeVar("OptionsT", covariant=True)
+
+
+@dataclass(frozen=True)
+class Image:
+    """One image input, channels last, and the convolutional encoder that fits it."""
+
+    shape: tuple[int, int, int]
+    convs: tuple[tuple[int, int, int], ...]  # filters, kernel, stride; no padding
+    features: int
+
+    @property
+    def channels(self) -> list[int]:
+        """Channels going into each convolution."""
+        return [self.shape[2], *(filters for filters, _, _ in self.convs[:-1])]
+
+    @property
+    def flat_size(self) -> int:
+        """Numbers coming out of the last convolution."""
+        height, width, _ = self.shape
+        for _, kernel, stride in self.convs:
+            height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+        return height * width * self.convs[-1][0]
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """All that a network needs to know about an environment's spaces."""
+
+    vector: int = 0
+    images: tuple[Image, ...] = ()
+    branches: tuple[int, ...] = ()  # choices in each discrete action dimension
+    continuous: int = 0
+    masked: bool = False
+
+    @property
+    def features(self) -> int:
+        """Width of the encoder's output."""
+        return self.vector + sum(image.features for image in self.images)
+
+
+@dataclass(frozen=True)
+class Setup(Generic[OptionsT]):
+    """What defines a learner, in the spec and in either backend."""
+
+    options: OptionsT
+    shapes: Shapes
+
+
+class Learner(Protocol):
+    """One algorithm in one framework. It draws no random numbers."""
+
+    model: Any  # the nn.Module or keras.Model
+    steps_to_repay_compiling: int  # gradient steps
+
+    def infer(self, obs: Arrays) -> Arrays:
+        """What acting needs: logits, mean and std; or mean; or q."""
+
+    def value(self, obs: Arrays) -> Array:
+        """State values [B], in the units of the training reward."""
+
+    def estimate(self, rollout: Arrays) -> Arrays:
+        """On-policy only: value, advantage and return, each [T * N]."""
+
+    def gradients(self, batch: Arrays, rates: Rates) -> Arrays:
+        """One minibatch's losses, and unclipped gradients as grad.<weight>. Changes nothing."""
+
+    def step(self, batch: Arrays, rates: Rates) -> Arrays:
+        """One gradient step on one minibatch. Returns its metrics."""
+
+    def update(self, batch: Arrays, rates: Rates) -> Arrays:
+        """All the steps for a [T, N] rollout or [G, B] replay batches.
+
+        Returns the steps' mean metrics and, off-policy, td_error [G, B].
+        """
+
+    def snapshot(self, names: Sequence[str]) -> Arrays:
+        """Some weights, cheaply: possibly views, so valid only until the state next changes."""
+
+    def export_state(self) -> Arrays:
+        """A copy of weights, statistics, target.* and adam.*, in the canonical layout."""
+
+    def import_state(self, state: Arrays) -> None:
+        """The reverse of `export_state`."""
+
+    def compile(self) -> bool:
+        """Switch to machine code (Inductor or XLA). Returns whether this machine can."""
+
+
+def part(arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """The entries under `prefix.`, with the prefix removed."""
+    start = prefix + "."
+    return {key[len(start) :]: value for key, value in arrays.items() if key.startswith(start)}
+
+
+def prefixed(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
+    """The reverse of `part`."""
+    return {f"{prefix}.{key}": value for key, value in arrays.items()}

@@ -1,0 +1,148 @@
+"""Actions as networks give them, and as the environment takes them.
+
+A network's action is "discrete" [B, branches], counted from 0, and "continuous" [B, D], in
+[-1, 1] where the Box is bounded. With bins, each continuous dimension is one more branch, last.
+"""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from zoo.errors import SpaceError
+from zoo.seam import Array, Arrays
+from zoo.spaces import tree
+
+NO_BOUND = 1e30  # float-max bounds stand for none
+
+
+class BoxPart:
+    """Maps [-1, 1] affinely onto each bounded dimension; the others are only kept inside."""
+
+    def __init__(self, box: spaces.Box, start: int) -> None:
+        self.shape, self.dtype = box.shape, np.dtype(box.dtype)
+        self.columns = slice(start, start + box.low.size)
+        low, high = box.low.astype(np.float64).ravel(), box.high.astype(np.float64).ravel()
+        if self.dtype.kind == "f":
+            largest = float(np.finfo(self.dtype).max)
+            limit = min(NO_BOUND, largest)
+        else:
+            largest = limit = 2.0**53  # past it, a float64 cannot hold every integer
+        self.bounded = (low > -limit) & (high < limit)
+        self.low, self.high = np.maximum(low, -largest), np.minimum(high, largest)
+        low, high = np.where(self.bounded, low, -1.0), np.where(self.bounded, high, 1.0)
+        self.centre, self.radius = (high + low) / 2, (high - low) / 2
+
+    def decode(self, continuous: Array) -> Array:
+        x = self.centre + self.radius * continuous[:, self.columns]
+        x = np.minimum(np.maximum(x, self.low), self.high)
+        if self.dtype.kind != "f":
+            x = np.rint(x)
+        return x.astype(self.dtype).reshape(-1, *self.shape)
+
+
+class ChoicePart:
+    def __init__(self, leaf: tree.Leaf, start: int) -> None:
+        self.shape, self.dtype = tuple(leaf.shape or ()), np.dtype(leaf.dtype)
+        self.sizes, self.starts = tree.choices(leaf)
+        self.columns = slice(start, start + len(self.sizes))
+        self.binary = isinstance(leaf, spaces.MultiBinary)
+
+    def decode(self, discrete: Array) -> Array:
+        return (discrete[:, self.columns] + self.starts).astype(self.dtype).reshape(-1, *self.shape)
+
+    def flat_mask(self, mask: Any) -> Array:
+        """One flag a choice. A MultiBinary may use Gymnasium's form: 0, 1, or 2 for either."""
+        flat = _ravel(mask)
+        if self.binary and len(flat) == len(self.sizes):
+            return np.stack([flat != 1, flat != 0], axis=1).ravel()
+        return flat
+
+
+def _ravel(nested: Any) -> Array:
+    if isinstance(nested, tuple | list) and nested and not np.isscalar(nested[0]):
+        return np.concatenate([_ravel(part) for part in nested])
+    return np.ravel(nested)
+
+
+class ActionCodec:
+    def __init__(self, space: Space[Any], bins: int | None = None) -> None:
+        self.space, self.bins = space, bins
+        self.parts: dict[tree.Path, BoxPart | ChoicePart] = {}
+        self.kinds: set[str] = set()
+        sizes: list[int] = []
+        self.box_size = 0
+        for path, leaf in tree.leaves(space, "action"):
+            if isinstance(leaf, spaces.Box):
+                box = self.parts[path] = BoxPart(leaf, self.box_size)
+                self.box_size = box.columns.stop
+                self.kinds.add("bounded" if box.bounded.all() else "unbounded")
+            else:
+                choice = self.parts[path] = ChoicePart(leaf, len(sizes))
+                sizes += choice.sizes.tolist()
+                self.kinds.add("discrete")
+        if not self.parts or any(p.columns.start == p.columns.stop for p in self.parts.values()):
+            raise SpaceError(f"The action space {space} has an empty part. Remove it.")
+        self.choices = tuple(sizes)
+        self.binned = self.box_size if bins else 0
+        self.branches = self.choices + (bins or 0,) * self.binned
+        self.continuous = self.box_size - self.binned
+        self._offsets = np.cumsum((0, *self.choices[:-1]))
+
+    def decode(self, action: Arrays) -> list[Array]:
+        """One new array [B, ...] for each leaf, always inside its space."""
+        if self.bins and self.binned:
+            index = action["discrete"][:, len(self.choices) :]
+            action = action | {"continuous": index / ((self.bins - 1) / 2) - 1.0}
+        return [
+            part.decode(action["continuous" if isinstance(part, BoxPart) else "discrete"])
+            for part in self.parts.values()
+        ]
+
+    def affine(self) -> tuple[Array, Array]:
+        """The centre and radius of every continuous dimension."""
+        boxes = [part for part in self.parts.values() if isinstance(part, BoxPart)]
+        return np.concatenate([b.centre for b in boxes]), np.concatenate([b.radius for b in boxes])
+
+    def for_each(self, action: Arrays) -> list[Any]:
+        """One action for each environment."""
+        leaves = self.decode(action)
+        if () in self.parts:
+            return _rows(leaves[0], self.parts[()])
+        columns = [_rows(x, part) for x, part in zip(leaves, self.parts.values(), strict=True)]
+        return [tree.assemble(self.space, iter(row)) for row in zip(*columns, strict=True)]
+
+    def batched(self, action: Arrays) -> Any:
+        """All the actions in one structure, as a vector environment takes them."""
+        return tree.assemble(self.space, iter(self.decode(action)))
+
+    def mask(self, given: Any, may_be_empty: bool = False) -> Array:
+        """One flag for each choice of each branch, from a flat mask or one shaped like the space.
+
+        After an episode's last step a branch may allow nothing; it is then left open.
+        """
+        total, choices = sum(self.choices), {
+            path: part for path, part in self.parts.items() if isinstance(part, ChoicePart)
+        }
+        if () in choices or isinstance(given, dict | tuple):
+            found = [p.flat_mask(tree.descend(given, at, "action_mask")) for at, p in choices.items()]
+            flat = np.concatenate(found)
+        else:
+            flat = _ravel(given)
+        if flat.shape != (total,) or not ((flat == 0) | (flat == 1)).all():
+            raise SpaceError(
+                f"the action_mask must hold {total} flags, 0 or 1, for {self.space}, not {given!r}."
+            )
+        allowed = flat.astype(bool)
+        empty = ~np.logical_or.reduceat(allowed, self._offsets)
+        if empty.any():
+            if not may_be_empty:
+                raise SpaceError("the action_mask allows no action. Allow one, or end the episode.")
+            allowed |= np.repeat(empty, self.choices)
+        return np.concatenate([allowed, np.ones(sum(self.branches) - total, bool)])
+
+
+def _rows(leaf: Array, part: BoxPart | ChoicePart) -> list[Any]:
+    if not part.shape and isinstance(part, BoxPart):
+        return [np.array(x) for x in leaf]  # a Box with no axes still holds arrays
+    return list(leaf)

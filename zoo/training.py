@@ -1,0 +1,147 @@
+"""One call of `learn`: step the loop and, between steps, evaluate, log and save."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from threadpoolctl import threadpool_limits
+
+from zoo.errors import RunError, ZooError
+from zoo.evaluation import global_random_state_kept
+from zoo.run import Run
+from zoo.runs.progress import ProgressDisplay
+from zoo.runs.signals import deferred_signals
+from zoo.schedules import crossed
+from zoo.streams import stream
+
+if TYPE_CHECKING:
+    from zoo.agent import Agent
+
+Callback = Callable[["Agent"], Any]
+SECONDS_BETWEEN_REPORTS = 0.25
+SECONDS_BETWEEN_CHECKPOINTS = 60.0
+CHECKPOINT_SHARE = 0.02  # of the run's time, at most; slow saves are spaced further apart
+
+
+class Training:
+    def __init__(self, agent: Agent, run: Run, steps: int) -> None:
+        self.agent, self.run = agent, run
+        run.supply.source  # noqa: B018  (refuse a missing environment before a framework loads)
+        run.settle(steps)
+        self.options, self.loop, self.history = run.recipe.options, run.loop, run.loop.history
+        self.goal = agent.requested_steps + steps
+        self.display: ProgressDisplay | None = None
+        self.clock = self.next_report = self.next_checkpoint = time.monotonic()
+
+    def __call__(self, callbacks: Sequence[Callback], progress: bool) -> None:
+        run = self.run
+        with ExitStack() as stack:
+            caught = stack.enter_context(deferred_signals())
+            # Acting is many tiny products; the backend has threads of its own.
+            stack.enter_context(threadpool_limits({"libscipy_openblas": 1, "libopenblas": 1}))
+            if run.directory:
+                stack.enter_context(run.directory.held(run.steps))
+            self._prepare_environments()
+            run.overshoot = 0
+            run.policy.changed()
+            self._checkpoint()
+            if progress:
+                title = f"{run.recipe.algorithm} {run.recipe.env_name} [{run.recipe.backend}]"
+                self.display = stack.enter_context(ProgressDisplay(title, run.steps, self.goal))
+            try:
+                self._steps(callbacks, caught)
+            except RunError:
+                raise
+            except BaseException:
+                self.loop.collector.close()
+                self._report()
+                raise
+            self._report()
+            self._checkpoint()
+            if run.directory:
+                run.directory.draw(self.history)
+
+    def _prepare_environments(self) -> None:
+        if self.loop.collector.pool is None:
+            pool = self.run.supply.pool(self.run.policy.reader)
+            try:
+                self.loop.attach(pool)
+            except BaseException:
+                pool.close()
+                raise
+        if self.options.eval_freq:
+            with global_random_state_kept():
+                self.run.supply.evaluation  # noqa: B018  (if it cannot be made, say so now)
+
+    def _steps(self, callbacks: Sequence[Callback], caught: list[int]) -> None:
+        loop, total = self.loop, self.options.total_steps
+        assert total is not None
+        next_duty = 0
+        while loop.steps < self.goal and not caught:
+            before = loop.steps
+            try:
+                loop.step(total)
+            except ZooError as error:
+                failure = type(error)(f"Step {before + loop.n_envs:,}: {error}")
+                raise failure from error.__cause__ or (error if hasattr(error, "__notes__") else None)
+            if loop.steps >= next_duty:
+                next_duty = self._duties(before, total)
+            if time.monotonic() >= self.next_report:
+                self._report()
+                if self.options.checkpoint_freq is None and self.clock >= self.next_checkpoint:
+                    self._checkpoint()
+            if callbacks and any([_stops(callback(self.agent)) for callback in callbacks]):
+                break
+        self.run.overshoot = max(loop.steps - self.goal, 0)
+
+    def _duties(self, before: int, total: int) -> int:
+        """Do what falls due by the step count, and return the step at which more may."""
+        options, history, steps = self.options, self.history, self.loop.steps
+        finishes = before < total <= steps
+        if finishes or crossed(before, steps, options.log_freq):
+            self._tick()
+            history.add_progress(steps)
+            if history.updates:
+                history.add_metrics(steps, self.run.policy.algorithm.report(history.take_means()))
+        if options.eval_freq and (finishes or crossed(before, steps, options.eval_freq)):
+            self._evaluate()
+        if crossed(before, steps, options.checkpoint_freq or 0):
+            self._checkpoint()
+        intervals = options.log_freq, options.eval_freq, options.checkpoint_freq, total
+        return min((steps // interval + 1) * interval for interval in intervals if interval)
+
+    def _evaluate(self) -> None:
+        run, steps = self.run, self.loop.steps
+        seed = int(stream(self.options.seed, "periodic evaluation").integers(2**31))
+        result = self.agent.evaluate(self.options.eval_episodes, seed=seed)
+        self.history.evaluations.append(steps, result.mean, result.std, float(result.lengths.mean()))
+        if run.best is None or result.mean >= run.best["mean"]:
+            run.best = {"steps": steps, "mean": result.mean, "weights": run.policy.export()}
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        self.history.seconds += now - self.clock
+        self.clock = now
+
+    def _report(self) -> None:
+        self._tick()
+        self.next_report = self.clock + SECONDS_BETWEEN_REPORTS
+        if self.run.directory:
+            self.run.directory.log(self.history)
+        if self.display:
+            self.display.show(self.loop.steps, self.history.recent_return())
+
+    def _checkpoint(self) -> None:
+        self._tick()
+        if self.run.directory:
+            self.run.save(self.run.directory)
+        took = time.monotonic() - self.clock
+        self.next_checkpoint = self.clock + max(SECONDS_BETWEEN_CHECKPOINTS, took / CHECKPOINT_SHARE)
+
+
+def _stops(answer: Any) -> bool:
+    """False stops, and so does NumPy's False; None goes on."""
+    return answer is not None and not answer
