@@ -22,7 +22,12 @@ from zoo.training import Callback, Training
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0 or value < least:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or value % 1 != 0
+        or value < least
+    ):
         raise OptionError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)  # type: ignore[call-overload]
 
@@ -66,7 +71,11 @@ class Agent:
     def metrics(self) -> dict[str, float]:
         """The latest row of metrics.csv; empty before the first."""
         table = self._run.loop.history.metrics
-        return dict(zip(table.columns, table.rows(len(table) - 1)[0].tolist(), strict=True)) if table else {}
+        return (
+            dict(zip(table.columns, table.rows(len(table) - 1)[0].tolist(), strict=True))
+            if table
+            else {}
+        )
 
     def learn(
         self,
@@ -95,7 +104,9 @@ class Agent:
 
         def act(obs: Arrays) -> Arrays:
             outputs = policy.infer_with(weights, obs)
-            return algorithm.greedy(outputs) if deterministic else algorithm.sample(outputs, obs, rng)
+            return (
+                algorithm.greedy(outputs) if deterministic else algorithm.sample(outputs, obs, rng)
+            )
 
         return act
 
@@ -103,7 +114,11 @@ class Agent:
         """An action inside the action space, or a batch of them for a batch of observations."""
         encoded, batched = self._policy.from_user(obs, action_mask)
         action = self._actor(deterministic, self._rng)(encoded)
-        return self._policy.actions.batched(action) if batched else self._policy.actions.for_each(action)[0]
+        return (
+            self._policy.actions.batched(action)
+            if batched
+            else self._policy.actions.for_each(action)[0]
+        )
 
     def value(self, obs: Any, action_mask: Any = None) -> Any:
         """The state's value in the environment's reward units: a float, or an array for a batch."""
@@ -127,7 +142,9 @@ class Agent:
             logits = distributions.split(raw["logits"], branches)
             found["probabilities"] = [np.exp(distributions.log_softmax(x))[rows] for x in logits]
         if "q" in raw:
-            found["q"] = [q[rows] * policy.reward_unit() for q in distributions.split(raw["q"], branches)]
+            found["q"] = [
+                q[rows] * policy.reward_unit() for q in distributions.split(raw["q"], branches)
+            ]
         if "mean" in raw:
             centre, radius = policy.actions.affine()
             found["mean"] = (centre + radius * raw["mean"])[rows]
@@ -153,14 +170,18 @@ class Agent:
             seed = int(stream(self.options.seed, "evaluation").integers(2**31))
         seed = whole_number("seed", seed, 0)
         with global_random_state_kept():
-            played, cap = self._run.supply.evaluation if env is None else self._run.supply.other(env)
+            played, cap = (
+                self._run.supply.evaluation if env is None else self._run.supply.other(env)
+            )
             if max_steps is not None:
                 cap = whole_number("max_steps", max_steps, 1)
             else:
                 cap = self.options.eval_max_steps or cap
             act, encode = self._actor(deterministic, stream(seed, "actions")), self._policy.encode
             seeds = list(range(seed, seed + episodes))
-            return play(played, self._policy.reader, lambda raw: act(encode(raw)), seeds, cap, watch)
+            return play(
+                played, self._policy.reader, lambda raw: act(encode(raw)), seeds, cap, watch
+            )
 
     def weights(self) -> Arrays:
         """Copies of the weights, target weights and normalisers: the same in both backends."""
@@ -173,7 +194,9 @@ class Agent:
             if name not in own:
                 raise OptionError(f"The agent has no weight {name!r}.{suggest(name, own)}")
             if name not in given:
-                raise OptionError(f"{name!r} is missing. To change some, pass agent.weights() | changes.")
+                raise OptionError(
+                    f"{name!r} is missing. To change some, pass agent.weights() | changes."
+                )
             if given[name].shape != own[name].shape:
                 raise OptionError(f"{name!r} has shape {given[name].shape}, not {own[name].shape}.")
             if given[name].dtype.kind not in "iuf" or not np.isfinite(given[name]).all():

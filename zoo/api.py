@@ -18,7 +18,15 @@ from zoo.run import Run
 from zoo.runs.checkpoint import Checkpoint
 
 # What a loaded run may change and still be the same run.
-ADJUSTABLE = ("device", "threads", "compile", "vec_env", "eval_freq", "eval_max_steps", "checkpoint_freq")
+ADJUSTABLE = (
+    "device",
+    "threads",
+    "compile",
+    "vec_env",
+    "eval_freq",
+    "eval_max_steps",
+    "checkpoint_freq",
+)
 
 
 def make(
@@ -66,11 +74,11 @@ def load(
     """
     saved = Checkpoint(Path(path).expanduser())
     recipe = Recipe.from_json(saved.header["recipe"])
-    if backend is not None or not registry.installed(recipe.backend):
-        if backend is not None or any(map(registry.installed, registry.BACKENDS)):
-            trained_on, recipe.backend = recipe.backend, registry.choose_backend(backend)
-            if recipe.backend != trained_on:
-                recipe.settle(compile=None)  # it costs and repays differently there
+    usable = [name for name in registry.BACKENDS if registry.installed(name)]
+    if backend is not None or (usable and recipe.backend not in usable):
+        trained_on, recipe.backend = recipe.backend, registry.choose_backend(backend or usable[0])
+        if recipe.backend != trained_on:
+            recipe.settle(compile=None)  # it costs and repays differently there
     if fixed := [name for name in options if name not in ADJUSTABLE]:
         raise OptionError(f"A saved run cannot change {fixed[0]}; only {', '.join(ADJUSTABLE)}.")
     given = {} if wrappers is None else {"wrappers": wrappers}
@@ -80,7 +88,9 @@ def load(
     run = Run(recipe, supply, saved)
     if best:
         if run.best is None:
-            raise RunError(f"{path} has no best policy, since it was never evaluated (see eval_freq).")
+            raise RunError(
+                f"{path} has no best policy, since it was never evaluated (see eval_freq)."
+            )
         run.policy.load(run.best["weights"])
         recipe.fork()
     return _agent(run, out)

@@ -30,7 +30,10 @@ def read_config(path: PathLike) -> dict[str, Any]:
             raise OptionError(f"{path}: {key} is set twice, the second time as {written!r}.")
         values[key] = or_none(value)
     try:
-        for key, canonical in (("algorithm", registry.algorithm_name), ("backend", registry.backend_name)):
+        for key, canonical in (
+            ("algorithm", registry.algorithm_name),
+            ("backend", registry.backend_name),
+        ):
             if key in values:
                 values[key] = canonical(values[key])
     except OptionError as error:

@@ -63,7 +63,9 @@ def play(
                 obs, reward, terminated, truncated = pool.step(act(obs))
                 total, length, ended = total + reward[0], length + 1, terminated[0] or truncated[0]
         except ZooError as error:
-            raise type(error)(f"Evaluation episode {episode + 1}, step {length + 1}: {error}") from error
+            raise type(error)(
+                f"Evaluation episode {episode + 1}, step {length + 1}: {error}"
+            ) from error
         returns[episode], lengths[episode], capped = total, length, capped + (not ended)
     if capped:
         warnings.warn(

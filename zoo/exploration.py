@@ -82,7 +82,9 @@ class GaussianNoise(Explorer):
         self.options = options
 
     def std(self, progress: float) -> float:
-        return scheduled(self.options, self.options.noise_std, self.options.noise_schedule, progress)
+        return scheduled(
+            self.options, self.options.noise_std, self.options.noise_schedule, progress
+        )
 
     def noise(self, shape: tuple[int, ...], progress: float) -> Array:
         return self.std(progress) * self.rng.standard_normal(shape)
@@ -100,7 +102,9 @@ class OrnsteinUhlenbeck(GaussianNoise):
 
     def noise(self, shape: tuple[int, ...], progress: float) -> Array:
         previous = self.memory.get("noise", 0.0)
-        self.memory["noise"] = (1 - self.options.ou_theta) * previous + super().noise(shape, progress)
+        self.memory["noise"] = (1 - self.options.ou_theta) * previous + super().noise(
+            shape, progress
+        )
         return self.memory["noise"]
 
     def end_episode(self, index: int, progress: float) -> None:
@@ -118,7 +122,11 @@ class ParameterNoise(GaussianNoise):
     START, ADAPTATION = 0.05, 1.01
 
     def _start(self, weights: Arrays, count: int) -> None:
-        self.memory = {"scale": np.array(self.START), "gap": np.zeros(count), "steps": np.zeros(count)}
+        self.memory = {
+            "scale": np.array(self.START),
+            "gap": np.zeros(count),
+            "steps": np.zeros(count),
+        }
         for name, weight in weights.items():
             if ".norm." not in name:
                 self.memory["noise." + name] = np.zeros((count, *weight.shape), weight.dtype)
@@ -179,7 +187,9 @@ class EpsilonGreedy(Explorer):
         redraw = self.rng.random((count, 1)) < self.epsilon(progress)
         if by_coin and redraw.any():
             if options.explore_one_branch:
-                redraw = redraw & (np.arange(by_coin) == self.rng.integers(by_coin, size=(count, 1)))
+                redraw = redraw & (
+                    np.arange(by_coin) == self.rng.integers(by_coin, size=(count, 1))
+                )
             random = uniform_action(self.shapes, obs, self.rng)["discrete"]
             action[:, :by_coin] = np.where(redraw, random[:, :by_coin], action[:, :by_coin])
         if self.noisy:

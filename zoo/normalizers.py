@@ -24,7 +24,11 @@ class RunningMoments:
         self.var = (1.0 - share) * (self.var + share * shift**2) + share * var
 
     def state(self) -> Arrays:
-        return {"mean": np.array(self.mean), "var": np.array(self.var), "count": np.array(self.count)}
+        return {
+            "mean": np.array(self.mean),
+            "var": np.array(self.var),
+            "count": np.array(self.count),
+        }
 
     def restore(self, state: Arrays) -> None:
         self.mean, self.var = np.array(state["mean"], float), np.array(state["var"], float)

@@ -83,7 +83,9 @@ class Options(BaseModel):
 
     learning_rate: Real = option(3e-4, "Adam's step size, for every optimiser", gt=0)
     lr_schedule: Schedule = option("constant", "course of the learning rates")
-    final_fraction: Real = option(0.01, "share of its start where a linear schedule ends", gt=0, le=1)
+    final_fraction: Real = option(
+        0.01, "share of its start where a linear schedule ends", gt=0, le=1
+    )
     adam_eps: Real = option(1e-8, "Adam's epsilon, added after bias correction", gt=0)
     max_grad_norm: Real | None = option(None, "bound on the gradient's norm", gt=0)
     grad_clip: Literal["global", "network", "tensor"] = option(
@@ -92,10 +94,14 @@ class Options(BaseModel):
 
     dtype: Literal["float32", "float64"] = option("float32", "precision of the networks")
     device: Literal["auto", "cpu", "cuda"] = option("auto", "where the backend computes")
-    threads: Count | None = option(None, "backend threads; by default, by network size", ge=1, le=1024)
+    threads: Count | None = option(
+        None, "backend threads; by default, by network size", ge=1, le=1024
+    )
     compile: bool | None = option(None, "Inductor or XLA; by default, if the run repays it")
 
-    eval_freq: Count | None = option(None, "steps between evaluations; 0: never; default: ten a run", ge=0)
+    eval_freq: Count | None = option(
+        None, "steps between evaluations; 0: never; default: ten a run", ge=0
+    )
     eval_episodes: Count = option(5, "episodes in each periodic evaluation", ge=1)
     eval_max_steps: Count | None = option(
         None, "cap on an evaluation episode; by default its time limit, else 10,000", ge=1
@@ -128,7 +134,9 @@ class OnPolicyOptions(Options):
     critic_activation: Activation | None = option(None, "the critic's, if not activation")
     critic_learning_rate: Real | None = option(None, "the critic's, if not learning_rate", gt=0)
     state_dependent_std: bool = option(False, "take the Gaussian's deviation from the network")
-    log_std_init: Real = option(0.0, "starting log deviation, when it is a free parameter", ge=-20, le=20)
+    log_std_init: Real = option(
+        0.0, "starting log deviation, when it is a free parameter", ge=-20, le=20
+    )
     std_min: Real = option(0.01, "least state-dependent deviation", gt=0)
     std_max: Real = option(2.0, "greatest state-dependent deviation", gt=0)
     squash_mean: bool = option(False, "bound the Gaussian's mean by tanh")
@@ -193,7 +201,9 @@ def validate(
     model: type[AnyOptions], values: Mapping[str, Any], origins: Mapping[str, str] | None = None
 ) -> AnyOptions:
     """Build options, or name the first wrong one. `origins` maps an option to its file."""
-    plain = {k: v.tolist() if isinstance(v, np.generic | np.ndarray) else v for k, v in values.items()}
+    plain = {
+        k: v.tolist() if isinstance(v, np.generic | np.ndarray) else v for k, v in values.items()
+    }
     try:
         return model(**plain)
     except ValidationError as error:

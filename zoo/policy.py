@@ -25,8 +25,12 @@ class Policy:
         self.actions = actions = ActionCodec(recipe.action_space, kind.bins(options))
         mask_size = sum(actions.branches) if recipe.masked else 0
         stacked = options.frame_stack > 1
-        self.observations = ObservationCodec(recipe.observation_space, options.dtype, stacked, mask_size)
-        self.reader = Reader(self.observations, actions, options.action_masks and bool(actions.choices))
+        self.observations = ObservationCodec(
+            recipe.observation_space, options.dtype, stacked, mask_size
+        )
+        self.reader = Reader(
+            self.observations, actions, options.action_masks and bool(actions.choices)
+        )
         images = tuple(image for _, image in self.observations.images.values())
         vector = self.observations.vector_size
         shapes = Shapes(vector, images, actions.branches, actions.continuous, recipe.masked)
@@ -36,7 +40,9 @@ class Policy:
         self._normalize = None
         if options.normalize_obs and self.observations.box_size:
             moments = self.moments["obs"] = RunningMoments((self.observations.box_size,))
-            self._normalize = partial(normalizers.standardize, moments=moments, bound=options.clip_obs)
+            self._normalize = partial(
+                normalizers.standardize, moments=moments, bound=options.clip_obs
+            )
         if getattr(options, "normalize_reward", False):
             self.moments["returns"] = RunningMoments()
 
@@ -118,7 +124,9 @@ class Policy:
             if action_mask is not None:
                 masks, count = action_mask if batched else [action_mask], len(raw["0"])
                 if not self.actions.choices or len(masks) != count:
-                    raise SpaceError("action_mask needs discrete actions, and one mask an observation.")
+                    raise SpaceError(
+                        "action_mask needs discrete actions, and one mask an observation."
+                    )
                 allowed = np.stack([self.actions.mask(mask) for mask in masks])
         except ZooError as error:
             raise type(error)(str(error)[0].upper() + str(error)[1:]) from None

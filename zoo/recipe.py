@@ -51,10 +51,12 @@ class Recipe:
 
     @classmethod
     def from_json(cls, data: State) -> Self:
-        parsed = {
+        parsed: State = {
             "observation_space": tree.from_json(data["observation_space"]),
             "action_space": tree.from_json(data["action_space"]),
-            "options": validate(registry.algorithm(data["algorithm"]).options_type, data["options"]),
+            "options": validate(
+                registry.algorithm(data["algorithm"]).options_type, data["options"]
+            ),
             "backend": registry.backend_name(data["backend"]),
         }
         return cls(**data | parsed)
@@ -62,7 +64,11 @@ class Recipe:
 
 def check_actions(name: str, actions: ActionCodec) -> None:
     if refused := actions.kinds - registry.algorithm(name).takes:
-        able = [other for other in registry.ALGORITHMS if actions.kinds <= registry.algorithm(other).takes]
+        able = [
+            other
+            for other in registry.ALGORITHMS
+            if actions.kinds <= registry.algorithm(other).takes
+        ]
         fix = ", or give the Box finite bounds" if refused == {"unbounded"} else ""
         raise SpaceError(
             f"{name} cannot take {KINDS[min(refused)]}: the action space is {actions.space}. "
@@ -91,7 +97,9 @@ def resolve(
 
     is_atari = isinstance(env, str) and making.is_atari(making.find(env))
     early = validate(kind.options_type, given, origins)
-    preprocess = early.atari if early.atari is not None else is_atari and "obs_type" not in early.env_kwargs
+    preprocess = (
+        early.atari if early.atari is not None else is_atari and "obs_type" not in early.env_kwargs
+    )
     for_env: dict[str, Any] = dict(presets.ATARI) if preprocess else {}
     given["atari"] = preprocess
     source = Source(env, validate(kind.options_type, for_env | given, origins))
@@ -109,7 +117,9 @@ def resolve(
 
     masked = options.action_masks and source.gives_masks and bool(actions.choices)
     spaces = source.observation_space, source.action_space
-    return Recipe(name, backend, source.id, source.name, *spaces, masked, options, least_steps), source
+    return Recipe(
+        name, backend, source.id, source.name, *spaces, masked, options, least_steps
+    ), source
 
 
 def _limits(source: Source, given: dict[str, Any]) -> dict[str, Any]:
@@ -117,6 +127,8 @@ def _limits(source: Source, given: dict[str, Any]) -> dict[str, Any]:
     if source.vector is not None:
         count = source.vector.num_envs
         if source.options.n_envs != count and "n_envs" in given:
-            raise OptionError(f"n_envs is {given['n_envs']}, but the vector environment has {count}.")
+            raise OptionError(
+                f"n_envs is {given['n_envs']}, but the vector environment has {count}."
+            )
         return {"n_envs": count}
     return {} if source.can_make_more else {"n_envs": 1}

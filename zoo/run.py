@@ -21,7 +21,9 @@ from zoo.runs.checkpoint import Checkpoint
 from zoo.runs.directory import RunDirectory
 from zoo.seam import Arrays, Learner, State
 
-WORTH_THREADS = 20_000_000  # weights times minibatch size; below it, threads cost more than they give
+WORTH_THREADS = (
+    20_000_000  # weights times minibatch size; below it, threads cost more than they give
+)
 WORTH_A_GPU = 20_000_000
 MOST_THREADS = 4
 
@@ -72,17 +74,26 @@ class Run:
 
     def _is_large(self, threshold: int) -> bool:
         algorithm = self.policy.algorithm
-        return bool(algorithm.shapes.images) or algorithm.size() * algorithm.minibatch_size() >= threshold
+        return (
+            bool(algorithm.shapes.images)
+            or algorithm.size() * algorithm.minibatch_size() >= threshold
+        )
 
     @property
     def learner(self) -> Learner:
         if self.policy.learner is None:
             recipe = self.recipe
             if recipe.options.threads is None:
-                recipe.settle(threads=min(cores(), MOST_THREADS) if self._is_large(WORTH_THREADS) else 1)
+                recipe.settle(
+                    threads=min(cores(), MOST_THREADS) if self._is_large(WORTH_THREADS) else 1
+                )
             device = recipe.options.device
             if device == "auto":
-                device = "cuda" if self._is_large(WORTH_A_GPU) and registry.has_gpu(recipe.backend) else "cpu"
+                device = (
+                    "cuda"
+                    if self._is_large(WORTH_A_GPU) and registry.has_gpu(recipe.backend)
+                    else "cpu"
+                )
             options = recipe.options.model_copy(update={"device": device})
             setup = replace(self.policy.algorithm.setup, options=options)
             learner = registry.learner(recipe.algorithm, recipe.backend, setup)

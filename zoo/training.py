@@ -86,7 +86,9 @@ class Training:
                 loop.step(total)
             except ZooError as error:
                 failure = type(error)(f"Step {before + loop.n_envs:,}: {error}")
-                raise failure from error.__cause__ or (error if hasattr(error, "__notes__") else None)
+                raise failure from error.__cause__ or (
+                    error if hasattr(error, "__notes__") else None
+                )
             if loop.steps >= next_duty:
                 next_duty = self._duties(before, total)
             if time.monotonic() >= self.next_report:
@@ -117,7 +119,9 @@ class Training:
         run, steps = self.run, self.loop.steps
         seed = int(stream(self.options.seed, "periodic evaluation").integers(2**31))
         result = self.agent.evaluate(self.options.eval_episodes, seed=seed)
-        self.history.evaluations.append(steps, result.mean, result.std, float(result.lengths.mean()))
+        self.history.evaluations.append(
+            steps, result.mean, result.std, float(result.lengths.mean())
+        )
         if run.best is None or result.mean >= run.best["mean"]:
             run.best = {"steps": steps, "mean": result.mean, "weights": run.policy.export()}
 
@@ -139,7 +143,9 @@ class Training:
         if self.run.directory:
             self.run.save(self.run.directory)
         took = time.monotonic() - self.clock
-        self.next_checkpoint = self.clock + max(SECONDS_BETWEEN_CHECKPOINTS, took / CHECKPOINT_SHARE)
+        self.next_checkpoint = self.clock + max(
+            SECONDS_BETWEEN_CHECKPOINTS, took / CHECKPOINT_SHARE
+        )
 
 
 def _stops(answer: Any) -> bool:

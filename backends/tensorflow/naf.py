@@ -25,7 +25,9 @@ class Quadratic(keras.Model):
         options, shapes, dtype = setup.options, setup.shapes, setup.options.dtype
         self.size = size = shapes.continuous
         self.encoder = Encoder(shapes, dtype, options.batch_norm)
-        self.mlp = MLP(shapes.features, options.net_arch, 1 + size + size**2, options.activation, dtype)
+        self.mlp = MLP(
+            shapes.features, options.net_arch, 1 + size + size**2, options.activation, dtype
+        )
         self.built = True
 
     def heads(self, obs: Tensors, training: bool = False) -> tuple[Tensor, Tensor, Tensor]:
@@ -75,6 +77,8 @@ class NAF(Learner["NAFOptions"]):
 
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         metrics, gradients = self.loss_gradients(batch, rates)
-        norm = optim.descend(self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates)
+        norm = optim.descend(
+            self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates
+        )
         optim.polyak(self.target, self.model, self.options.tau)
         return metrics | {"grad_norm": norm}

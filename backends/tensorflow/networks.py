@@ -60,7 +60,9 @@ class CNN(keras.Layer):
         super().__init__(dtype=dtype)
         settings = {"data_format": "channels_last", "kernel_initializer": "zeros", "dtype": dtype}
         self.convs = [
-            built(keras.layers.Conv2D(filters, kernel, stride, **settings), [kernel, kernel, channels])
+            built(
+                keras.layers.Conv2D(filters, kernel, stride, **settings), [kernel, kernel, channels]
+            )
             for channels, (filters, kernel, stride) in zip(image.channels, image.convs, strict=True)
         ]
         self.dense = dense(image.flat_size, image.features, dtype)

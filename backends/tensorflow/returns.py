@@ -26,7 +26,9 @@ def gae(
     )
 
 
-def estimate(value: Tensor, tail_value: Tensor, rollout: Tensors, gamma: float, lam: float) -> Tensors:
+def estimate(
+    value: Tensor, tail_value: Tensor, rollout: Tensors, gamma: float, lam: float
+) -> Tensors:
     """Value, advantage and return, each [T * N]."""
     value, tail_value = tf.stop_gradient(value), tf.stop_gradient(tail_value)
     reward, terminated, ended = rollout["reward"], rollout["terminated"], rollout["ended"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +11,7 @@ from zoo.errors import BackendError
 from zoo.options import Options
 from zoo.seam import Arrays
 
-Tensor = tf.Tensor
+Tensor: TypeAlias = tf.Tensor
 Tensors = dict[str, Tensor]
 
 
@@ -23,7 +23,7 @@ class Runtime:
     def __init__(self, options: Options) -> None:
         if options.device == "cuda" and not has_gpu():
             raise BackendError(
-                "device is 'cuda', but TensorFlow sees no GPU. Install its CUDA build, or use 'cpu'."
+                "device is 'cuda', but TensorFlow sees no GPU. Install its CUDA build or use 'cpu'."
             )
         self.device = "/GPU:0" if options.device == "cuda" else "/CPU:0"
         self.dtype = options.dtype
@@ -33,7 +33,7 @@ class Runtime:
             tf.config.threading.set_inter_op_parallelism_threads(1)
 
     def tensors(self, arrays: Mapping[str, Any]) -> Tensors:
-        """Rates become tensors too: a graph would freeze a Python float, and retrace on a new one."""
+        """Rates become tensors too: a graph freezes a Python float, and retraces on a new one."""
         tensors = {}
         for key, value in arrays.items():
             array = np.asarray(value)

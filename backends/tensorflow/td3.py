@@ -25,7 +25,9 @@ class Actor(keras.Layer):
         super().__init__(dtype=setup.options.dtype)
         options, shapes, dtype = setup.options, setup.shapes, setup.options.dtype
         self.encoder = Encoder(shapes, dtype)
-        self.mlp = MLP(shapes.features, options.net_arch, shapes.continuous, options.activation, dtype)
+        self.mlp = MLP(
+            shapes.features, options.net_arch, shapes.continuous, options.activation, dtype
+        )
         self.built = True
 
     def call(self, obs: Tensors) -> Tensor:
@@ -37,7 +39,9 @@ class Critic(keras.Layer):
         super().__init__(dtype=setup.options.dtype)
         options, shapes, dtype = setup.options, setup.shapes, setup.options.dtype
         self.encoder = Encoder(shapes, dtype)
-        self.mlp = MLP(shapes.features + shapes.continuous, options.net_arch, 1, options.activation, dtype)
+        self.mlp = MLP(
+            shapes.features + shapes.continuous, options.net_arch, 1, options.activation, dtype
+        )
         self.built = True
 
     def call(self, obs: Tensors, action: Tensor) -> Tensor:
@@ -71,10 +75,16 @@ class TD3(Learner["TD3Options"]):
 
     def critic_losses(self, batch: Tensors) -> Tensors:
         """y = r + discount min(Q1', Q2')(s', a'),  a' = clip(mu'(s') + clip(noise))."""
-        obs, next_obs, limit = part(batch, "obs"), part(batch, "next"), self.options.target_noise_clip
+        obs, next_obs, limit = (
+            part(batch, "obs"),
+            part(batch, "next"),
+            self.options.target_noise_clip,
+        )
         noise = tf.clip_by_value(batch["noise"], -limit, limit)
         next_action = tf.clip_by_value(self.target.actor(next_obs) + noise, -1.0, 1.0)
-        y = td_target(batch["reward"], batch["discount"], self.target.least_q(next_obs, next_action))
+        y = td_target(
+            batch["reward"], batch["discount"], self.target.least_q(next_obs, next_action)
+        )
         q1 = self.model.critic1(obs, batch["continuous"])
         q2 = self.model.critic2(obs, batch["continuous"])
         weight = batch["weight"]

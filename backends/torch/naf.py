@@ -70,6 +70,8 @@ class NAF(Learner["NAFOptions"]):
 
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         metrics, gradients = self.loss_gradients(batch, rates)
-        norm = optim.descend(self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates)
+        norm = optim.descend(
+            self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates
+        )
         optim.polyak(self.target, self.model, self.options.tau)
         return metrics | {"grad_norm": norm}

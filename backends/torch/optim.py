@@ -71,7 +71,9 @@ def descend(
             "network": [{key: gradients[key] for key in adam.weights} for adam in optimizers],
             "tensor": [{key: gradient} for key, gradient in gradients.items()],
         }[options.grad_clip]
-        gradients = {k: g for some in together for k, g in clip(some, options.max_grad_norm).items()}
+        gradients = {
+            k: g for some in together for k, g in clip(some, options.max_grad_norm).items()
+        }
     for adam in optimizers:
         adam.step(gradients, rates[adam.name], go)
     return total

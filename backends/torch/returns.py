@@ -28,7 +28,9 @@ def gae(
     return advantage
 
 
-def estimate(value: Tensor, tail_value: Tensor, rollout: Tensors, gamma: float, lam: float) -> Tensors:
+def estimate(
+    value: Tensor, tail_value: Tensor, rollout: Tensors, gamma: float, lam: float
+) -> Tensors:
     """Value, advantage and return, each [T * N]."""
     value, tail_value = value.detach(), tail_value.detach()
     reward, terminated, ended = rollout["reward"], rollout["terminated"], rollout["ended"]

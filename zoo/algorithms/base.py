@@ -27,7 +27,7 @@ DeterministicT = TypeVar("DeterministicT", bound=DeterministicOptions)
 class Algorithm(ABC, Generic[OptionsT]):
     title: ClassVar[str]
     options_type: ClassVar[type[Options]]
-    spec: ClassVar[Spec]
+    spec: Spec
     takes: ClassVar[frozenset[str]]  # kinds of action: discrete, bounded, unbounded
     acting: ClassVar[tuple[str, ...]] = ("",)  # prefixes of the weights that `infer` reads
     has_target: ClassVar[bool] = False

@@ -28,9 +28,13 @@ class BDQOptions(OffPolicyOptions):
     )
     exploration_initial_eps: Real = option(1.0, "epsilon at first", ge=0, le=1)
     exploration_final_eps: Real = option(0.05, "epsilon in the end", ge=0, le=1)
-    exploration_fraction: Real = option(0.2, "share of the run over which epsilon falls", gt=0, le=1)
+    exploration_fraction: Real = option(
+        0.2, "share of the run over which epsilon falls", gt=0, le=1
+    )
     explore_one_branch: bool = option(False, "a random action draws only one branch again")
-    noise_std: Real = option(0.2, "deviation of Gaussian exploration, with actions in [-1, 1]", ge=0)
+    noise_std: Real = option(
+        0.2, "deviation of Gaussian exploration, with actions in [-1, 1]", ge=0
+    )
     noise_schedule: Schedule = option("constant", "course of noise_std")
 
     net_arch: Widths = changed(OffPolicyOptions, "net_arch", (128, 128))
@@ -38,7 +42,9 @@ class BDQOptions(OffPolicyOptions):
     learning_rate: Real = changed(OffPolicyOptions, "learning_rate", 5e-4)
     batch_size: Count = changed(OffPolicyOptions, "batch_size", 64)
     max_grad_norm: Real | None = changed(OffPolicyOptions, "max_grad_norm", 10.0)
-    grad_clip: Literal["global", "network", "tensor"] = changed(OffPolicyOptions, "grad_clip", "tensor")
+    grad_clip: Literal["global", "network", "tensor"] = changed(
+        OffPolicyOptions, "grad_clip", "tensor"
+    )
 
     def advantage_widths(self, branch: int) -> tuple[int, ...]:
         return self.advantage_arch if self.branch_archs is None else self.branch_archs[branch]
@@ -69,7 +75,9 @@ class BDQ(OffPolicy[BDQOptions]):
     def layout(self) -> layout.Layout:
         options, shapes = self.options, self.shapes
         if options.branch_archs is not None and len(options.branch_archs) != len(shapes.branches):
-            raise OptionError(f"branch_archs needs one list for each of {len(shapes.branches)} branches.")
+            raise OptionError(
+                f"branch_archs needs one list for each of {len(shapes.branches)} branches."
+            )
         if options.exploration == "gaussian" and not self.binned:
             raise OptionError("exploration 'gaussian' needs Box actions. Use 'epsilon'.")
         width = (shapes.features, *options.net_arch)[-1]

@@ -37,17 +37,24 @@ def mlp(
 def encoder(name: str, shapes: Shapes, batch_norm: bool = False) -> Layout:
     layout: Layout = {}
     if batch_norm and shapes.vector:
-        for key, start in {"weight": 1.0, "bias": 0.0, "running_mean": 0.0, "running_var": 1.0}.items():
+        for key, start in {
+            "weight": 1.0,
+            "bias": 0.0,
+            "running_mean": 0.0,
+            "running_var": 1.0,
+        }.items():
             layout[f"{name}.norm.{key}"] = np.full(shapes.vector, start)
     for i, image in enumerate(shapes.images):
         for j, (filters, kernel, _) in enumerate(image.convs):
-            layout[f"{name}.images.{i}.convs.{j}"] = Layer((kernel, kernel, image.channels[j], filters))
+            layout[f"{name}.images.{i}.convs.{j}"] = Layer(
+                (kernel, kernel, image.channels[j], filters)
+            )
         layout[f"{name}.images.{i}.dense"] = Layer((image.flat_size, image.features))
     return layout
 
 
 def weight_shapes(layout: Layout) -> dict[str, tuple[int, ...]]:
-    shapes = {}
+    shapes: dict[str, tuple[int, ...]] = {}
     for name, entry in layout.items():
         if isinstance(entry, Layer):
             shapes |= {name + ".weight": entry.shape, name + ".bias": entry.shape[-1:]}
@@ -77,7 +84,7 @@ def draw(layer: Layer, scheme: str, rng: np.random.Generator) -> tuple[Array, Ar
 
 def initialize(layout: Layout, scheme: str, dtype: str, rng: np.random.Generator) -> Arrays:
     """Drawn in float64 and then rounded, so both precisions start at the same place."""
-    weights = {}
+    weights: Arrays = {}
     for name, entry in layout.items():
         if isinstance(entry, Layer):
             weight, bias = draw(entry, scheme, rng)

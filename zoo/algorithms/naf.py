@@ -23,7 +23,9 @@ class NAFOptions(DeterministicOptions):
     @model_validator(mode="after")
     def _batch_has_a_variance(self) -> Self:
         if self.batch_norm and self.batch_size < 2:
-            raise ValueError("batch_norm needs a batch_size of 2 or more: raise it, or turn that off")
+            raise ValueError(
+                "batch_norm needs a batch_size of 2 or more: raise it, or turn that off"
+            )
         return self
 
 
@@ -36,4 +38,6 @@ class NAF(Deterministic[NAFOptions]):
         options, shapes = self.options, self.shapes
         outputs = 1 + shapes.continuous + shapes.continuous**2
         encoder = layout.encoder("encoder", shapes, options.batch_norm)
-        return encoder | layout.mlp("mlp", shapes.features, options.net_arch, outputs, options.head_scale)
+        return encoder | layout.mlp(
+            "mlp", shapes.features, options.net_arch, outputs, options.head_scale
+        )

@@ -22,7 +22,9 @@ class PPOOptions(OnPolicyOptions):
     clip_range: Real = option(0.2, "how far the probability ratio may profit from moving", gt=0)
     clip_schedule: Schedule = option("constant", "course of clip_range")
     clip_range_vf: Real | None = option(None, "how far the value may move in an update", gt=0)
-    target_kl: Real | None = option(None, "stop before a step whose KL is over 1.5 times this", gt=0)
+    target_kl: Real | None = option(
+        None, "stop before a step whose KL is over 1.5 times this", gt=0
+    )
     recompute_advantages: bool = option(False, "estimate advantages again before each epoch")
 
 

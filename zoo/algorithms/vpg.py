@@ -24,7 +24,13 @@ class VPG(OnPolicy[VPGOptions]):
     @classmethod
     def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
         if pixels:
-            return {"net_arch": (), "learning_rate": 2.5e-4, "vf_coef": 1.0, "ent_coef": 0.01, "n_steps": 5}
+            return {
+                "net_arch": (),
+                "learning_rate": 2.5e-4,
+                "vf_coef": 1.0,
+                "ent_coef": 0.01,
+                "n_steps": 5,
+            }
         return {}
 
     def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:

@@ -46,7 +46,12 @@ def _glue_negatives(words: list[str]) -> list[str]:
     """argparse takes -1e-3 for a flag."""
     glued: list[str] = []
     for word in words:
-        if glued and glued[-1].startswith("--") and word[:1] == "-" and word[1:2] in tuple("0123456789."):
+        if (
+            glued
+            and glued[-1].startswith("--")
+            and word[:1] == "-"
+            and word[1:2] in tuple("0123456789.")
+        ):
             glued[-1] += f"={word}"
         else:
             glued.append(word)
@@ -69,7 +74,9 @@ def allowed(field: FieldInfo) -> str:
     if _is_switch(field):
         return "true, false"
     signs = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
-    limits = [(sign, getattr(rule, key, None)) for rule in field.metadata for key, sign in signs.items()]
+    limits = [
+        (sign, getattr(rule, key, None)) for rule in field.metadata for key, sign in signs.items()
+    ]
     return ", ".join(f"{sign} {limit}" for sign, limit in limits if limit is not None)
 
 
@@ -81,12 +88,18 @@ def add_options(parser: Parser, model: type[Options], names: Iterable[str] | Non
     group = parser.add_argument_group("options of the run")
     for name in names or [name for name in model.model_fields if name not in OWN_FLAGS]:
         field, flag = model.model_fields[name], name.replace("_", "-")
-        notes = "; ".join(filter(None, [allowed(field), "" if names else f"default {shown(field.default)}"]))
+        notes = "; ".join(
+            filter(None, [allowed(field), "" if names else f"default {shown(field.default)}"])
+        )
         text = f"{field.description} [{notes}]".replace("%", "%%")
         common: dict[str, Any] = {"dest": f"option.{name}", "default": argparse.SUPPRESS}
         if _is_switch(field):
-            group.add_argument(f"--{flag}", nargs="?", const=True, metavar="BOOL", help=text, **common)
-            group.add_argument(f"--no-{flag}", action="store_false", help=argparse.SUPPRESS, **common)
+            group.add_argument(
+                f"--{flag}", nargs="?", const=True, metavar="BOOL", help=text, **common
+            )
+            group.add_argument(
+                f"--no-{flag}", action="store_false", help=argparse.SUPPRESS, **common
+            )
         else:
             count = "+" if _is_list(field.annotation) else None
             group.add_argument(f"--{flag}", nargs=count, metavar="V", help=text, **common)
@@ -96,7 +109,9 @@ def given_options(found: argparse.Namespace) -> dict[str, Any]:
     options = {}
     for key, value in vars(found).items():
         if key.startswith("option."):
-            options[key.removeprefix("option.")] = or_none(" ".join(value) if isinstance(value, list) else value)
+            options[key.removeprefix("option.")] = or_none(
+                " ".join(value) if isinstance(value, list) else value
+            )
     if pairs := getattr(found, "env_kwargs", None):
         options["env_kwargs"] = keyword_arguments(pairs)
     return options
@@ -104,7 +119,7 @@ def given_options(found: argparse.Namespace) -> dict[str, Any]:
 
 def keyword_arguments(words: Sequence[str]) -> dict[str, Any]:
     """From key=value words or a JSON object. A value that is not a literal is text."""
-    keywords = {}
+    keywords: dict[str, Any] = {}
     for word in words:
         key, equals, text = word.partition("=")
         if word.lstrip().startswith("{") and isinstance(whole := _literal(word), dict):
@@ -134,14 +149,24 @@ def training_parser(command: str, words: Sequence[str]) -> Parser:
     """ALGO ENV and the options of that algorithm, which the words or their config file name."""
     parser = Parser(command, epilog=f"`zoo {command} ALGO --help` adds that algorithm's options.")
     parser.add_argument("algorithm", metavar="ALGO", nargs="?", help=", ".join(registry.ALGORITHMS))
-    parser.add_argument("env", metavar="ENV", nargs="?", help="a Gymnasium id, module:Id or module:Class")
+    parser.add_argument(
+        "env", metavar="ENV", nargs="?", help="a Gymnasium id, module:Id or module:Class"
+    )
     parser.add_argument("--config", metavar="F", help="a TOML file of options; flags go over it")
     parser.add_argument(
-        "--steps", "--total-steps", dest="option.total_steps", default=argparse.SUPPRESS, metavar="N",
+        "--steps",
+        "--total-steps",
+        dest="option.total_steps",
+        default=argparse.SUPPRESS,
+        metavar="N",
         help="environment steps [default: the preset's, else 100,000]",
-    )  # fmt: skip
+    )
     parser.add_argument(
-        "--env-kwargs", nargs="+", action="extend", metavar="K=V", help="arguments for the environment"
+        "--env-kwargs",
+        nargs="+",
+        action="extend",
+        metavar="K=V",
+        help="arguments for the environment",
     )
     add_wrappers(parser, "wrappers", "module:Class(key=value); repeat it, innermost first")
     name = _algorithm_named(words)
@@ -167,8 +192,12 @@ def _algorithm_named(words: Sequence[str]) -> str | None:
 def saved_run_parser(command: str) -> Parser:
     parser = Parser(command)
     parser.add_argument("directory", metavar="DIR", help="a run directory")
-    parser.add_argument("--backend", metavar="B", help="torch or tensorflow (tf) [default: the run's]")
-    parser.add_argument("--env", metavar="ENV", help="the environment, if it is not a registered id")
+    parser.add_argument(
+        "--backend", metavar="B", help="torch or tensorflow (tf) [default: the run's]"
+    )
+    parser.add_argument(
+        "--env", metavar="ENV", help="the environment, if it is not a registered id"
+    )
     add_wrappers(parser, "wrappers", "each wrapper that the run was trained with")
     return parser
 

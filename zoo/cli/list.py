@@ -18,10 +18,14 @@ def main(words: Sequence[str]) -> int:
     name = parser.read(words).algorithm
     console = Console(markup=False, highlight=False)
     if name:
-        table = Table("option", "default", "allowed", "meaning", box=box.SIMPLE_HEAD, show_edge=False)
+        table = Table(
+            "option", "default", "allowed", "meaning", box=box.SIMPLE_HEAD, show_edge=False
+        )
         table.columns[0].no_wrap = True
         for option, field in registry.algorithm(name).options_type.model_fields.items():
-            table.add_row(option, flags.shown(field.default), flags.allowed(field), field.description)
+            table.add_row(
+                option, flags.shown(field.default), flags.allowed(field), field.description
+            )
         console.print(table)
         return 0
     table = Table("algorithm", "", "actions", "presets", box=box.SIMPLE_HEAD, show_edge=False)
@@ -30,6 +34,9 @@ def main(words: Sequence[str]) -> int:
         actions = ", ".join(label for key, label in ACTIONS.items() if key in kind.takes)
         table.add_row(name, kind.title, actions, ", ".join(presets.presets().get(name, ())))
     console.print(table)
-    states = [f"{b} ({'installed' if registry.installed(b) else 'not installed'})" for b in registry.BACKENDS]
+    states = [
+        f"{b} ({'installed' if registry.installed(b) else 'not installed'})"
+        for b in registry.BACKENDS
+    ]
     console.print(f"\nBackends: {', '.join(states)}. `zoo list ALGO` shows an algorithm's options.")
     return 0

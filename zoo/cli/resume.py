@@ -13,7 +13,10 @@ from zoo.options import Options
 def main(words: Sequence[str]) -> int:
     parser = flags.saved_run_parser("resume")
     parser.add_argument(
-        "--steps", type=flags.count, metavar="TOTAL", help="the step to stop at [default: total_steps]"
+        "--steps",
+        type=flags.count,
+        metavar="TOTAL",
+        help="the step to stop at [default: total_steps]",
     )
     flags.add_options(parser, Options, ADJUSTABLE)
     found = parser.read(words)

@@ -18,7 +18,9 @@ from zoo.runs.checkpoint import manifest_path
 def main(words: Sequence[str]) -> int:
     parser = flags.training_parser("train", words)
     parser.add_argument("--backend", metavar="B", help="torch or tensorflow (tf)")
-    parser.add_argument("--out", metavar="DIR", help="the run directory [default: a new one in runs/]")
+    parser.add_argument(
+        "--out", metavar="DIR", help="the run directory [default: a new one in runs/]"
+    )
     found = parser.read(words)
 
     options = flags.training_options(found)
@@ -39,7 +41,9 @@ def fresh_directory(agent: Agent) -> Path:
         except FileExistsError:
             continue
         except OSError as error:
-            raise RunError(f"Cannot make {path}: {error.strerror}. Choose a place with --out.") from error
+            raise RunError(
+                f"Cannot make {path}: {error.strerror}. Choose a place with --out."
+            ) from error
         return path
     raise AssertionError("unreachable")
 
@@ -52,7 +56,10 @@ def learn(agent: Agent, out: Path, steps: int | None) -> int:
         agent.learn(steps, progress=True)
     except (KeyboardInterrupt, SystemExit):
         if manifest_path(out).exists():
-            print(f"Stopped at step {agent.steps:,}. Continue with: zoo resume {where}", file=sys.stderr)
+            print(
+                f"Stopped at step {agent.steps:,}. Continue with: zoo resume {where}",
+                file=sys.stderr,
+            )
         raise
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -19,7 +19,13 @@ from zoo.options import Options
 Env = gym.Env[Any, Any]
 Factory = Callable[..., Any]
 ATARI_FRAMES_A_STEP = 4
-EXTRAS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "atari", "opencv": "atari", "cv2": "atari"}
+EXTRAS = {
+    "mujoco": "mujoco",
+    "box2d": "box2d",
+    "ale_py": "atari",
+    "opencv": "atari",
+    "cv2": "atari",
+}
 
 
 def install_hint(problem: str) -> str:
@@ -81,7 +87,9 @@ def find_wrapper(text: str) -> Callable[[Env], Env]:
     module_name, _, attribute = name.strip().rpartition(":" if ":" in name else ".")
     module = import_module(module_name or "gymnasium.wrappers")
     if not callable(wrapper := getattr(module, attribute, None)):
-        raise EnvError(f"{module.__name__} has no wrapper {attribute!r}.{suggest(attribute, dir(module))}")
+        raise EnvError(
+            f"{module.__name__} has no wrapper {attribute!r}.{suggest(attribute, dir(module))}"
+        )
     return lambda env: wrapper(env, *arguments, **keywords)
 
 
@@ -107,7 +115,9 @@ def construct(factory: Factory, options: Options, **extra: Any) -> Any:
     except Exception as error:
         missing = isinstance(error, gym.error.DependencyNotInstalled | ImportError)
         hint = install_hint(str(error)) if missing else ""
-        reason = "a package that it needs is missing." if hint else f"{type(error).__name__}: {error}"
+        reason = (
+            "a package that it needs is missing." if hint else f"{type(error).__name__}: {error}"
+        )
         raise EnvError(f"Cannot make the environment: {reason}{hint}") from error
 
 

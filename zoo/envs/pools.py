@@ -48,7 +48,11 @@ class Reader:
     """Copies and checks what environments return. Errors name the environment."""
 
     def __init__(
-        self, observations: ObservationCodec, actions: ActionCodec, wants_masks: bool, first: int = 0
+        self,
+        observations: ObservationCodec,
+        actions: ActionCodec,
+        wants_masks: bool,
+        first: int = 0,
     ) -> None:
         self.observations, self.actions, self.first = observations, actions, first
         self.wants_masks = wants_masks
@@ -75,7 +79,9 @@ class Reader:
         try:
             reward = value if type(value) is float else float(np.asarray(value).item())
         except (TypeError, ValueError):
-            raise self.located(index, EnvError(f"the reward {value!r} is not one number.")) from None
+            raise self.located(
+                index, EnvError(f"the reward {value!r} is not one number.")
+            ) from None
         if not math.isfinite(reward):
             raise self.located(index, NonFiniteError(f"the reward is {reward}."))
         return reward
@@ -121,7 +127,9 @@ class LocalPool:
 
     def step(self, action: Arrays) -> Outcome:
         raw = self.reader.observations.empty(len(self.envs))
-        rows = [self._step_one(raw, *each) for each in enumerate(self.reader.actions.for_each(action))]
+        rows = [
+            self._step_one(raw, *each) for each in enumerate(self.reader.actions.for_each(action))
+        ]
         reward, terminated, truncated = map(np.array, zip(*rows, strict=True))
         return Outcome(self.reader.checked(raw), reward, terminated, truncated)
 
@@ -175,7 +183,11 @@ class SubprocessPool:
 
     def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
         def own(i: int) -> tuple[Any, ...]:
-            return seeds[i : i + 1], {k: x[:, i : i + 1] for k, x in actions.items()}, ages[i : i + 1]
+            return (
+                seeds[i : i + 1],
+                {k: x[:, i : i + 1] for k, x in actions.items()},
+                ages[i : i + 1],
+            )
 
         return join(self._all("replay", own))
 
@@ -218,7 +230,9 @@ class VectorPool:
         return {key: x[index : index + 1] for key, x in self.current.items()}
 
     def step(self, action: Arrays) -> Outcome:
-        obs, rewards, terminated, truncated, infos = self.vector.step(self.reader.actions.batched(action))
+        obs, rewards, terminated, truncated, infos = self.vector.step(
+            self.reader.actions.batched(action)
+        )
         raw = self._read(obs, infos)
         terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
         for index in np.flatnonzero(terminated | truncated).tolist():

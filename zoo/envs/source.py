@@ -30,7 +30,9 @@ class Source:
         if self.factory is None and options.env_kwargs:
             raise OptionError("env_kwargs cannot reach an environment that is already made.")
         self.options = options
-        self.given: Any = making.construct(self.factory, options) if self.factory else env
+        self.given: Any = env
+        if self.factory:
+            self.given = making.construct(self.factory, options)
         self.vector = self.given if isinstance(self.given, VectorEnv) else None
         if self.vector is not None:
             self._accept_vector(self.vector)

@@ -50,7 +50,10 @@ class OffPolicyLoop(Loop):
         self.replay.add(raw, action, reward, terminated, truncated, next_obs)
         for index, _, _ in finished:
             self.explorer.end_episode(index, self.steps / total_steps)
-        if self.steps > options.learning_starts and self.steps // self.n_envs % options.train_freq == 0:
+        if (
+            self.steps > options.learning_starts
+            and self.steps // self.n_envs % options.train_freq == 0
+        ):
             self._learn(self.steps / total_steps)
 
     def _learn(self, progress: float) -> None:
@@ -61,10 +64,14 @@ class OffPolicyLoop(Loop):
         batch = {key: x for key, x in flat.items() if not key.startswith(("obs.", "next."))}
         for when in ("obs", "next"):
             batch |= prefixed(when, self.policy.encode(part(flat, when)))
-        batches = {key: x.reshape(shape + x.shape[1:]) for key, x in batch.items()} | {"weight": weight}
+        batches = {key: x.reshape(shape + x.shape[1:]) for key, x in batch.items()} | {
+            "weight": weight
+        }
         batches = self.algorithm.prepare(batches, self.streams, self.last_update, self.steps)
         self.last_update = self.steps
-        self.replay.reprioritize(rows, self.update(batches, self.algorithm.rates(progress))["td_error"])
+        self.replay.reprioritize(
+            rows, self.update(batches, self.algorithm.rates(progress))["td_error"]
+        )
 
     def cut(self, index: int, last_obs: Arrays) -> None:
         self.replay.cut(index)

@@ -55,7 +55,9 @@ class OnPolicyLoop(Loop):
         t = self.filled
         self.obs.put(t, obs)
         self.outputs.put(t, outputs)
-        self.rest.put(t, {**action, "reward": reward, "terminated": terminated, "ended": terminated})
+        self.rest.put(
+            t, {**action, "reward": reward, "terminated": terminated, "ended": terminated}
+        )
         self.filled += 1
         for index, _, _ in finished:
             if truncated[index]:

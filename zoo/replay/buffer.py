@@ -47,7 +47,9 @@ class Replay:
         self.capacity = options.buffer_size // self.width * self.width
         self.observations = Ring(self.capacity, obs)
         self.steps = Ring(self.capacity, step_fields(action))
-        self.priorities = Priorities(self.capacity, options.priority_alpha) if options.prioritized else None
+        self.priorities = (
+            Priorities(self.capacity, options.priority_alpha) if options.prioritized else None
+        )
         self.count = 0  # rows ever added
         self.newest_next: Arrays = {}
         self.last_obs: dict[int, Arrays] = {}  # by row; what followed a truncation
@@ -56,7 +58,13 @@ class Replay:
         return min(self.count, self.capacity)
 
     def add(
-        self, obs: Arrays, action: Arrays, reward: Array, terminated: Array, truncated: Array, next_obs: Arrays
+        self,
+        obs: Arrays,
+        action: Arrays,
+        reward: Array,
+        terminated: Array,
+        truncated: Array,
+        next_obs: Arrays,
     ) -> None:
         """One step of all the environments."""
         self.observations.add(obs)
@@ -96,14 +104,18 @@ class Replay:
         for i in ((last >= newest) | self._was_cut(last)).nonzero()[0].tolist():
             row = int(last[i])
             for key, x in next_obs.items():
-                x[i] = self.last_obs[row][key] if row < newest else self.newest_next[key][row - newest]
+                x[i] = (
+                    self.last_obs[row][key] if row < newest else self.newest_next[key][row - newest]
+                )
         batch |= {"reward": reward, "discount": discount * ~terminated}
         return batch | prefixed("obs", obs) | prefixed("next", next_obs)
 
     def _was_cut(self, rows: Array) -> Array:
         return np.fromiter(map(self.last_obs.__contains__, rows.tolist()), bool, len(rows))
 
-    def draw(self, shape: tuple[int, int], beta: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    def draw(
+        self, shape: tuple[int, int], beta: float, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
         """Row numbers [G * B] and importance weights [G, B]."""
         oldest = self.count - len(self)
         if self.priorities is None:
@@ -122,7 +134,9 @@ class Replay:
             "count": self.count,
             "newest_next": self.newest_next,
             "cut_rows": np.array(list(self.last_obs), np.int64),
-            "last_obs": {key: np.stack([x[key] for x in finals]) for key in (finals[0] if finals else ())},
+            "last_obs": {
+                key: np.stack([x[key] for x in finals]) for key in (finals[0] if finals else ())
+            },
             "priorities": self.priorities.state(len(self)) if self.priorities else None,
         }
 

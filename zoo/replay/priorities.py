@@ -32,7 +32,9 @@ class Priorities:
         self.largest = max(self.largest, float(priorities.max()))
         self._set(slots, priorities)
 
-    def draw(self, shape: tuple[int, int], beta: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    def draw(
+        self, shape: tuple[int, int], beta: float, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
         """Slots [G, B], one from each of B equal strata, and their importance weights."""
         strata = (np.arange(shape[1]) + rng.random(shape)) / shape[1]
         mass = strata.ravel() * self.levels[-1].sum()

@@ -92,7 +92,7 @@ def read_manifest(run: Path) -> State:
         version = content["format"]
         if version > FORMAT:
             raise RunError(
-                f"{path} is in format {version}, but this parity-zoo reads up to {FORMAT}. Upgrade it."
+                f"{path} is in format {version}, newer than our {FORMAT}. Upgrade parity-zoo."
             )
         whole = content.pop("sha256") == _digest(content)
     except (FileNotFoundError, NotADirectoryError):
@@ -101,7 +101,9 @@ def read_manifest(run: Path) -> State:
         raise RunError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, KeyError, TypeError, RecursionError):
         whole = False
-    if not whole or not all(PART_FILE.fullmatch(entry["file"]) for entry in content["parts"].values()):
+    if not whole or not all(
+        PART_FILE.fullmatch(entry["file"]) for entry in content["parts"].values()
+    ):
         raise RunError(f"{path} is truncated or altered. Restore it from a copy.")
     return content
 
@@ -117,7 +119,9 @@ class Checkpoint:
             self.header = read_manifest(run)
             self.entries: State = self.header["parts"]
             try:
-                self.open = {name: stack.enter_context(self._path(name).open("rb")) for name in self.entries}
+                self.open = {
+                    name: stack.enter_context(self._path(name).open("rb")) for name in self.entries
+                }
                 break
             except OSError as error:
                 if read_manifest(run) == self.header:  # else a running job has just saved again
@@ -144,5 +148,7 @@ class Checkpoint:
         return _unpack(self.entries[name]["state"], tensors)
 
     def shards(self) -> Iterator[Arrays]:
-        numbers = sorted(int(name.removeprefix("replay-")) for name in self.entries if "replay-" in name)
+        numbers = sorted(
+            int(name.removeprefix("replay-")) for name in self.entries if "replay-" in name
+        )
         return (self.read(f"replay-{number}") for number in numbers)

@@ -20,7 +20,16 @@ from zoo.runs.logs import EVENTS, Logs
 from zoo.seam import State
 
 OUR_FILES = ("options.json", "curve.png", EVENTS, *(f"{name}.csv" for name in History().tables))
-PACKAGES = ("parity-zoo", "numpy", "gymnasium", "cpprb", "torch", "tensorflow", "tensorflow-cpu", "keras")
+PACKAGES = (
+    "parity-zoo",
+    "numpy",
+    "gymnasium",
+    "cpprb",
+    "torch",
+    "tensorflow",
+    "tensorflow-cpu",
+    "keras",
+)
 
 
 @cache
@@ -63,8 +72,14 @@ class RunDirectory:
         try:
             yield
         except OSError as error:
-            kept = " Its last checkpoint is whole." if checkpoint.manifest_path(self.path).exists() else ""
-            raise RunError(f"Cannot write to {self.path}: {error.strerror or error}.{kept}") from error
+            kept = (
+                " Its last checkpoint is whole."
+                if checkpoint.manifest_path(self.path).exists()
+                else ""
+            )
+            raise RunError(
+                f"Cannot write to {self.path}: {error.strerror or error}.{kept}"
+            ) from error
 
     @contextmanager
     def held(self, steps: int) -> Iterator[None]:
@@ -76,7 +91,9 @@ class RunDirectory:
             try:
                 self.lock.acquire()
             except Timeout:
-                raise RunError(f"Another process is writing {self.path}. Wait for it, or stop it.") from None
+                raise RunError(
+                    f"Another process is writing {self.path}. Wait for it, or stop it."
+                ) from None
         try:
             self.check_may_write(steps)
             yield
@@ -90,8 +107,12 @@ class RunDirectory:
         recipe = self.recipe.to_json()
         with self.reporting():
             checkpoint.write(self.path, {"recipe": recipe, "versions": versions()} | header, parts)
-            shown = {key: recipe[key] for key in ("algorithm", "backend")} | {"env": self.recipe.env_name}
-            text = json.dumps(shown | {"options": recipe["options"], "versions": versions()}, indent=2)
+            shown = {key: recipe[key] for key in ("algorithm", "backend")} | {
+                "env": self.recipe.env_name
+            }
+            text = json.dumps(
+                shown | {"options": recipe["options"], "versions": versions()}, indent=2
+            )
             files.replace(self.path / "options.json", (text + "\n").encode())
         self.log(history)
 
@@ -104,4 +125,7 @@ class RunDirectory:
     def draw(self, history: History) -> None:
         title = f"{self.recipe.algorithm.upper()} on {self.recipe.env_name}"
         with self.reporting():
-            files.replace(self.path / "curve.png", curve_png(title, {self.recipe.backend: history.episodes.rows()}))
+            files.replace(
+                self.path / "curve.png",
+                curve_png(title, {self.recipe.backend: history.episodes.rows()}),
+            )

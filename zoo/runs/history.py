@@ -67,7 +67,11 @@ class History:
 
     def recent_return(self, episodes: int = 20) -> float | None:
         count = len(self.episodes)
-        return float(self.episodes.column("return", max(0, count - episodes)).mean()) if count else None
+        return (
+            float(self.episodes.column("return", max(0, count - episodes)).mean())
+            if count
+            else None
+        )
 
     def state(self) -> State:
         tables = {name: {"columns": t.columns, "rows": t.rows()} for name, t in self.tables.items()}

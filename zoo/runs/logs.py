@@ -11,9 +11,13 @@ EVENTS = "events.out.tfevents.zoo"
 
 
 def csv_rows(name: str, table: Table, start: int) -> bytes:
-    whole = [column == "step" or (name, column) == ("episodes", "length") for column in table.columns]
+    whole = [
+        column == "step" or (name, column) == ("episodes", "length") for column in table.columns
+    ]
     lines = [
-        ",".join(str(int(x)) if is_whole else repr(x) for x, is_whole in zip(row, whole, strict=True))
+        ",".join(
+            str(int(x)) if is_whole else repr(x) for x, is_whole in zip(row, whole, strict=True)
+        )
         for row in table.rows(start).tolist()
     ]
     if start == 0 and table.columns:
@@ -48,7 +52,7 @@ def events(history: History, starts: dict[str, int]) -> bytes:
 
 
 class Logs:
-    """Starts by writing the whole history, so no row of an earlier attempt stays or goes missing."""
+    """Starts by writing the whole history, so a resume repeats no row and misses none."""
 
     def __init__(self, folder: Path, history: History) -> None:
         self.folder, self.history = folder, history
@@ -59,7 +63,9 @@ class Logs:
         tables, written = self.history.tables, self.written
         grown = [name for name, table in tables.items() if len(table) != written.get(name)]
         for name in grown:
-            self._put(f"{name}.csv", csv_rows(name, tables[name], written.get(name, 0)), written.get(name))
+            self._put(
+                f"{name}.csv", csv_rows(name, tables[name], written.get(name, 0)), written.get(name)
+            )
         if grown:
             self._put(EVENTS, events(self.history, written), bool(written))
         self.written = {name: len(table) for name, table in tables.items()}

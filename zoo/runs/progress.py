@@ -33,7 +33,11 @@ class ProgressDisplay:
         now = time.monotonic()
         speed = (steps - self.start) / max(now - self.began, 1e-9)
         left = timedelta(seconds=round(max(self.goal - steps, 0) / speed)) if speed else "?"
-        score = "-" if recent_return is None else f"{recent_return:,.{1 if abs(recent_return) >= 10 else 2}f}"
+        score = (
+            "-"
+            if recent_return is None
+            else f"{recent_return:,.{1 if abs(recent_return) >= 10 else 2}f}"
+        )
         self.text = f"{steps:,}/{self.goal:,}  return {score}  {speed:,.0f} steps/s  {left} left"
         if self.bar:
             self.bar.update(self.task, completed=steps, text=self.text, refresh=True)
@@ -46,7 +50,10 @@ class ProgressDisplay:
         self.last_line, self.text = time.monotonic(), ""
 
     def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
     ) -> None:
         if self.bar:
             self.bar.stop()

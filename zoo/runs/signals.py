@@ -9,11 +9,15 @@ from types import FrameType
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Yields a list that a signal makes non-empty. It is delivered on leaving; a second, at once."""
+    """Yields a list that a signal fills. It is delivered on leaving; a second one, at once."""
     caught: list[int] = []
     in_main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main}
-    previous = {number: old for number, old in previous.items() if old not in (None, signal.SIG_IGN)}
+    previous = {
+        number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main
+    }
+    previous = {
+        number: old for number, old in previous.items() if old not in (None, signal.SIG_IGN)
+    }
 
     def restore() -> None:
         for number, old in previous.items():

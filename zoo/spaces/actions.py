@@ -24,7 +24,7 @@ class BoxPart:
         self.columns = slice(start, start + box.low.size)
         low, high = box.low.astype(np.float64).ravel(), box.high.astype(np.float64).ravel()
         if self.dtype.kind == "f":
-            largest = float(np.finfo(self.dtype).max)
+            largest = float(np.finfo(self.dtype.name).max)
             limit = min(NO_BOUND, largest)
         else:
             largest = limit = 2.0**53  # past it, a float64 cannot hold every integer
@@ -121,11 +121,14 @@ class ActionCodec:
 
         After an episode's last step a branch may allow nothing; it is then left open.
         """
-        total, choices = sum(self.choices), {
-            path: part for path, part in self.parts.items() if isinstance(part, ChoicePart)
-        }
+        total, choices = (
+            sum(self.choices),
+            {path: part for path, part in self.parts.items() if isinstance(part, ChoicePart)},
+        )
         if () in choices or isinstance(given, dict | tuple):
-            found = [p.flat_mask(tree.descend(given, at, "action_mask")) for at, p in choices.items()]
+            found = [
+                p.flat_mask(tree.descend(given, at, "action_mask")) for at, p in choices.items()
+            ]
             flat = np.concatenate(found)
         else:
             flat = _ravel(given)

@@ -23,7 +23,9 @@ MAX_VECTOR = 1_000_000
 
 
 def is_bytes(leaf: tree.Leaf) -> bool:
-    return isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and bool(np.any(leaf.high == 255))
+    return (
+        isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and bool(np.any(leaf.high == 255))
+    )
 
 
 def image_axes(shape: tuple[int, ...], stacked: bool) -> tuple[int, ...]:
@@ -69,13 +71,15 @@ class ObservationCodec:
         one_hot = sum(len(values) for _, values in self.one_hots.values())
         self.vector_size = self.box_size + sum(self.bits.values()) + one_hot
         if not self.vector_size and not self.images:
-            raise SpaceError(f"The observation space {space} is empty. Give it at least one number.")
+            raise SpaceError(
+                f"The observation space {space} is empty. Give it at least one number."
+            )
         self._largest = float(np.finfo(self.dtype).max)
 
     def _add(self, key: str, leaf: tree.Leaf, stacked: bool) -> None:
         shape = tuple(leaf.shape or ())
         self.fields[key] = shape, np.dtype(leaf.dtype)
-        if is_bytes(leaf) and 2 <= len(shape) - stacked and len(shape) <= 4:
+        if is_bytes(leaf) and len(shape) - stacked >= 2 and len(shape) <= 4:
             axes = image_axes(shape, stacked)
             height, width, *channels = (shape[axis] for axis in axes)
             self.images[key] = axes, fitting_encoder(height, width, math.prod(channels))
@@ -88,14 +92,16 @@ class ObservationCodec:
             if sizes.sum(dtype=float) > MAX_VECTOR:
                 raise SpaceError(
                     f"One-hot, the observation {leaf} has over {MAX_VECTOR:,} columns. "
-                    "Wrap the environment so that it gives a Box, or a MultiDiscrete of its factors."
+                    "Wrap the environment to give a Box, or a MultiDiscrete of its factors."
                 )
             values = np.concatenate([np.arange(n) + s for n, s in zip(sizes, starts, strict=True)])
             self.one_hots[key] = np.repeat(np.arange(len(sizes)), sizes), values
             self.ranges[key] = starts.reshape(shape), (starts + sizes).reshape(shape)
 
     def empty(self, count: int) -> Arrays:
-        return {key: np.empty((count, *shape), dtype) for key, (shape, dtype) in self.fields.items()}
+        return {
+            key: np.empty((count, *shape), dtype) for key, (shape, dtype) in self.fields.items()
+        }
 
     def write(self, raw: Arrays, index: int | slice, obs: Any, batch: tuple[int, ...] = ()) -> None:
         """Copy an observation into row `index`: the environment may reuse its array."""
@@ -144,7 +150,12 @@ class ObservationCodec:
     def from_user(self, obs: Any) -> tuple[Arrays, bool]:
         """One observation or a batch, raw with its mask unset, and whether it was a batch."""
         nested = isinstance(self.space, spaces.Dict | spaces.Tuple)
-        if nested and isinstance(obs, list) and obs and all(isinstance(o, dict | tuple) for o in obs):
+        if (
+            nested
+            and isinstance(obs, list)
+            and obs
+            and all(isinstance(o, dict | tuple) for o in obs)
+        ):
             raw, batched = self.empty(len(obs)), True
             for index, one in enumerate(obs):
                 self.write(raw, index, one)

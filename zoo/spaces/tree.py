@@ -72,7 +72,10 @@ def _bound_from_json(texts: list[str], shape: list[int], dtype: str) -> Array:
 
 def to_json(space: Space[Any]) -> dict[str, Any]:
     if isinstance(space, spaces.Dict):
-        return {"type": "Dict", "parts": [[key, to_json(part)] for key, part in space.spaces.items()]}
+        return {
+            "type": "Dict",
+            "parts": [[key, to_json(part)] for key, part in space.spaces.items()],
+        }
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "parts": [to_json(part) for part in space.spaces]}
     assert isinstance(space, LEAF_TYPES)

@@ -1,8 +1,8 @@
 """Branching DQN (Tavakoli et al. 2018), with N branches d.
 
-    Q_d = V + A_d - mean(A_d)
-    y = r + discount mean_d Q'_d(s', argmax Q_d(s'))
-    loss = mean(w mean_d (Q_d(s, a_d) - y)^2)
+Q_d = V + A_d - mean(A_d)
+y = r + discount mean_d Q'_d(s', argmax Q_d(s'))
+loss = mean(w mean_d (Q_d(s, a_d) - y)^2)
 """
 
 from __future__ import annotations
@@ -77,7 +77,11 @@ def optimizer(name: str) -> str:
 
 
 def step(
-    setup: Setup[BDQOptions], state: Arrays, batch: Arrays, rates: Rates, differentiate: Differentiate
+    setup: Setup[BDQOptions],
+    state: Arrays,
+    batch: Arrays,
+    rates: Rates,
+    differentiate: Differentiate,
 ) -> Arrays:
     if batch["copy_target"]:
         state = state | prefixed("target", {name: state[name] for name in part(state, "target")})

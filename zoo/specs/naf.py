@@ -1,7 +1,7 @@
 """NAF: normalised advantage functions (Gu et al. 2016).
 
-    Q(s, a) = V(s) - |L(s)^T (a - mu(s))|^2 / 2      L lower triangular, its diagonal exponentiated
-    loss = mean(w (Q - y)^2),  y = r + discount V'(s')
+Q(s, a) = V(s) - |L(s)^T (a - mu(s))|^2 / 2      L lower triangular, its diagonal exponentiated
+loss = mean(w (Q - y)^2),  y = r + discount V'(s')
 """
 
 from __future__ import annotations
@@ -71,7 +71,11 @@ def optimizer(name: str) -> str:
 
 
 def step(
-    setup: Setup[NAFOptions], state: Arrays, batch: Arrays, rates: Rates, differentiate: Differentiate
+    setup: Setup[NAFOptions],
+    state: Arrays,
+    batch: Arrays,
+    rates: Rates,
+    differentiate: Differentiate,
 ) -> Arrays:
     state = optim.descend(setup.options, state, {"q": differentiate(state)}, rates)
     if "encoder.norm.weight" in state:

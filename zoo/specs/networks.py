@@ -42,7 +42,7 @@ def mlp(weights: Arrays, name: str, x: Array, widths: Sequence[int], activation:
 
 def conv(x: Array, kernel: Array, stride: int) -> Array:
     """Cross-correlation with no padding: [B, H, W, in] -> [B, H', W', out]."""
-    windows = sliding_window_view(x, kernel.shape[:2], axis=(1, 2))  # type: ignore[call-overload]
+    windows = sliding_window_view(x, kernel.shape[:2], axis=(1, 2))
     return np.tensordot(windows[:, ::stride, ::stride], kernel, axes=((4, 5, 3), (0, 1, 2)))
 
 
@@ -70,7 +70,9 @@ def running_statistics(weights: Arrays, name: str, x: Array) -> Arrays:
     return {key: weights[key] + NORM_MOMENTUM * (new - weights[key]) for key, new in seen.items()}
 
 
-def encode(weights: Arrays, name: str, obs: Arrays, shapes: Shapes, training: bool = False) -> Array:
+def encode(
+    weights: Arrays, name: str, obs: Arrays, shapes: Shapes, training: bool = False
+) -> Array:
     """[B, features]: the vector part (batch-normalised if it has a norm), then each image's."""
     parts = []
     if shapes.vector:

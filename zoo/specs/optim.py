@@ -39,7 +39,9 @@ def descend(
             "network": list(groups.values()),
             "tensor": [{name: g} for name, g in gradients.items()],
         }[options.grad_clip]
-        gradients = {k: g for some in together for k, g in clip(some, options.max_grad_norm).items()}
+        gradients = {
+            k: g for some in together for k, g in clip(some, options.max_grad_norm).items()
+        }
     new = dict(state)
     for optimizer, group in groups.items():
         t = int(state[f"adam.count.{optimizer}"]) + 1

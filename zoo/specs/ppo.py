@@ -86,7 +86,11 @@ def stops(options: PPOOptions, kl: Array) -> bool:
 
 
 def step(
-    setup: Setup[PPOOptions], state: Arrays, batch: Arrays, rates: Rates, differentiate: Differentiate
+    setup: Setup[PPOOptions],
+    state: Arrays,
+    batch: Arrays,
+    rates: Rates,
+    differentiate: Differentiate,
 ) -> Arrays:
     if stops(setup.options, losses(setup, state, batch, targets(setup, state, batch), rates)["kl"]):
         return state

@@ -1,9 +1,9 @@
 """TD3 (Fujimoto et al. 2018).
 
-    a' = clip(mu'(s') + clip(noise, -c, c), -1, 1)
-    y = r + discount min(Q1', Q2')(s', a')
-    critic_loss = mean(w (Q1 - y)^2) + mean(w (Q2 - y)^2)
-    actor_loss = -mean(Q1(s, mu(s)))        every policy_delay steps, when the targets move too
+a' = clip(mu'(s') + clip(noise, -c, c), -1, 1)
+y = r + discount min(Q1', Q2')(s', a')
+critic_loss = mean(w (Q1 - y)^2) + mean(w (Q2 - y)^2)
+actor_loss = -mean(Q1(s, mu(s)))        every policy_delay steps, when the targets move too
 """
 
 from __future__ import annotations
@@ -76,10 +76,16 @@ def objective(setup: Setup[TD3Options], name: str) -> tuple[str, float]:
 
 
 def step(
-    setup: Setup[TD3Options], state: Arrays, batch: Arrays, rates: Rates, differentiate: Differentiate
+    setup: Setup[TD3Options],
+    state: Arrays,
+    batch: Arrays,
+    rates: Rates,
+    differentiate: Differentiate,
 ) -> Arrays:
     def descend(state: Arrays, group: str) -> Arrays:
-        gradients = {name: g for name, g in differentiate(state).items() if optimizer(name) == group}
+        gradients = {
+            name: g for name, g in differentiate(state).items() if optimizer(name) == group
+        }
         return optim.descend(setup.options, state, {group: gradients}, rates)
 
     state = descend(state, "critic")
