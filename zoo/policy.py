@@ -10,7 +10,7 @@ from zoo.envs.pools import Reader
 from zoo.errors import SpaceError, ZooError
 from zoo.normalizers import RunningMoments
 from zoo.recipe import Recipe
-from zoo.seam import Array, Arrays, Learner, Shapes, part, prefixed
+from zoo.seam import Array, Arrays, Learner, Rates, Shapes, part, prefixed
 from zoo.spaces.actions import ActionCodec
 from zoo.spaces.observations import ObservationCodec
 
@@ -78,6 +78,13 @@ class Policy:
 
     def changed(self) -> None:
         self._snapshot = None
+
+    def update(self, batch: Arrays, rates: Rates) -> Arrays:
+        assert self.learner is not None
+        carry = self.algorithm.acting_weights if self._acts_in_numpy else []
+        result = self.learner.update(batch, rates, carry)
+        self._snapshot = {name: result.pop(name) for name in carry} or None
+        return result
 
     def infer(self, obs: Arrays) -> Arrays:
         """The outputs to act on in training."""

@@ -89,10 +89,11 @@ class Learner(Protocol):
     def step(self, batch: Arrays, rates: Rates) -> Arrays:
         """One gradient step on one minibatch. Returns its metrics."""
 
-    def update(self, batch: Arrays, rates: Rates) -> Arrays:
+    def update(self, batch: Arrays, rates: Rates, carry: Sequence[str] = ()) -> Arrays:
         """All the steps for a [T, N] rollout or [G, B] replay batches.
 
-        Returns the steps' mean metrics and, off-policy, td_error [G, B].
+        Returns the steps' mean metrics and, off-policy, td_error [G, B]. The weights named in
+        `carry` come back with them as a `snapshot`, which saves a second trip.
         """
 
     def snapshot(self, names: Sequence[str]) -> Arrays:

@@ -14,7 +14,6 @@ from backends.tensorflow.learner import Learner
 from backends.tensorflow.losses import squared_error, td_target
 from backends.tensorflow.networks import MLP, Encoder
 from backends.tensorflow.runtime import Tensor, Tensors
-from backends.tensorflow.state import trainable
 from zoo.seam import Setup, part
 
 if TYPE_CHECKING:
@@ -57,7 +56,7 @@ class BDQ(Learner["BDQOptions"]):
     metrics = ("loss", "q", "grad_norm")
 
     def make_optimizers(self) -> list[optim.Adam]:
-        return [optim.Adam("q", trainable(self.model), self.options.adam_eps)]
+        return [optim.Adam("q", self.trained, self.options.adam_eps)]
 
     def targets(self, batch: Tensors) -> Tensor:
         """y = r + discount mean_d Q'_d(s', argmax Q_d(s'))."""
@@ -80,10 +79,11 @@ class BDQ(Learner["BDQOptions"]):
         y = self.targets(batch)
         with tf.GradientTape() as tape:
             metrics = self.losses(batch, y)
-        gradients = optim.differentiate(tape, metrics["loss"], trainable(self.model))
+        gradients = optim.differentiate(tape, metrics["loss"], self.trained)
         if self.options.scale_trunk_gradient:
-            for name in trainable(self.model, "encoder", "trunk"):
-                gradients[name] = gradients[name] / (len(self.shapes.branches) + 1)
+            for name in self.trained:
+                if name.startswith(("encoder.", "trunk.")):
+                    gradients[name] = gradients[name] / (len(self.shapes.branches) + 1)
         return metrics, gradients
 
     def q_step(self, batch: Tensors, rates: Tensors) -> Tensors:
@@ -96,5 +96,5 @@ class BDQ(Learner["BDQOptions"]):
     @control_flow
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         if batch["copy_target"]:
-            optim.copy(self.target, self.model)
+            optim.copy(self.target_variables, self.variables)
         return self.q_step(batch, rates)

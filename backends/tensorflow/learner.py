@@ -2,16 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from backends.tensorflow import compiler
 from backends.tensorflow.optim import Adam
 from backends.tensorflow.runtime import Runtime, Tensor, Tensors
-from backends.tensorflow.state import read, variables, write
+from backends.tensorflow.state import read, trainable, unflatten, variables, write
 from zoo.options import Options
 from zoo.seam import Array, Arrays, Rates, Setup, prefixed
 
@@ -31,11 +31,14 @@ class Learner(ABC, Generic[OptionsT]):
         self.runtime = Runtime(setup.options)
         with tf.device(self.runtime.device):
             self.model: Any = self.network(setup)
+            self.variables, self.trained = variables(self.model), trainable(self.model)
+            self.target_variables: Tensors = {}
             if self.has_target:
                 self.target: Any = self.network(setup)
+                self.target_variables = variables(self.target)
             self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
         self.xla = False
-        self.graphs: dict[Callable[..., Any], Callable[..., Any]] = {}
+        self.graphs: dict[Any, compiler.Compiled] = {}
 
     @abstractmethod
     def make_optimizers(self) -> list[Adam]: ...
@@ -66,53 +69,65 @@ class Learner(ABC, Generic[OptionsT]):
     def advantages(self, rollout: Tensors) -> Tensors:
         raise NotImplementedError("only on-policy learners estimate advantages")
 
-    def run(self, function: Callable[..., Any], *arguments: Mapping[str, Any]) -> Any:
-        """Call a function of tensors as a graph, traced once for each set of shapes."""
-        if function not in self.graphs:
-            self.graphs[function] = compiler.compiled(function, self.runtime.device, self.xla)
-        return self.graphs[function](*map(self.runtime.tensors, arguments))
+    def run(
+        self, key: Any, function: Callable[..., Tensors], *arguments: Mapping[str, Any]
+    ) -> Arrays:
+        """Call a function of tensors as a graph, which is kept under `key`."""
+        if key not in self.graphs:
+            self.graphs[key] = compiler.Compiled(function, self.runtime, self.xla)
+        return self.graphs[key](*arguments)
 
     def infer(self, obs: Arrays) -> Arrays:
-        return self.runtime.arrays(self.run(self.model.call, obs))
+        return self.run("infer", self.model.call, obs)
 
     def value(self, obs: Arrays) -> Array:
-        return self.run(self.model.value, obs).numpy()
+        return self.run("value", lambda obs: {"value": self.model.value(obs)}, obs)["value"]
 
     def estimate(self, rollout: Arrays) -> Arrays:
-        return self.runtime.arrays(self.run(self.advantages, rollout))
+        return self.run("estimate", self.advantages, rollout)
 
     def gradients(self, batch: Arrays, rates: Rates) -> Arrays:
+        def named(batch: Tensors, rates: Tensors) -> Tensors:
+            metrics, gradients = self.loss_gradients(batch, rates)
+            return metrics | prefixed("grad", gradients)
+
         before = self.export_state()  # a loss moves batch norm's running statistics
-        metrics, gradients = self.run(self.loss_gradients, batch, rates)
+        results = self.run("gradients", named, batch, rates)
         self.import_state(before)
-        return self.runtime.arrays(metrics | prefixed("grad", gradients))
+        return results
 
     def step(self, batch: Arrays, rates: Rates) -> Arrays:
-        return self.runtime.arrays(self.run(self.train_step, batch, rates))
+        return self.run("step", self.train_step, batch, rates)
 
-    def update(self, batch: Arrays, rates: Rates) -> Arrays:
-        return self.runtime.arrays(self.run(self.train, batch, rates))
+    def update(self, batch: Arrays, rates: Rates, carry: Sequence[str] = ()) -> Arrays:
+        def train(batch: Tensors, rates: Tensors) -> Tensors:
+            return self.train(batch, rates) | {name: self.variables[name] for name in carry}
 
-    @cached_property
+        return self.run(("update", *carry), train, batch, rates)
+
     def state(self) -> Tensors:
         """Every tensor that training changes, by canonical name."""
-        state = variables(self.model)
-        if self.has_target:
-            state |= prefixed("target", variables(self.target))
+        state = self.variables | prefixed("target", self.target_variables)
         for name, adam in self.optimizers.items():
-            state |= prefixed("adam.m", adam.m) | prefixed("adam.v", adam.v)
+            state |= prefixed("adam.m", unflatten(adam.m, adam.weights))
+            state |= prefixed("adam.v", unflatten(adam.v, adam.weights))
             state[f"adam.count.{name}"] = adam.count
         return state
 
     def snapshot(self, names: Sequence[str]) -> Arrays:
-        return {name: read(self.state[name]) for name in names}
+        weights = self.variables | prefixed("target", self.target_variables)
+        return {name: read(weights[name]) for name in names}
 
     def export_state(self) -> Arrays:
-        return {name: read(tensor) for name, tensor in self.state.items()}
+        return {name: read(x) for name, x in self.state().items()}
 
     def import_state(self, state: Arrays) -> None:
-        for name, tensor in self.state.items():
+        for name, tensor in (self.variables | prefixed("target", self.target_variables)).items():
             write(tensor, state[name])
+        for name, adam in self.optimizers.items():
+            write(adam.m, np.concatenate([state[f"adam.m.{key}"].ravel() for key in adam.weights]))
+            write(adam.v, np.concatenate([state[f"adam.v.{key}"].ravel() for key in adam.weights]))
+            write(adam.count, state[f"adam.count.{name}"])
 
     def compile(self) -> bool:
         self.xla = compiler.can_compile()

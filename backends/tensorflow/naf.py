@@ -12,7 +12,6 @@ from backends.tensorflow.learner import Learner
 from backends.tensorflow.losses import squared_error, td_target
 from backends.tensorflow.networks import MLP, Encoder
 from backends.tensorflow.runtime import Tensor, Tensors
-from backends.tensorflow.state import trainable
 from zoo.seam import Setup, part
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ class NAF(Learner["NAFOptions"]):
     metrics = ("loss", "q", "grad_norm")
 
     def make_optimizers(self) -> list[optim.Adam]:
-        return [optim.Adam("q", trainable(self.model), self.options.adam_eps)]
+        return [optim.Adam("q", self.trained, self.options.adam_eps)]
 
     def losses(self, batch: Tensors) -> Tensors:
         y = td_target(batch["reward"], batch["discount"], self.target.value(part(batch, "next")))
@@ -73,12 +72,12 @@ class NAF(Learner["NAFOptions"]):
     def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
         with tf.GradientTape() as tape:
             metrics = self.losses(batch)
-        return metrics, optim.differentiate(tape, metrics["loss"], trainable(self.model))
+        return metrics, optim.differentiate(tape, metrics["loss"], self.trained)
 
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         metrics, gradients = self.loss_gradients(batch, rates)
         norm = optim.descend(
             self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates
         )
-        optim.polyak(self.target, self.model, self.options.tau)
+        optim.polyak(self.target_variables, self.variables, self.options.tau)
         return metrics | {"grad_norm": norm}

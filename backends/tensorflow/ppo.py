@@ -11,7 +11,6 @@ from backends.tensorflow.actor_critic import OnPolicyLearner
 from backends.tensorflow.compiler import control_flow
 from backends.tensorflow.losses import check_per_sample, squared_error
 from backends.tensorflow.runtime import Tensor, Tensors
-from backends.tensorflow.state import trainable
 from zoo.seam import part
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ class PPO(OnPolicyLearner["PPOOptions"]):
     def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
         with tf.GradientTape() as tape:
             metrics = self.losses(batch, rates["clip_range"])
-        return metrics, optim.differentiate(tape, metrics["loss"], trainable(self.model))
+        return metrics, optim.differentiate(tape, metrics["loss"], self.trained)
 
     def within_kl(self, metrics: Tensors) -> Tensor | bool:
         return self.options.target_kl is None or metrics["kl"] <= 1.5 * self.options.target_kl

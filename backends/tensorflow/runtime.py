@@ -1,18 +1,20 @@
 """Where tensors live: threads, the device, and the trip to and from NumPy."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.framework.ops import EagerTensor
 
 from zoo.errors import BackendError
 from zoo.options import Options
-from zoo.seam import Arrays
+from zoo.seam import Array
 
 Tensor: TypeAlias = tf.Tensor
 Tensors = dict[str, Tensor]
+Groups = dict[np.dtype[Any], list[int]]
 
 
 def has_gpu() -> bool:
@@ -32,14 +34,28 @@ class Runtime:
             tf.config.threading.set_intra_op_parallelism_threads(options.threads or 1)
             tf.config.threading.set_inter_op_parallelism_threads(1)
 
-    def tensors(self, arrays: Mapping[str, Any]) -> Tensors:
-        """Rates become tensors too: a graph freezes a Python float, and retraces on a new one."""
-        tensors = {}
-        for key, value in arrays.items():
-            array = np.asarray(value)
-            dtype = self.float_type if array.dtype.kind == "f" else None
-            tensors[key] = tf.constant(np.asarray(array, dtype))
-        return tensors
+    def by_type(self, arrays: Sequence[Array]) -> Groups:
+        """Which arrays travel together. Flags go with the integers."""
+        groups: Groups = {}
+        for index, x in enumerate(arrays):
+            other = x.dtype if x.dtype == np.uint8 else np.dtype(np.int64)
+            groups.setdefault(self.float_type if x.dtype.kind == "f" else other, []).append(index)
+        return groups
 
-    def arrays(self, tensors: Tensors) -> Arrays:
-        return {key: np.asarray(tensor.numpy()) for key, tensor in tensors.items()}
+    def pack(self, arrays: Sequence[Array], groups: Groups) -> list[Tensor]:
+        """Rates become tensors too: a graph freezes a Python float, and retraces on a new one."""
+        return [
+            EagerTensor(np.concatenate([arrays[i] for i in members], axis=None, dtype=dtype), "")
+            for dtype, members in groups.items()
+        ]
+
+    def unpack(
+        self, vectors: Sequence[Tensor], groups: Groups, like: Sequence[Array]
+    ) -> list[Tensor]:
+        tensors = {}
+        for vector, members in zip(vectors, groups.values(), strict=True):
+            pieces = tf.split(vector, [like[i].size for i in members])
+            for i, piece in zip(members, pieces, strict=True):
+                tensor = tf.reshape(piece, like[i].shape)
+                tensors[i] = tf.cast(tensor, tf.bool) if like[i].dtype == bool else tensor
+        return [tensors[i] for i in range(len(like))]

@@ -1,12 +1,13 @@
 """Canonical names and layout: dense [in, out], convolution [H, W, in, out]."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from backends.tensorflow.runtime import Tensors
+from backends.tensorflow.runtime import Tensor, Tensors
 from zoo.seam import Array
 
 
@@ -34,6 +35,15 @@ def trainable(model: keras.Model, *prefixes: str) -> Tensors:
     """The weights whose names start with any of the prefixes; by default, all."""
     named = variables(model)
     return {name: w for name, w in named.items() if w.trainable and name.startswith(prefixes or "")}
+
+
+def flatten(tensors: Sequence[Tensor]) -> Tensor:
+    return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0)
+
+
+def unflatten(vector: Tensor, like: Tensors) -> Tensors:
+    pieces = tf.split(vector, [tensor.shape.num_elements() for tensor in like.values()])
+    return {key: tf.reshape(x, like[key].shape) for key, x in zip(like, pieces, strict=True)}
 
 
 def read(tensor: tf.Variable) -> Array:

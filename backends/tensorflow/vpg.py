@@ -6,7 +6,6 @@ from backends.tensorflow import distributions, optim, returns
 from backends.tensorflow.actor_critic import OnPolicyLearner
 from backends.tensorflow.losses import check_per_sample, squared_error
 from backends.tensorflow.runtime import Tensors
-from backends.tensorflow.state import trainable
 from zoo.options import OnPolicyOptions
 from zoo.seam import part
 
@@ -36,7 +35,7 @@ class VPG(OnPolicyLearner[OnPolicyOptions]):
     def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
         with tf.GradientTape() as tape:
             metrics = self.losses(batch)
-        return metrics, optim.differentiate(tape, metrics["loss"], trainable(self.model))
+        return metrics, optim.differentiate(tape, metrics["loss"], self.trained)
 
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         metrics, gradients = self.loss_gradients(batch, rates)

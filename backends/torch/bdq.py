@@ -13,7 +13,6 @@ from backends.torch.learner import Learner, detached
 from backends.torch.losses import squared_error, td_target
 from backends.torch.networks import MLP, Encoder
 from backends.torch.runtime import Tensors
-from backends.torch.state import trainable
 from zoo.seam import Setup, part
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ class BDQ(Learner["BDQOptions"]):
     compiled_steps = ("q_step",)
 
     def make_optimizers(self) -> list[optim.Adam]:
-        return [optim.Adam("q", trainable(self.model), self.options.adam_eps)]
+        return [optim.Adam("q", self.trained, self.options.adam_eps)]
 
     @torch.no_grad()
     def targets(self, batch: Tensors) -> Tensor:
@@ -77,10 +76,11 @@ class BDQ(Learner["BDQOptions"]):
 
     def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
         metrics = self.losses(batch, self.targets(batch))
-        gradients = optim.differentiate(metrics["loss"], trainable(self.model))
+        gradients = optim.differentiate(metrics["loss"], self.trained)
         if self.options.scale_trunk_gradient:
-            for name in trainable(self.model, "encoder", "trunk"):
-                gradients[name] = gradients[name] / (len(self.shapes.branches) + 1)
+            for name in self.trained:
+                if name.startswith(("encoder.", "trunk.")):
+                    gradients[name] = gradients[name] / (len(self.shapes.branches) + 1)
         return detached(metrics), gradients
 
     def q_step(self, batch: Tensors, rates: Tensors) -> Tensors:
@@ -92,5 +92,5 @@ class BDQ(Learner["BDQOptions"]):
 
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         if batch["copy_target"]:
-            optim.copy(self.target, self.model)
+            optim.copy(self.target_variables, self.variables)
         return self.q_step(batch, rates)

@@ -3,7 +3,6 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from torch import nn
 from backends.torch import compiler
 from backends.torch.optim import Adam
 from backends.torch.runtime import Runtime, Tensors
-from backends.torch.state import read, variables, write
+from backends.torch.state import read, trainable, unflatten, variables, write
 from zoo.options import Options
 from zoo.seam import Array, Arrays, Rates, Setup, prefixed
 
@@ -33,9 +32,14 @@ class Learner(ABC, Generic[OptionsT]):
         self.runtime = Runtime(setup.options)
         with torch.random.fork_rng(devices=[]):  # layers draw weights; leave the user's stream be
             self.model: Any = self.network(setup).to(self.runtime.device, self.runtime.dtype)
+        self.variables, self.trained = variables(self.model), trainable(self.model)
+        self.target_variables: Tensors = {}
         if self.has_target:
             self.target: Any = copy.deepcopy(self.model).requires_grad_(False).eval()
+            self.target_variables = variables(self.target)
         self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
+        on_cpu = self.runtime.device.type == "cpu"  # where NumPy can look at the tensors' memory
+        self.views = {name: read(x) for name, x in self.state().items()} if on_cpu else None
 
     @abstractmethod
     def make_optimizers(self) -> list[Adam]: ...
@@ -92,36 +96,38 @@ class Learner(ABC, Generic[OptionsT]):
         return self.runtime.arrays(self.train_step(tensors(batch), tensors(rates)))
 
     @torch.enable_grad()
-    def update(self, batch: Arrays, rates: Rates) -> Arrays:
+    def update(self, batch: Arrays, rates: Rates, carry: Sequence[str] = ()) -> Arrays:
         tensors = self.runtime.tensors
-        return self.runtime.arrays(self.train(tensors(batch), tensors(rates)))
+        metrics = self.runtime.arrays(self.train(tensors(batch), tensors(rates)))
+        return metrics | self.snapshot(carry)
 
-    @cached_property
     def state(self) -> Tensors:
         """Every tensor that training changes, by canonical name."""
-        state = variables(self.model)
-        if self.has_target:
-            state |= prefixed("target", variables(self.target))
+        state = self.variables | prefixed("target", self.target_variables)
         for name, adam in self.optimizers.items():
-            state |= prefixed("adam.m", adam.m) | prefixed("adam.v", adam.v)
+            state |= prefixed("adam.m", unflatten(adam.m, adam.weights))
+            state |= prefixed("adam.v", unflatten(adam.v, adam.weights))
             state[f"adam.count.{name}"] = adam.count
         return state
 
     def snapshot(self, names: Sequence[str]) -> Arrays:
-        return {name: read(self.state[name]) for name in names}
+        if self.views is None:
+            state = self.state()
+            return {name: read(state[name]) for name in names}
+        return {name: self.views[name] for name in names}
 
     def export_state(self) -> Arrays:
-        return {name: np.array(read(tensor), order="C") for name, tensor in self.state.items()}
+        return {name: np.array(read(x), order="C") for name, x in self.state().items()}
 
     def import_state(self, state: Arrays) -> None:
-        for name, tensor in self.state.items():
+        for name, tensor in self.state().items():
             write(tensor, state[name])
 
     def compile(self) -> bool:
-        if not compiler.can_compile():
+        if not compiler.can_compile(self.runtime.device):
             return False
         for name in self.compiled_steps:
-            setattr(self, name, compiler.compiled(getattr(self, name)))
+            setattr(self, name, compiler.Compiled(getattr(self, name), self.state()))
         return True
 
 

@@ -12,7 +12,6 @@ from backends.torch.learner import Learner, detached
 from backends.torch.losses import squared_error, td_target
 from backends.torch.networks import MLP, Encoder
 from backends.torch.runtime import Tensors
-from backends.torch.state import trainable
 from zoo.seam import Setup, part
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ class NAF(Learner["NAFOptions"]):
     has_target = True
 
     def make_optimizers(self) -> list[optim.Adam]:
-        return [optim.Adam("q", trainable(self.model), self.options.adam_eps)]
+        return [optim.Adam("q", self.trained, self.options.adam_eps)]
 
     def losses(self, batch: Tensors) -> Tensors:
         y = td_target(batch["reward"], batch["discount"], self.target.value(part(batch, "next")))
@@ -66,12 +65,12 @@ class NAF(Learner["NAFOptions"]):
 
     def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
         metrics = self.losses(batch)
-        return detached(metrics), optim.differentiate(metrics["loss"], trainable(self.model))
+        return detached(metrics), optim.differentiate(metrics["loss"], self.trained)
 
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         metrics, gradients = self.loss_gradients(batch, rates)
         norm = optim.descend(
             self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates
         )
-        optim.polyak(self.target, self.model, self.options.tau)
+        optim.polyak(self.target_variables, self.variables, self.options.tau)
         return metrics | {"grad_norm": norm}

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from backends.torch.runtime import Tensors
-from backends.torch.state import variables
+from backends.torch.state import flatten, unflatten
 from zoo.options import Options
 
 BETA1, BETA2 = 0.9, 0.999
@@ -17,40 +17,38 @@ def differentiate(loss: Tensor, weights: Tensors) -> Tensors:
 
 
 def norm(gradients: Iterable[Tensor]) -> Tensor:
-    return torch.stack([gradient.square().sum() for gradient in gradients]).sum().sqrt()
+    squares = [gradient.square().sum() for gradient in gradients]
+    return sum(squares[1:], squares[0]).sqrt()
 
 
-def clip(gradients: Tensors, max_norm: float) -> Tensors:
-    """Scale all by min(1, c / (norm + 1e-6))."""
-    scale = (max_norm / (norm(gradients.values()) + 1e-6)).clamp(max=1.0)
-    return {name: gradient * scale for name, gradient in gradients.items()}
+def clip(gradient: Tensor, length: Tensor, max_norm: float) -> Tensor:
+    """Scale by min(1, c / (norm + 1e-6))."""
+    return gradient * (max_norm / (length + 1e-6)).clamp(max=1.0)
 
 
 class Adam:
-    """w -= rate m_hat / (sqrt(v_hat) + eps).
+    """w -= rate m_hat / (sqrt(v_hat) + eps), over all the weights as one vector.
 
     This is the formula of torch.optim.Adam, written out so that it joins the loss in one graph.
     """
 
     def __init__(self, name: str, weights: Tensors, eps: float) -> None:
         self.name, self.weights, self.eps = name, weights, eps
-        self.m = {key: torch.zeros_like(w) for key, w in weights.items()}
-        self.v = {key: torch.zeros_like(w) for key, w in weights.items()}
-        self.count = next(iter(weights.values())).new_zeros((), dtype=torch.int64)
+        self.w = flatten(list(weights.values())).detach()
+        for key, view in unflatten(self.w, weights).items():
+            weights[key].data = view  # the layers now read the vector's memory
+        self.m, self.v = torch.zeros_like(self.w), torch.zeros_like(self.w)
+        self.count = self.w.new_zeros((), dtype=torch.int64)
 
-    @torch.no_grad()
-    def step(self, gradients: Tensors, rate: Tensor, go: Tensor) -> None:
+    def step(self, g: Tensor, rate: Tensor, go: Tensor) -> None:
         """Where `go` is false nothing changes: a gate, since a graph cannot branch cheaply."""
+        g, gate = torch.where(go, g, 0.0), go.to(g.dtype)
         t = (self.count + 1).double()
-        gate = go.to(rate.dtype)
-        m_gain, v_gain = gate * (1.0 - BETA1), gate * (1.0 - BETA2)
-        step_size = gate * rate / (1.0 - BETA1**t).to(rate.dtype)
-        v_correction = (1.0 - BETA2**t).to(rate.dtype)
-        for key, w in self.weights.items():
-            g, m, v = torch.where(go, gradients[key], 0.0), self.m[key], self.v[key]
-            m += m_gain * (g - m)
-            v += v_gain * (g * g - v)
-            w -= step_size * m / ((v / v_correction).sqrt() + self.eps)
+        self.m.lerp_(g, gate * (1.0 - BETA1))
+        self.v.lerp_(g * g, gate * (1.0 - BETA2))
+        step_size = gate * rate / (1.0 - BETA1**t).to(g.dtype)
+        v_hat = self.v / (1.0 - BETA2**t).to(g.dtype)
+        self.w -= step_size * self.m / (v_hat.sqrt() + self.eps)
         self.count += go
 
 
@@ -63,30 +61,26 @@ def descend(
     allowed: Tensor | bool = True,
 ) -> Tensor:
     """Clip and step, unless the loss or gradient is not finite. Returns the unclipped norm."""
-    total = norm(gradients.values())
-    go = loss.isfinite() & total.isfinite() & allowed
-    if options.max_grad_norm is not None:
-        together = {
-            "global": [gradients],
-            "network": [{key: gradients[key] for key in adam.weights} for adam in optimizers],
-            "tensor": [{key: gradient} for key, gradient in gradients.items()],
-        }[options.grad_clip]
-        gradients = {
-            k: g for some in together for k, g in clip(some, options.max_grad_norm).items()
-        }
-    for adam in optimizers:
-        adam.step(gradients, rates[adam.name], go)
+    groups = [flatten([gradients[key] for key in adam.weights]) for adam in optimizers]
+    total, c = norm(groups), options.max_grad_norm
+    go = (loss + total).isfinite() & allowed
+    for adam, g in zip(optimizers, groups, strict=True):
+        if c is not None and options.grad_clip == "tensor":
+            g = flatten([clip(gradients[key], norm([gradients[key]]), c) for key in adam.weights])
+        elif c is not None:
+            g = clip(g, total if options.grad_clip == "global" else norm([g]), c)
+        adam.step(g, rates[adam.name], go)
     return total
 
 
 @torch.no_grad()
-def polyak(target: nn.Module, online: nn.Module, tau: float) -> None:
+def polyak(target: Tensors, online: Tensors, tau: float) -> None:
     """target += tau (online - target), for weights and batch-norm statistics alike."""
-    for old, new in zip(variables(target).values(), variables(online).values(), strict=True):
-        old.lerp_(new, tau)
+    for key, old in target.items():
+        old.lerp_(online[key], tau)
 
 
 @torch.no_grad()
-def copy(target: nn.Module, online: nn.Module) -> None:
-    for old, new in zip(variables(target).values(), variables(online).values(), strict=True):
-        old.copy_(new)
+def copy(target: Tensors, online: Tensors) -> None:
+    for key, old in target.items():
+        old.copy_(online[key])

@@ -12,7 +12,6 @@ from backends.torch.actor_critic import OnPolicyLearner
 from backends.torch.learner import average, detached
 from backends.torch.losses import check_per_sample, squared_error
 from backends.torch.runtime import Tensors
-from backends.torch.state import trainable
 from zoo.seam import part
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ class PPO(OnPolicyLearner["PPOOptions"]):
 
     def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
         metrics = self.losses(batch, rates["clip_range"])
-        return detached(metrics), optim.differentiate(metrics["loss"], trainable(self.model))
+        return detached(metrics), optim.differentiate(metrics["loss"], self.trained)
 
     def within_kl(self, metrics: Tensors) -> Tensor | bool:
         return self.options.target_kl is None or metrics["kl"] <= 1.5 * self.options.target_kl

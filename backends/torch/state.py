@@ -1,5 +1,7 @@
 """Canonical names and layout: dense [in, out], convolution [H, W, in, out]."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -17,6 +19,15 @@ def variables(model: nn.Module) -> Tensors:
 def trainable(model: nn.Module, *prefixes: str) -> Tensors:
     """The weights whose names start with any of the prefixes; by default, all."""
     return {name: w for name, w in model.named_parameters() if name.startswith(prefixes or "")}
+
+
+def flatten(tensors: Sequence[Tensor]) -> Tensor:
+    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+
+
+def unflatten(vector: Tensor, like: Tensors) -> Tensors:
+    pieces = vector.split([tensor.numel() for tensor in like.values()])
+    return {key: x.view(like[key].shape) for key, x in zip(like, pieces, strict=True)}
 
 
 def canonical(tensor: Tensor) -> Tensor:

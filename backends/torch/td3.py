@@ -113,7 +113,7 @@ class TD3(Learner["TD3Options"]):
     def actor_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         loss, gradients = self.actor_gradients(batch)
         norm = optim.descend(self.options, [self.optimizers["actor"]], loss, gradients, rates)
-        optim.polyak(self.target, self.model, self.options.tau)
+        optim.polyak(self.target_variables, self.variables, self.options.tau)
         return {"actor_loss": loss, "actor_grad_norm": norm, "actor_steps": torch.ones_like(loss)}
 
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:

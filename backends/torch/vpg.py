@@ -5,7 +5,6 @@ from backends.torch.actor_critic import OnPolicyLearner
 from backends.torch.learner import detached
 from backends.torch.losses import check_per_sample, squared_error
 from backends.torch.runtime import Tensors
-from backends.torch.state import trainable
 from zoo.options import OnPolicyOptions
 from zoo.seam import part
 
@@ -34,7 +33,7 @@ class VPG(OnPolicyLearner[OnPolicyOptions]):
 
     def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
         metrics = self.losses(batch)
-        return detached(metrics), optim.differentiate(metrics["loss"], trainable(self.model))
+        return detached(metrics), optim.differentiate(metrics["loss"], self.trained)
 
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         metrics, gradients = self.loss_gradients(batch, rates)

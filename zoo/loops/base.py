@@ -51,9 +51,7 @@ class Loop(ABC):
         return transition
 
     def update(self, batch: Arrays, rates: Rates) -> Arrays:
-        assert self.policy.learner is not None
-        result = self.policy.learner.update(batch, rates)
-        self.policy.changed()
+        result = self.policy.update(batch, rates)
         metrics = {key: float(value) for key, value in result.items() if key != "td_error"}
         if not math.isfinite(sum(metrics.values())):
             found = ", ".join(f"{key} is {x}" for key, x in metrics.items() if not math.isfinite(x))

@@ -111,6 +111,8 @@ class Replay:
         return batch | prefixed("obs", obs) | prefixed("next", next_obs)
 
     def _was_cut(self, rows: Array) -> Array:
+        if not self.last_obs:
+            return np.zeros(len(rows), bool)
         return np.fromiter(map(self.last_obs.__contains__, rows.tolist()), bool, len(rows))
 
     def draw(
@@ -154,6 +156,8 @@ class Replay:
         for shard in shards:
             self.observations.add(part(shard, "obs"))
             self.steps.add(shard)
+            self.observations.flush()
+            self.steps.flush()
         for i, row in enumerate(state["cut_rows"].tolist()):
             self.last_obs[row] = {key: x[i].copy() for key, x in state["last_obs"].items()}
         if self.priorities:

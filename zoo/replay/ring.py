@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo.seam import Array, Arrays
 
+MOST_WAITING = 32
 Fields = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
 
 
@@ -24,11 +25,27 @@ class Ring:
         self.sizes = {key: size for key, (shape, _) in fields.items() if (size := math.prod(shape))}
         layout = {key: {"shape": size, "dtype": fields[key][1]} for key, size in self.sizes.items()}
         self.buffer = cpprb.ReplayBuffer(capacity, layout)
+        self.waiting: list[Arrays] = []
 
     def add(self, rows: Arrays) -> None:
-        self.buffer.add(**{key: rows[key].reshape(-1, size) for key, size in self.sizes.items()})
+        """The arrays must stay unchanged: they wait here, since each call of cpprb is costly."""
+        self.waiting.append(rows)
+        if len(self.waiting) >= MOST_WAITING:
+            self.flush()
+
+    def flush(self) -> None:
+        waiting, self.waiting = self.waiting, []
+        if len(waiting) == 1:
+            self.buffer.add(**{key: waiting[0][key] for key in self.sizes})
+        elif waiting:
+            joined = {key: np.concatenate([rows[key] for rows in waiting]) for key in self.sizes}
+            for start in range(0, len(next(iter(joined.values()))), self.capacity):
+                self.buffer.add(
+                    **{key: x[start : start + self.capacity] for key, x in joined.items()}
+                )
 
     def get(self, numbers: Array) -> Arrays:
+        self.flush()
         rows = self.buffer._encode_sample((numbers - self.first) % self.capacity)
         return {
             key: (rows[key] if key in rows else np.empty(0, dtype)).reshape(len(numbers), *shape)

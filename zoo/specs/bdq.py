@@ -29,7 +29,7 @@ def q_values(setup: Setup[BDQOptions], weights: Arrays, obs: Arrays) -> Array:
     branches = []
     for d in range(len(setup.shapes.branches)):
         a = networks.mlp(weights, f"advantages.{d}", trunk, options.advantage_widths(d), activation)
-        branches.append(v + a - a.mean(axis=1, keepdims=True))
+        branches.append(v + a - a.sum(axis=1, keepdims=True) / a.shape[1])
     return np.concatenate(branches, axis=1)
 
 
