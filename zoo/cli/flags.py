@@ -145,7 +145,9 @@ def add_wrappers(parser: Parser, dest: str, text: str) -> None:
     parser.add_argument("--wrapper", "--wrappers", dest=dest, help=text, **settings)
 
 
-def training_parser(command: str, words: Sequence[str]) -> Parser:
+def training_parser(
+    command: str, words: Sequence[str], steps: str = "the preset's, else 100,000"
+) -> Parser:
     """ALGO ENV and the options of that algorithm, which the words or their config file name."""
     parser = Parser(command, epilog=f"`zoo {command} ALGO --help` adds that algorithm's options.")
     parser.add_argument("algorithm", metavar="ALGO", nargs="?", help=", ".join(registry.ALGORITHMS))
@@ -159,7 +161,7 @@ def training_parser(command: str, words: Sequence[str]) -> Parser:
         dest="option.total_steps",
         default=argparse.SUPPRESS,
         metavar="N",
-        help="environment steps [default: the preset's, else 100,000]",
+        help=f"environment steps [default: {steps}]",
     )
     parser.add_argument(
         "--env-kwargs",
