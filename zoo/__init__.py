@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from zoo.agent import Agent
     from zoo.api import load, make
     from zoo.evaluation import Evaluation
+    from zoo.parity.api import check_parity, replay_parity
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,12 +34,15 @@ __all__ = [
     "WorkerError",
     "ZooError",
     "ZooWarning",
+    "check_parity",
     "load",
     "make",
+    "replay_parity",
 ]
 
 # Imported on first use, so that `zoo --help` is instant and a backend brings in no Gymnasium.
 _HOMES = {"Agent": "agent", "Evaluation": "evaluation", "load": "api", "make": "api"}
+_HOMES |= {"check_parity": "parity.api", "replay_parity": "parity.api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,123 @@
+"""`zoo.check_parity` and `zoo.replay_parity`."""
+
+import json
+import re
+import shlex
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from zoo import registry
+from zoo.config import PathLike, read_config
+from zoo.envs.source import EnvLike
+from zoo.errors import OptionError, RunError, suggest
+from zoo.parity import failure, free, functions, shadow, tasks, update
+from zoo.parity.pair import Pair
+from zoo.parity.report import Report
+from zoo.parity.results import Result
+
+CHECKS = ("functions", "update", "shadow", "free")
+DTYPES = ("float64", "float32")
+
+
+def check_parity(
+    algorithm: str | None = None,
+    env: EnvLike | None = None,
+    backend: str | None = None,
+    *,
+    checks: str | Sequence[str] = CHECKS,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    progress: Callable[[str], Any] | None = None,
+    **options: Any,
+) -> Report:
+    """Check that both backends compute the same thing. The report is true if they do.
+
+    The arguments are those of `zoo.make`. With no algorithm, all are checked; with no environment,
+    on a built-in one. `backend` leads the shadow run (by default each does, in turn), and
+    `total_steps` is the length of the runs. Float64 is judged, and float32 is reported too unless
+    `dtype` is "float64". The folder `out` gets report.json, gaps.png and any failing step.
+    """
+    checks = [checks] if isinstance(checks, str) else list(checks)
+    for name in checks or [""]:
+        if name not in CHECKS:
+            hint = suggest(str(name), CHECKS)
+            raise OptionError(f"Unknown check {name!r}.{hint} Choose from {', '.join(CHECKS)}.")
+    given = ({} if config is None else read_config(config)) | options
+    if given.get("dtype", "float32") not in DTYPES:
+        raise OptionError(f"dtype cannot be {given['dtype']!r}. Choose float64 or float32.")
+    dtypes = DTYPES[:1] if given.get("dtype") == "float64" else DTYPES
+    backend = backend or given.get("backend")
+    leaders = [registry.backend_name(backend)] if backend else registry.BACKENDS
+
+    with Pair() as pair:
+        chosen = tasks.choose(algorithm, env, config, options)
+        report = Report([], None if out is None else _claim(Path(out).expanduser()))
+        for task in chosen:
+            for result in run(pair, task, checks, leaders, dtypes, progress):
+                report.results.append(result)
+                if result.trial is not None:
+                    _save_failure(report, pair, result)
+    if out is not None and report.directory:
+        text = json.dumps(report.to_json())
+        (report.directory / "report.json").write_text(text, encoding="utf-8")
+        if any(result.curve for result in report.results):
+            report.plot(report.directory / "gaps.png")
+    return report
+
+
+def run(
+    pair: Pair,
+    task: tasks.Task,
+    checks: Sequence[str] = CHECKS,
+    leaders: Sequence[str] = registry.BACKENDS,
+    dtypes: Sequence[str] = DTYPES,
+    progress: Callable[[str], Any] | None = None,
+) -> Iterator[Result]:
+    """One task's results, from narrow to wide. Float32 has one shadow run and the free run."""
+    for dtype in dtypes:
+        proof = dtype == "float64"
+        jobs: list[tuple[str, Callable[..., list[Result]], tuple[Any, ...]]] = [
+            *([("functions", functions.check, ()), ("update", update.check, ())] if proof else []),
+            *(("shadow", shadow.check, (task, x)) for x in (leaders if proof else leaders[-1:])),
+            ("free", free.check, (task,)),
+        ]
+        if jobs := [job for job in jobs if job[0] in checks]:
+            pair.open(task.name, task.algorithm(dtype), task.steps)
+        for name, check, arguments in jobs:
+            if progress:
+                progress(f"{task.name} on {task.env_name}: {name}, {dtype}")
+            yield from _labelled(check(pair, *arguments), pair, task.env_name)
+
+
+def replay_parity(path: PathLike) -> Report:
+    """Repeat a saved failure, and compare each backend with the spec on its state and batch."""
+    about, algorithm, trial = failure.load(Path(path).expanduser())
+    with Pair() as pair:
+        pair.open(about["algorithm"], algorithm, about["steps"])
+        return Report(_labelled(failure.replay(pair, trial, about["where"]), pair, about["env"]))
+
+
+def _labelled(results: list[Result], pair: Pair, env: str) -> list[Result]:
+    for result in results:
+        result.algorithm, result.env, result.compiled = pair.name, env, pair.compiled
+    return results
+
+
+def _claim(directory: Path) -> Path:
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        taken = any(directory.iterdir())
+    except OSError as error:
+        raise RunError(f"Cannot make {directory}: {error.strerror}. Choose another.") from error
+    if taken:
+        raise RunError(f"{directory} is not empty. Choose a new folder for the report.")
+    return directory
+
+
+def _save_failure(report: Report, pair: Pair, result: Result) -> None:
+    report.directory = report.directory or Path(tempfile.mkdtemp(prefix="zoo-parity-"))
+    name = re.sub(r"\W+", "-", f"{result.algorithm} {result.check} {result.detail}")
+    failure.save(report.directory / name, pair, result)
+    result.replay = f"zoo parity --replay {shlex.quote(str(report.directory / name))}"

@@ -1,0 +1,113 @@
+"""Both backends, each in its own process, and the verdict on one call made two ways."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from zoo import registry
+from zoo.algorithms.base import Algorithm
+from zoo.errors import ZooError
+from zoo.parity.gaps import LIMITS, Call, Gaps, Packing
+from zoo.parity.worker import Worker, common, steps_in
+from zoo.remote import Remote
+from zoo.seam import Array, Arrays, Rates
+
+Way = tuple[str, str]  # a backend and a method
+ROUNDINGS = 32  # a gap is rounding if it is within this many times the effect of the last bit
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A state and a batch, and two ways of getting what should be one result."""
+
+    before: Array
+    batch: Arrays
+    rates: Rates
+    ways: tuple[Way, Way]
+
+
+def across(method: str) -> tuple[Way, Way]:
+    first, second = registry.BACKENDS
+    return (first, method), (second, method)
+
+
+class Pair:
+    def __init__(self, worker: type[Worker] = Worker) -> None:
+        for backend in registry.BACKENDS:
+            registry.choose_backend(backend)  # says what to install
+        self.remotes = {
+            backend: Remote(f"The {backend} backend", worker, backend)
+            for backend in registry.BACKENDS
+        }
+
+    def each(self, *messages: tuple[Any, ...]) -> list[Any]:
+        """The answers to (backend, method, *arguments). Different backends work at once."""
+        if len({backend for backend, *_ in messages}) < len(messages):
+            return [self.remotes[backend].call(*rest) for backend, *rest in messages]
+        for backend, *rest in messages:
+            self.remotes[backend].send(*rest)
+        answers, errors = [], []
+        for backend, *_ in messages:
+            try:
+                answers.append(self.remotes[backend].receive())
+            except ZooError as error:  # still read the other's answer, or the next would be it
+                errors.append(error)
+        if errors:
+            raise errors[0]
+        return answers
+
+    def both(self, method: str, *arguments: Any) -> dict[str, Any]:
+        answers = self.each(*((backend, method, *arguments) for backend in self.remotes))
+        return dict(zip(self.remotes, answers, strict=True))
+
+    def open(self, name: str, algorithm: Algorithm[Any], steps: int = 0) -> None:
+        """Turn both to an algorithm, as set up for a run of that many environment steps."""
+        self.name, self.algorithm, self.steps = name, algorithm, steps
+        self.packing, self.limit = Packing(algorithm), LIMITS[algorithm.options.dtype]
+        compiled = self.both("open", name, algorithm, steps * algorithm.gradient_steps_per_step())
+        self.compiled = [backend for backend, answer in compiled.items() if answer]
+
+    def _both_ways(self, method: str, trial: Trial) -> list[Any]:
+        calls = [(backend, Call(way, trial.batch, trial.rates)) for backend, way in trial.ways]
+        return self.each(*((backend, method, trial.before, call) for backend, call in calls))
+
+    def gaps(self, trial: Trial) -> Gaps:
+        a, b = self._both_ways("repeat", trial)
+        if trial.ways[0][1] != trial.ways[1][1]:
+            a, b = common(a, b)
+        return self.packing.gaps(trial.before, a, b)
+
+    def differing(self, trial: Trial, gaps: Gaps) -> list[str]:
+        """The quantities over the limit, less any that rounding decides in both backends alike.
+
+        Adam divides a gradient by its own size, so one that is zero but for rounding still moves
+        a weight, by an amount that no two programs share. Each backend shows this by itself: its
+        result moves as far when the last bit of its input does. A fault is no such thing, and a
+        faulty backend cannot excuse itself, because the other must be as sensitive.
+        """
+        over = [name for name, gap in gaps.items() if gap > self.limit]
+        if not over:
+            return []
+        moved = self._both_ways("sensitivity", trial)
+        allowed = {name: ROUNDINGS * min(own.get(name, 0.0) for own in moved) for name in over}
+        return [name for name in over if not gaps[name] < allowed[name]]
+
+    def slowed(self, trial: Trial) -> Trial:
+        """An update at learning rates divided by its number of steps.
+
+        Rounding piles up through the weights, each step magnifying the last one's. Here they move
+        no further in all than in one step, while every minibatch still leaves its mark on them,
+        on Adam's moments and on the metrics.
+        """
+        steps = steps_in(self.algorithm, trial.batch)
+        slow = {name: trial.rates[name] / steps for name in self.algorithm.optimizers}
+        return replace(trial, rates=trial.rates | slow)
+
+    def close(self) -> None:
+        for remote in self.remotes.values():
+            remote.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()

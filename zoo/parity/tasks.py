@@ -1,0 +1,176 @@
+"""What to check: an algorithm, an environment and options, and how to train on them."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import VectorEnv
+
+from zoo import registry
+from zoo.agent import Agent
+from zoo.algorithms.base import Algorithm, OffPolicy, OnPolicy
+from zoo.config import PathLike, read_config
+from zoo.envs.source import EnvLike, duplicate
+from zoo.envs.supply import Supply
+from zoo.errors import OptionError
+from zoo.parity.drift import Drift
+from zoo.parity.gaps import FREE_STEPS
+from zoo.recipe import resolve
+from zoo.remote import Remote
+from zoo.run import Run
+from zoo.seam import Arrays, Rates
+
+# The built-in short configuration: each algorithm takes the options that it has. They turn on as
+# much of the mathematics as one configuration can.
+SHORT: dict[str, Any] = {
+    "n_envs": 2,
+    "batch_size": 8,
+    "net_arch": (16, 12),
+    "gamma": 0.9,
+    "learning_rate": 2e-3,
+    "lr_schedule": "linear",
+    "max_grad_norm": 2.0,
+    "ent_coef": 0.01,
+    "temperature": 1.5,
+    "normalize_advantage": True,
+    "critic_activation": "gelu",
+    "critic_learning_rate": 3e-3,
+    "n_epochs": 2,
+    "clip_range": 0.1,
+    "clip_range_vf": 0.2,
+    "target_kl": 0.02,
+    "recompute_advantages": True,
+    "buffer_size": 512,
+    "learning_starts": 128,
+    "train_freq": 4,
+    "gradient_steps": 3,
+    "prioritized": True,
+    "target_update_interval": 64,
+    "bins": 3,
+    "value_arch": (8,),
+    "advantage_arch": (8,),
+}
+SAME_CONFIGURATION = {"seed", "dtype", "device", "threads", "compile"}
+SHORT_FREE_STEPS = 2 * FREE_STEPS
+GRADIENT_STEPS, MOST_STEPS = 300, 10_000  # of a run on another environment, unless told
+
+
+@dataclass
+class Task:
+    name: str
+    env: EnvLike
+    config: PathLike | None
+    options: dict[str, Any]
+    built_in: bool = False  # whether the free run is judged
+
+    def __post_init__(self) -> None:
+        run = self._run("float64")
+        run.close()
+        self.env_name, algorithm = run.recipe.env_name, run.policy.algorithm
+        given = algorithm.options.total_steps
+        first, between = _update_times(algorithm)
+        short = min(GRADIENT_STEPS / algorithm.gradient_steps_per_step(), MOST_STEPS)
+        self.steps = given or first + between * max(2, math.ceil(short / between))
+        self.free_steps = self.steps
+        if self.built_in:
+            self.steps, self.free_steps = FREE_STEPS, SHORT_FREE_STEPS
+        if self.steps < first:
+            raise OptionError(
+                f"{self.name} first learns at step {first:,}, so {self.steps:,} steps would check "
+                "nothing. Ask for more steps."
+            )
+
+    def _run(self, dtype: str) -> Run:
+        options = self.options | {"dtype": dtype, "eval_freq": 0}
+        recipe, source = resolve(self.name, self.env, registry.BACKENDS[0], self.config, options)
+        supply = Supply(recipe, self.env, recipe.options.wrappers, None)
+        supply.source = source
+        return Run(recipe, supply)
+
+    def algorithm(self, dtype: str) -> Algorithm[Any]:
+        run = self._run(dtype)
+        run.close()
+        return run.policy.algorithm
+
+    def train(
+        self,
+        dtype: str,
+        learner: "StandIn",
+        steps: int,
+        callback: Callable[[Agent], Any] | None = None,
+    ) -> None:
+        """Run the real training loop here, around a learner that is in another process."""
+        run = self._run(dtype)
+        run.recipe.settle(compile=False, total_steps=self.free_steps)  # the worker compiles
+        learner.start(run.policy.algorithm.initial_state() | run.policy.stored)
+        run.policy.learner = learner  # type: ignore[assignment]
+        with Agent(run) as agent:
+            agent.learn(steps, callback)
+
+
+class StandIn(ABC):
+    """As much of a `Learner` as the training loops use."""
+
+    weights: Arrays  # those that act
+
+    def __init__(self, remote: Remote) -> None:
+        self.remote = remote
+
+    @abstractmethod
+    def start(self, state: Arrays) -> None: ...
+
+    @abstractmethod
+    def learn(self, batch: Arrays, rates: Rates) -> Arrays:
+        """Update, renew `weights`, and return the metrics."""
+
+    def update(self, batch: Arrays, rates: Rates, carry: Sequence[str] = ()) -> Arrays:
+        return self.learn(batch, rates) | self.snapshot(carry)
+
+    def infer(self, obs: Arrays) -> Arrays:
+        return self.remote.call("infer", obs)
+
+    def snapshot(self, names: Sequence[str]) -> Arrays:
+        return {name: self.weights[name] for name in names}
+
+
+def _update_times(algorithm: Algorithm[Any]) -> tuple[int, int]:
+    """The environment step of the first update, and the steps between updates."""
+    options = algorithm.options
+    if isinstance(algorithm, OffPolicy):
+        between = options.train_freq * options.n_envs
+        return (options.learning_starts // between + 1) * between, between
+    return options.n_steps * options.n_envs, options.n_steps * options.n_envs
+
+
+def short(name: str, **options: Any) -> Task:
+    """The built-in configuration on the built-in environment, with these changes."""
+    kind = registry.algorithm(name)
+    own = {key: value for key, value in SHORT.items() if key in kind.options_type.model_fields}
+    own["n_steps"] = 8 if issubclass(kind, OnPolicy) else 2
+    env = partial(Drift, discrete="discrete" in kind.takes, box="bounded" in kind.takes)
+    return Task(name, env, None, own | options, built_in=set(options) <= SAME_CONFIGURATION)
+
+
+def choose(
+    algorithm: str | None, env: EnvLike | None, config: PathLike | None, options: dict[str, Any]
+) -> list[Task]:
+    """With no algorithm named, all of them; with no environment, the built-in one."""
+    in_file = {} if config is None else read_config(config)
+    named = {key: in_file.pop(key, None) for key in ("algorithm", "env", "backend")}
+    algorithm, env = algorithm or named["algorithm"], named["env"] if env is None else env
+    if env is None:
+        names = [registry.algorithm_name(algorithm)] if algorithm else registry.ALGORITHMS
+        return [short(name, **in_file | options) for name in names]
+    if algorithm is None:
+        raise OptionError("Name the algorithm to check on that environment, such as ppo.")
+    if isinstance(env, VectorEnv):
+        raise OptionError(
+            "Parity trains several times from the start, which a ready-made vector environment "
+            "cannot do. Pass an id or a function that makes one environment, and n_envs."
+        )
+    fresh = partial(duplicate, env) if isinstance(env, gym.Env) else env
+    return [Task(registry.algorithm_name(algorithm), fresh, config, options)]
