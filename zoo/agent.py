@@ -1,7 +1,10 @@
 """The object that users hold: learn, predict, evaluate, save."""
 
 import numbers
+import shlex
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +13,15 @@ from zoo import presets
 from zoo.config import PathLike
 from zoo.envs.making import Env
 from zoo.envs.source import EnvLike
+from zoo.envs.supply import trust_flags
 from zoo.errors import OptionError, suggest
 from zoo.evaluation import Evaluation, global_random_state_kept, play
+from zoo.export.output import needs, writing, written_whole
+from zoo.export.video import recording, render_without_a_screen
 from zoo.options import Options
 from zoo.run import Run
 from zoo.runs.directory import RunDirectory
+from zoo.runs.history import History
 from zoo.seam import Array, Arrays, Learner
 from zoo.specs import distributions
 from zoo.streams import stream
@@ -58,19 +65,30 @@ class Agent:
         return self._run.steps - self._run.overshoot
 
     @property
+    def steps_left(self) -> int:
+        """To the end of total_steps: what `learn()` takes by default."""
+        total = self.options.total_steps or self._run.recipe.least_steps or presets.DEFAULT_STEPS
+        return max(total - self.requested_steps, 0)
+
+    @property
     def learner(self) -> Learner:
         """The backend's learner; its `model` is the real nn.Module or keras.Model."""
         return self._run.learner
 
     @property
+    def _history(self) -> History:
+        run = self._run
+        return run.saved.history() if run.saved and "loop" not in vars(run) else run.loop.history
+
+    @property
     def episodes(self) -> Array:
         """One row of step, return, length for each finished training episode."""
-        return self._run.loop.history.episodes.rows()
+        return self._history.episodes.rows()
 
     @property
     def metrics(self) -> dict[str, float]:
         """The latest row of metrics.csv; empty before the first."""
-        table = self._run.loop.history.metrics
+        table = self._history.metrics
         return (
             dict(zip(table.columns, table.rows(len(table) - 1)[0].tolist(), strict=True))
             if table
@@ -90,11 +108,10 @@ class Agent:
         """
         run = self._run
         if steps is None:
-            total = self.options.total_steps or run.recipe.least_steps or presets.DEFAULT_STEPS
-            steps = max(total - self.requested_steps, 0)
+            steps = self.steps_left
         steps = whole_number("steps", steps, 0)
         callbacks = [callback] if callable(callback) else list(callback or ())
-        if steps or run.steps:
+        if steps:
             Training(self, run, steps)(callbacks, progress)
         return self
 
@@ -160,28 +177,34 @@ class Agent:
         env: EnvLike | None = None,
         max_steps: int | None = None,
         watch: Callable[[Env], None] | None = None,
+        video: PathLike | None = None,
     ) -> Evaluation:
         """Play whole episodes, seeded seed, seed + 1, ... This never changes training.
 
-        `watch` is given the environment after each reset and step.
+        `watch` is given the environment after each reset and step. `video` is an .mp4 or .gif
+        file to record the episodes in.
         """
         episodes = whole_number("episodes", episodes, 1)
         if seed is None:
             seed = int(stream(self.options.seed, "evaluation").integers(2**31))
         seed = whole_number("seed", seed, 0)
-        with global_random_state_kept():
-            played, cap = (
-                self._run.supply.evaluation if env is None else self._run.supply.other(env)
-            )
-            if max_steps is not None:
-                cap = whole_number("max_steps", max_steps, 1)
-            else:
-                cap = self.options.eval_max_steps or cap
+        if max_steps is not None:
+            max_steps = whole_number("max_steps", max_steps, 1)
+        watchers = [watch] if watch else []
+
+        def show(played: Env) -> None:
+            for watcher in watchers:
+                watcher(played)
+
+        with global_random_state_kept(), ExitStack() as stack:
+            if video is not None:
+                render_without_a_screen()
+                watchers.append(stack.enter_context(recording(Path(video).expanduser())))
+            played, cap = stack.enter_context(self._run.supply.lent(env, video is not None))
+            cap = max_steps or self.options.eval_max_steps or cap
             act, encode = self._actor(deterministic, stream(seed, "actions")), self._policy.encode
             seeds = list(range(seed, seed + episodes))
-            return play(
-                played, self._policy.reader, lambda raw: act(encode(raw)), seeds, cap, watch
-            )
+            return play(played, self._policy.reader, lambda raw: act(encode(raw)), seeds, cap, show)
 
     def weights(self) -> Arrays:
         """Copies of the weights, target weights and normalisers: the same in both backends."""
@@ -209,15 +232,28 @@ class Agent:
         directory.check_may_write(self.steps)
         self._run.directory = directory
 
-    def save(self, path: PathLike) -> None:
-        """Write a run directory. It never replaces another run, or a later state of this one."""
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write a run directory. Only `overwrite` replaces another run, or a later state."""
         run = self._run
         directory = RunDirectory(path, run.recipe)
         if run.directory and run.directory.path.resolve() == directory.path.resolve():
             directory = run.directory
-        with directory.held(run.steps):
+        with directory.held(run.steps, overwrite):
             run.save(directory)
             directory.draw(run.loop.history)
+
+    def export(self, path: PathLike) -> None:
+        """Write `predict` as an ONNX model, from raw observations to the environment's actions."""
+        file = Path(path).expanduser()
+        needs("onnx", "onnx")
+        from zoo.export.model import onnx_model
+
+        with written_whole(file, ".onnx") as partial, writing(file):
+            partial.write_bytes(onnx_model(self._policy, self._run.recipe))
+
+    def command(self, verb: str, path: PathLike) -> str:
+        """The `zoo resume` or `zoo eval` command for this run, once it is saved at `path`."""
+        return shlex.join(["zoo", verb, str(path), *trust_flags(self._run.recipe)])
 
     def close(self) -> None:
         """Close the environments and any subprocesses. A later `learn` makes them again."""

@@ -1,6 +1,8 @@
 """The ways to get an agent."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,12 @@ from zoo.algorithms.base import OffPolicy
 from zoo.config import PathLike
 from zoo.envs.source import EnvLike
 from zoo.envs.supply import Supply
-from zoo.errors import OptionError, RunError
+from zoo.errors import OptionError, RunError, ZooWarning
 from zoo.loops.off_policy import check_replay_fits
 from zoo.options import validate
 from zoo.recipe import Recipe, resolve
 from zoo.run import Run
-from zoo.runs.checkpoint import Checkpoint
+from zoo.runs.checkpoint import Checkpoint, manifest_path
 
 # What a loaded run may change and still be the same run.
 ADJUSTABLE = (
@@ -68,12 +70,14 @@ def load(
 ) -> Agent:
     """The agent in a run directory, in either backend. `learn` continues it exactly.
 
-    Only the weights are read now, and nothing that the checkpoint names is ever imported: pass
+    The replay is not read until then, and nothing that the checkpoint names is ever imported: pass
     `env` unless it was a registered id, and any `wrappers`. `best` takes the weights of the best
-    evaluation. With `out=path`, `learn` goes on writing to the same directory.
+    evaluation, which makes it a run of its own. With `out=path`, `learn` goes on writing there.
     """
     saved = Checkpoint(Path(path).expanduser())
-    recipe = Recipe.from_json(saved.header["recipe"])
+    with _understood(saved):
+        recipe = Recipe.from_json(saved.header["recipe"])
+    trained_with = recipe.options.wrappers
     usable = [name for name in registry.BACKENDS if registry.installed(name)]
     if backend is not None or (usable and recipe.backend not in usable):
         trained_on, recipe.backend = recipe.backend, registry.choose_backend(backend or usable[0])
@@ -85,7 +89,11 @@ def load(
     recipe.options = validate(type(recipe.options), dict(recipe.options) | options | given)
 
     supply = Supply(recipe, env, None if wrappers is None else recipe.options.wrappers, eval_env)
-    run = Run(recipe, supply, saved)
+    if wrappers and recipe.options.wrappers != trained_with:
+        message = f"The run was trained with the wrappers {list(trained_with)}, not these."
+        warnings.warn(message, ZooWarning, stacklevel=2)
+    with _understood(saved):
+        run = Run(recipe, supply, saved)
     if best:
         if run.best is None:
             raise RunError(
@@ -94,6 +102,18 @@ def load(
         run.policy.load(run.best["weights"])
         recipe.fork()
     return _agent(run, out)
+
+
+@contextmanager
+def _understood(saved: Checkpoint) -> Iterator[None]:
+    """Checksums catch damage, but not a manifest that some other program wrote."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, OptionError) as error:
+        raise RunError(
+            f"{manifest_path(saved.run)} is not as this version writes it "
+            f"({type(error).__name__}: {error}). Restore it from a copy, or upgrade parity-zoo."
+        ) from error
 
 
 def _agent(run: Run, out: PathLike | None) -> Agent:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
@@ -28,22 +28,19 @@ CHECKPOINT_SHARE = 0.02  # of the run's time, at most; slow saves are spaced fur
 
 class Training:
     def __init__(self, agent: Agent, run: Run, steps: int) -> None:
-        self.agent, self.run = agent, run
-        run.supply.source  # noqa: B018  (refuse a missing environment before a framework loads)
-        run.settle(steps)
-        self.options, self.loop, self.history = run.recipe.options, run.loop, run.loop.history
-        self.goal = agent.requested_steps + steps
+        self.agent, self.run, self.steps = agent, run, steps
+        self.directory, self.goal = run.directory, agent.requested_steps + steps
         self.display: ProgressDisplay | None = None
-        self.clock = self.next_report = self.next_checkpoint = time.monotonic()
 
     def __call__(self, callbacks: Sequence[Callback], progress: bool) -> None:
         run = self.run
         with ExitStack() as stack:
-            caught = stack.enter_context(deferred_signals())
+            if self.directory:
+                stack.enter_context(self.directory.held(run.steps))
+            self._prepare()
             # Acting is many tiny products; the backend has threads of its own.
             stack.enter_context(threadpool_limits({"libscipy_openblas": 1, "libopenblas": 1}))
-            if run.directory:
-                stack.enter_context(run.directory.held(run.steps))
+            caught = stack.enter_context(deferred_signals())
             self._prepare_environments()
             run.overshoot = 0
             run.policy.changed()
@@ -52,17 +49,32 @@ class Training:
                 title = f"{run.recipe.algorithm} {run.recipe.env_name} [{run.recipe.backend}]"
                 self.display = stack.enter_context(ProgressDisplay(title, run.steps, self.goal))
             try:
-                self._steps(callbacks, caught)
+                raised = self._steps(callbacks, caught)
             except RunError:
-                raise
+                raise  # the directory's fault: the agent is sound, and may be saved elsewhere
             except BaseException:
+                # In mid-step the state is not one to resume from, so the last checkpoint stands.
                 self.loop.collector.close()
-                self._report()
+                with suppress(RunError):
+                    self._report()
                 raise
+            run.overshoot = max(self.loop.steps - self.goal, 0)
+            self._checkpoint(draw=True)
             self._report()
-            self._checkpoint()
-            if run.directory:
-                run.directory.draw(self.history)
+            if raised:
+                raise raised
+
+    def _prepare(self) -> None:
+        """A missing environment or a damaged replay is refused before a framework loads."""
+        run = self.run
+        run.supply.source  # noqa: B018
+        self.loop, self.history = run.loop, run.loop.history
+        run.settle(self.steps)
+        self.options = run.recipe.options
+        if run.saved:
+            run.best  # noqa: B018  (the last part still unread)
+            run.saved.close()  # an open file keeps its disk space after the next save removes it
+        self.clock = self.next_report = self.next_checkpoint = time.monotonic()
 
     def _prepare_environments(self) -> None:
         if self.loop.collector.pool is None:
@@ -76,7 +88,8 @@ class Training:
             with global_random_state_kept():
                 self.run.supply.evaluation  # noqa: B018  (if it cannot be made, say so now)
 
-    def _steps(self, callbacks: Sequence[Callback], caught: list[int]) -> None:
+    def _steps(self, callbacks: Sequence[Callback], caught: list[int]) -> BaseException | None:
+        """Returns what a callback raised: that comes between steps, where the run can be saved."""
         loop, total = self.loop, self.options.total_steps
         assert total is not None
         next_duty = 0
@@ -94,10 +107,13 @@ class Training:
             if time.monotonic() >= self.next_report:
                 self._report()
                 if self.options.checkpoint_freq is None and self.clock >= self.next_checkpoint:
-                    self._checkpoint()
-            if callbacks and any([_stops(callback(self.agent)) for callback in callbacks]):
-                break
-        self.run.overshoot = max(loop.steps - self.goal, 0)
+                    self._checkpoint(draw=True)
+            try:
+                if callbacks and any([_stops(callback(self.agent)) for callback in callbacks]):
+                    break
+            except BaseException as error:
+                return error
+        return None
 
     def _duties(self, before: int, total: int) -> int:
         """Do what falls due by the step count, and return the step at which more may."""
@@ -133,15 +149,17 @@ class Training:
     def _report(self) -> None:
         self._tick()
         self.next_report = self.clock + SECONDS_BETWEEN_REPORTS
-        if self.run.directory:
-            self.run.directory.log(self.history)
+        if self.directory:
+            self.directory.log(self.history)
         if self.display:
             self.display.show(self.loop.steps, self.history.recent_return())
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self, draw: bool = False) -> None:
         self._tick()
-        if self.run.directory:
-            self.run.save(self.run.directory)
+        if self.directory:
+            self.run.save(self.directory)
+            if draw:
+                self.directory.draw(self.history)
         took = time.monotonic() - self.clock
         self.next_checkpoint = self.clock + max(
             SECONDS_BETWEEN_CHECKPOINTS, took / CHECKPOINT_SHARE

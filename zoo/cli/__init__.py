@@ -14,6 +14,8 @@ COMMANDS = {
     "train": "train an algorithm on an environment",
     "resume": "continue a run, in either backend",
     "eval": "play episodes with a saved policy",
+    "export": "write a saved policy as an ONNX model",
+    "parity": "check that both backends compute the same thing",
     "list": "show the algorithms, backends and presets, or one algorithm's options",
 }
 

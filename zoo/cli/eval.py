@@ -1,16 +1,19 @@
-"""zoo eval DIR [--backend B] [--episodes N] [--best] [--json]"""
+"""zoo eval DIR [--backend B] [--episodes N] [--best] [--video F] [--json]"""
 
 import json
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 
 from zoo.api import load
 from zoo.cli import flags
+from zoo.envs.supply import Untrusted
 
 
 def main(words: Sequence[str]) -> int:
     parser = flags.saved_run_parser("eval")
     parser.add_argument(
-        "--episodes", type=flags.count, default=10, metavar="N", help="[default: 10]"
+        "--episodes", type=flags.count, metavar="N", help="[default: 10, or 1 with --video]"
     )
     parser.add_argument("--seed", type=flags.count, metavar="S", help="the first episode's seed")
     parser.add_argument("--best", action="store_true", help="the best policy, not the latest")
@@ -18,16 +21,26 @@ def main(words: Sequence[str]) -> int:
     parser.add_argument(
         "--max-steps", "--eval-max-steps", type=flags.count, metavar="N", help="cap on an episode"
     )
+    parser.add_argument("--video", metavar="F", help="record the episodes as an .mp4 or .gif")
     parser.add_argument("--json", action="store_true", help="print mean, std, returns and lengths")
     found = parser.read(words)
 
+    episodes = (1 if found.video else 10) if found.episodes is None else found.episodes
     wrappers = getattr(found, "wrappers", None)
     with load(
         found.directory, found.backend, env=found.env, wrappers=wrappers, best=found.best
     ) as agent:
-        result = agent.evaluate(
-            found.episodes, not found.stochastic, found.seed, max_steps=found.max_steps
-        )
+        try:
+            with redirect_stdout(sys.stderr):  # what an environment prints must not spoil the JSON
+                result = agent.evaluate(
+                    episodes,
+                    not found.stochastic,
+                    found.seed,
+                    max_steps=found.max_steps,
+                    video=found.video,
+                )
+        except Untrusted as error:
+            raise error.as_command(["zoo", "eval", *words]) from None
     if found.json:
         lists = {"returns": result.returns.tolist(), "lengths": result.lengths.tolist()}
         print(
@@ -36,7 +49,9 @@ def main(words: Sequence[str]) -> int:
     else:
         print(
             f"{agent.algorithm} on {agent.env_name}: return {result.mean:,.2f} "
-            f"(sd {result.std:,.2f}) over {found.episodes} episodes "
+            f"(sd {result.std:,.2f}) over {episodes} episode{'s' * (episodes > 1)} "
             f"of {result.lengths.mean():,.0f} steps on average"
         )
+        if found.video:
+            print(f"Wrote {found.video}.")
     return 0

@@ -6,8 +6,10 @@ from pathlib import Path
 from zoo.api import ADJUSTABLE, load
 from zoo.cli import flags
 from zoo.cli.train import learn
+from zoo.envs.supply import Untrusted
 from zoo.errors import OptionError
 from zoo.options import Options
+from zoo.runs.directory import mend
 
 
 def main(words: Sequence[str]) -> int:
@@ -21,11 +23,20 @@ def main(words: Sequence[str]) -> int:
     flags.add_options(parser, Options, ADJUSTABLE)
     found = parser.read(words)
 
-    out, wrappers = Path(found.directory), getattr(found, "wrappers", None)
+    out, wrappers = Path(found.directory).expanduser(), getattr(found, "wrappers", None)
     options = flags.given_options(found)
     with load(out, found.backend, env=found.env, wrappers=wrappers, out=out, **options) as agent:
-        if found.steps is None:
-            return learn(agent, out, None)
-        if found.steps < agent.requested_steps:
+        steps = agent.steps_left if found.steps is None else found.steps - agent.requested_steps
+        if steps < 0:
             raise OptionError(f"--steps is the total, and the run is already at {agent.steps:,}.")
-        return learn(agent, out, found.steps - agent.requested_steps)
+        if steps == 0:
+            mend(out)  # it may have been killed between its last checkpoint and its logs
+            print(
+                f"{out} is complete at {agent.steps:,} steps. "
+                f"To go further: {agent.command('resume', out)} --steps TOTAL"
+            )
+            return 0
+        try:
+            return learn(agent, out, steps)
+        except Untrusted as error:
+            raise error.as_command(["zoo", "resume", *words]) from None

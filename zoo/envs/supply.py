@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from zoo.envs.making import Env
+from zoo.envs.making import Env, find
 from zoo.envs.pools import LocalPool, Pool, Reader, SubprocessPool, VectorPool
 from zoo.envs.source import EnvLike, Source, duplicate
 from zoo.errors import EnvError, SpaceError
@@ -23,8 +26,49 @@ IMPORTS_BY_ARGUMENT = ("GymV21Environment", "GymV26Environment")
 
 def is_data(env_id: str) -> bool:
     """Whether an id can only pick among the environments already registered, or Atari's."""
-    name = env_id.removeprefix("ale_py:")
-    return ":" not in name and not name.startswith(IMPORTS_BY_ARGUMENT)
+    module, _, name = env_id.rpartition(":")
+    if module:  # after a module, an identifier would name any function in it
+        return module == "ale_py" and re.fullmatch(r"(ALE/)?\w+-v\d+", name) is not None
+    return not name.startswith(IMPORTS_BY_ARGUMENT)
+
+
+def trust_flags(recipe: Recipe, env: bool = True, wrappers: bool = True) -> list[str]:
+    """What a command needs, to be allowed the code that a run names."""
+    words = []
+    if env and recipe.env_id is None:
+        # An id would leave out the arguments and wrappers that the user's own code gave it.
+        words += [
+            "--env",
+            f"MODULE:{recipe.env_name if recipe.env_name.isidentifier() else 'make'}",
+        ]
+    elif env and recipe.env_id is not None and not is_data(recipe.env_id):
+        words += ["--env", recipe.env_id]
+    for wrapper in recipe.options.wrappers if wrappers else ():
+        words += ["--wrapper", wrapper]
+    return words
+
+
+class Untrusted(EnvError):
+    """A run needs code that the user has not passed. A command rewords this as what to type."""
+
+    def __init__(self, flags: list[str]) -> None:
+        super().__init__(flags)
+        self.flags = flags
+
+    def __str__(self) -> str:
+        keywords = {"--env": "env=...", "--wrapper": "wrappers=[...]"}
+        needed = " and ".join(text for flag, text in keywords.items() if flag in self.flags[::2])
+        return self._message(f"pass {needed} to zoo.load: {', '.join(map(repr, self.flags[1::2]))}")
+
+    def as_command(self, words: Sequence[str]) -> EnvError:
+        return EnvError(self._message(f"run: {shlex.join([*words, *self.flags])}"))
+
+    def _message(self, fix: str) -> str:
+        unnamed = any(word.startswith("MODULE:") for word in self.flags)
+        where = " (MODULE is your module or file that makes it)" if unnamed else ""
+        return (
+            f"This run needs code that loading never runs by itself{where}. If you trust it, {fix}"
+        )
 
 
 class Supply:
@@ -41,22 +85,19 @@ class Supply:
 
     @cached_property
     def source(self) -> Source:
-        recipe, env = self.recipe, self.env
-        if env is None and recipe.env_id is not None and is_data(recipe.env_id):
-            env = recipe.env_id
-        if env is None or (self.wrappers is None and recipe.options.wrappers):
-            raise EnvError(self._what_to_pass(env is None))
-        return self.matching(env)
-
-    def _what_to_pass(self, needs_env: bool) -> str:
-        env_id, wrappers = self.recipe.env_id, self.recipe.options.wrappers
-        flags = [f"--env {shlex.quote(env_id) if env_id else 'module:Class'}"] if needs_env else []
-        flags += [f"--wrapper {shlex.quote(wrapper)}" for wrapper in wrappers]
-        keywords = " and ".join(["env=..."] * needs_env + ["wrappers=[...]"] * bool(wrappers))
-        return (
-            "This run uses code that a checkpoint may name but never runs by itself. If you trust "
-            f"it, add {' '.join(flags)} (in Python, pass {keywords} to zoo.load)."
-        )
+        recipe = self.recipe
+        if flags := trust_flags(recipe, self.env is None, self.wrappers is None):
+            raise Untrusted(flags)
+        if self.env is not None:
+            return self.matching(self.env)
+        assert recipe.env_id is not None
+        try:
+            find(recipe.env_id)
+        except EnvError as error:
+            if error.__cause__:  # a package is missing, and the message says which
+                raise
+            raise Untrusted(["--env", f"MODULE:{recipe.env_id}"]) from None
+        return self.matching(recipe.env_id)
 
     def _options_for(self, env: EnvLike) -> Options:
         """An environment that is already made brings its own arguments."""
@@ -79,6 +120,8 @@ class Supply:
 
     def pool(self, reader: Reader) -> Pool:
         source, options = self.source, self.recipe.options
+        if source.id is not None:  # the next resume must get what the run last trained on
+            self.recipe.env_id, self.recipe.env_name = source.id, source.name
         if source.vector is not None:
             if source.vector.num_envs != options.n_envs:
                 raise EnvError(f"This run needs a vector environment of {options.n_envs} copies.")
@@ -95,14 +138,35 @@ class Supply:
         """An environment that training never sees, and the default cap on its episodes."""
         if self.eval_env is None:
             return self.source.make(), self.source.episode_cap
-        return self.other(self.eval_env)
+        source = self._apart(self.eval_env)
+        return source.take(), source.episode_cap
 
-    def other(self, env: EnvLike) -> tuple[Env, int]:
-        """The same for an environment that the user names; a copy, if training has that one."""
+    def _apart(self, env: EnvLike) -> Source:
+        """The source of an environment that the user names; a copy, if training has that one."""
         trains = self.source.given if "source" in vars(self) else self.env
         shared = hasattr(env, "unwrapped") and env.unwrapped is getattr(trains, "unwrapped", None)
-        source = self.matching(duplicate(env) if shared and isinstance(env, gym.Env) else env)
-        return source.take(), source.episode_cap
+        return self.matching(duplicate(env) if shared and isinstance(env, gym.Env) else env)
+
+    @contextmanager
+    def lent(self, env: EnvLike | None, drawn: bool) -> Iterator[tuple[Env, int]]:
+        """An environment for one evaluation, and its cap. A `drawn` one renders to arrays."""
+        if env is None and not drawn:
+            yield self.evaluation
+            return
+        env = self.eval_env if env is None else env
+        source = self.source if env is None else self._apart(env)
+        if drawn and source.factory and source.given.render_mode != "rgb_array":
+            try:
+                played = source.make(render_mode="rgb_array")
+            except EnvError as error:
+                raise EnvError(f"{error}. A video needs it to take render_mode.") from error
+        else:
+            played = source.make() if env is None else source.take()
+        try:
+            yield played, source.episode_cap
+        finally:
+            if env is None or isinstance(env, str):  # any other may be the user's to close
+                played.close()
 
     def close(self) -> None:
         if (evaluation := vars(self).pop("evaluation", None)) and self.eval_env is None:

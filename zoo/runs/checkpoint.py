@@ -11,21 +11,23 @@ import re
 import uuid
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors.numpy
 
 from zoo.errors import RunError
 from zoo.runs import files
+from zoo.runs.history import History
 from zoo.seam import Arrays, State
 
 FORMAT = 1
 FOLDER, MANIFEST = "checkpoint", "manifest.json"
 PART_FILE = re.compile(r"[a-z0-9-]+\.[0-9a-f]{8}\.safetensors")
 TENSOR = "$tensor"
+REPLAY = "replay-"
 
 
 def _pack(value: Any, path: str, tensors: Arrays) -> Any:
@@ -37,7 +39,7 @@ def _pack(value: Any, path: str, tensors: Arrays) -> Any:
         return {key: _pack(x, f"{path}/{key}".lstrip("/"), tensors) for key, x in value.items()}
     if isinstance(value, list | tuple):
         return [_pack(x, f"{path}/{index}", tensors) for index, x in enumerate(value)]
-    return value
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _unpack(value: Any, tensors: Arrays) -> Any:
@@ -59,6 +61,7 @@ def manifest_path(run: Path) -> Path:
 def write(run: Path, header: State, parts: Iterable[tuple[str, State]]) -> None:
     folder, token = run / FOLDER, uuid.uuid4().hex[:8]
     folder.mkdir(exist_ok=True)
+    _remove_unnamed(run)  # a killed save's files may be all that fills the disk
     try:
         entries = {}
         for name, state in parts:
@@ -77,12 +80,30 @@ def write(run: Path, header: State, parts: Iterable[tuple[str, State]]) -> None:
 
 def _remove_unnamed(run: Path) -> None:
     """Whichever manifest now stands, its files stay and no others."""
-    entries = read_manifest(run)["parts"] if manifest_path(run).exists() else {}
+    try:
+        entries = read_manifest(run)["parts"] if manifest_path(run).exists() else {}
+    except RunError:
+        return  # what a damaged manifest names is unknown, so all stays
     named = {entry["file"] for entry in entries.values()}
     for path in (run / FOLDER).iterdir():
         if PART_FILE.fullmatch(path.name) and path.name not in named:
             with suppress(PermissionError):  # Windows, while a reader has it open
                 path.unlink()
+
+
+def _absent(run: Path) -> RunError:
+    if not run.exists():
+        return RunError(f"There is no run at {run}: it does not exist.")
+    if (run / FOLDER).is_dir() or (run / files.LOCK).exists():
+        if (run / "episodes.csv").exists():
+            return RunError(f"{manifest_path(run)} is missing. Restore it from a copy.")
+        return RunError(
+            f"{run} has no checkpoint: its run is starting, or was stopped before its first step. "
+            "If it was, start it again as before."
+        )
+    return RunError(
+        f"{run} is not a run directory: it has no {FOLDER}/{MANIFEST}. Name the folder that does."
+    )
 
 
 def read_manifest(run: Path) -> State:
@@ -94,61 +115,88 @@ def read_manifest(run: Path) -> State:
             raise RunError(
                 f"{path} is in format {version}, newer than our {FORMAT}. Upgrade parity-zoo."
             )
-        whole = content.pop("sha256") == _digest(content)
+        whole = content.pop("sha256") == _digest(content) and all(
+            PART_FILE.fullmatch(entry["file"]) for entry in content["parts"].values()
+        )
     except (FileNotFoundError, NotADirectoryError):
-        raise RunError(f"{run} is not a run directory: it has no {FOLDER}/{MANIFEST}.") from None
+        raise _absent(run) from None
     except OSError as error:
         raise RunError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         whole = False
-    if not whole or not all(
-        PART_FILE.fullmatch(entry["file"]) for entry in content["parts"].values()
-    ):
-        raise RunError(f"{path} is truncated or altered. Restore it from a copy.")
+    if not whole:
+        raise _damaged(path)
     return content
 
 
+def _damaged(path: Path) -> RunError:
+    return RunError(f"{path} is truncated or altered. Restore it from a copy.")
+
+
 class Checkpoint:
-    """Opens every file at once and reads each on demand, so a later save cannot take one away."""
+    """Opens every file at once and reads each on demand, so a later save cannot take one away.
+
+    The replay is checked only as it is read, and may be absent until then: a policy needs none.
+    """
 
     def __init__(self, run: Path) -> None:
         self.run = run
-        stack = ExitStack()
-        self.close = weakref.finalize(self, stack.close)
-        while True:
-            self.header = read_manifest(run)
-            self.entries: State = self.header["parts"]
+        self.open: dict[str, BinaryIO] = {}
+        self.close = weakref.finalize(self, _close_all, self.open)
+        self.header = read_manifest(run)
+        while not self._open_all() and (newer := read_manifest(run)) != self.header:
+            self.header = newer  # a running job has just saved again
+        for name, entry in self.header["parts"].items():
+            if not name.startswith(REPLAY):
+                self.verify(name)
+            elif name in self.open and os.fstat(self.open[name].fileno()).st_size != entry["bytes"]:
+                raise _damaged(self._path(name))
+
+    def _open_all(self) -> bool:
+        _close_all(self.open)
+        for name in self.header["parts"]:
             try:
-                self.open = {
-                    name: stack.enter_context(self._path(name).open("rb")) for name in self.entries
-                }
-                break
+                self.open[name] = self._path(name).open("rb")
+            except FileNotFoundError:
+                continue
             except OSError as error:
-                if read_manifest(run) == self.header:  # else a running job has just saved again
-                    raise RunError(f"Cannot read {error.filename}: {error.strerror}.") from error
-        for name, file in self.open.items():
-            if os.fstat(file.fileno()).st_size != self.entries[name]["bytes"]:
-                raise self._damaged(name)
+                raise RunError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        return len(self.open) == len(self.header["parts"])
 
     def _path(self, name: str) -> Path:
-        return self.run / FOLDER / self.entries[name]["file"]
-
-    def _damaged(self, name: str) -> RunError:
-        return RunError(f"{self._path(name)} is truncated or altered. Restore it from a copy.")
+        return self.run / FOLDER / self.header["parts"][name]["file"]
 
     def __contains__(self, name: str) -> bool:
-        return name in self.entries
+        return name in self.header["parts"]
 
-    def read(self, name: str) -> State:
+    def verify(self, name: str) -> bytes:
+        if name not in self.open:
+            raise RunError(f"{self._path(name)} is missing. Restore it from a copy.")
         self.open[name].seek(0)
         data = self.open[name].read()
-        if hashlib.sha256(data).hexdigest() != self.entries[name]["sha256"]:
-            raise self._damaged(name)
-        tensors = {key: np.array(x) for key, x in safetensors.numpy.load(data).items()}
-        return _unpack(self.entries[name]["state"], tensors)
+        if hashlib.sha256(data).hexdigest() != self.header["parts"][name]["sha256"]:
+            raise _damaged(self._path(name))
+        return data
+
+    def read(self, name: str) -> State:
+        try:
+            loaded = safetensors.numpy.load(self.verify(name))
+        except safetensors.SafetensorError:
+            raise _damaged(self._path(name)) from None
+        tensors = {key: np.array(x) for key, x in loaded.items()}  # writable, and aligned
+        return _unpack(self.header["parts"][name]["state"], tensors)
 
     def shards(self) -> Iterator[Arrays]:
-        numbers = sorted(
-            int(name.removeprefix("replay-")) for name in self.entries if "replay-" in name
-        )
-        return (self.read(f"replay-{number}") for number in numbers)
+        count = sum(name.startswith(REPLAY) for name in self.header["parts"])
+        return (self.read(f"{REPLAY}{number}") for number in range(count))
+
+    def history(self) -> History:
+        """The run's record, without the replay."""
+        history = History()
+        history.restore(self.read("training")["history"])
+        return history
+
+
+def _close_all(opened: dict[str, BinaryIO]) -> None:
+    while opened:
+        opened.popitem()[1].close()

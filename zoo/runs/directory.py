@@ -1,6 +1,8 @@
 """A run directory: who may write it, and what goes in."""
 
+import errno
 import json
+import os
 import platform
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,10 +18,10 @@ from zoo.recipe import Recipe
 from zoo.runs import checkpoint, files
 from zoo.runs.curves import curve_png
 from zoo.runs.history import History
-from zoo.runs.logs import EVENTS, Logs
+from zoo.runs.logs import Logs
 from zoo.seam import State
 
-OUR_FILES = ("options.json", "curve.png", EVENTS, *(f"{name}.csv" for name in History().tables))
+OUR_FILES = ("options.json", "curve.png", *(f"{name}.csv" for name in History().tables))
 PACKAGES = (
     "parity-zoo",
     "numpy",
@@ -45,26 +47,29 @@ class RunDirectory:
     def __init__(self, path: PathLike, recipe: Recipe) -> None:
         self.path, self.recipe = Path(path).expanduser().absolute(), recipe
         # The system drops this lock when its holder dies, so it is never stale.
-        self.lock = FileLock(self.path / ".lock", timeout=0)
+        self.lock = FileLock(self.path / files.LOCK, timeout=0)
         self.logs: Logs | None = None
+
+    def _check_is_no_file(self) -> None:
+        if os.path.isfile(self.path):
+            raise RunError(f"{self.path} is a file. Choose another directory.")
 
     def check_may_write(self, steps: int) -> None:
         """Only an empty place, or this same run as it was earlier, may be written over."""
-        if self.path.exists() and not self.path.is_dir():
-            raise RunError(f"{self.path} is a file. Choose another directory.")
-        if checkpoint.manifest_path(self.path).exists():
+        self._check_is_no_file()
+        if os.path.exists(checkpoint.manifest_path(self.path)):
             header = checkpoint.read_manifest(self.path)
             if header["recipe"]["id"] != self.recipe.id:
                 raise RunError(
                     f"{self.path} already holds a run. Choose another directory, or continue that "
-                    "one with `zoo resume`."
+                    "one with `zoo resume`. To replace it, delete it or save with overwrite=True."
                 )
             if header["steps"] > steps:
                 raise RunError(
                     f"{self.path} holds this run at step {header['steps']:,}, later than this "
                     f"agent's {steps:,}. Choose another directory."
                 )
-        elif taken := [name for name in OUR_FILES if (self.path / name).exists()]:
+        elif taken := [name for name in OUR_FILES if os.path.exists(self.path / name)]:
             raise RunError(f"{self.path} already holds {taken[0]}. Choose another directory.")
 
     @contextmanager
@@ -72,22 +77,22 @@ class RunDirectory:
         try:
             yield
         except OSError as error:
-            kept = (
-                " Its last checkpoint is whole."
-                if checkpoint.manifest_path(self.path).exists()
-                else ""
-            )
+            self.logs = None  # some files may have a row that others lack
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            fix = "Free some space" if full else "Make it writable"
+            if os.path.exists(checkpoint.manifest_path(self.path)):
+                fix = f"Its last checkpoint is whole. {fix}, and `zoo resume` goes on from there"
+            else:
+                fix += ", or choose another directory"
             raise RunError(
-                f"Cannot write to {self.path}: {error.strerror or error}.{kept}"
+                f"Cannot write to {self.path}: {error.strerror or error}. {fix}."
             ) from error
 
     @contextmanager
-    def held(self, steps: int) -> Iterator[None]:
+    def held(self, steps: int, overwrite: bool = False) -> Iterator[None]:
         with self.reporting():
-            if not self.path.exists():
-                self.path.mkdir(parents=True, exist_ok=True)
-            elif not self.path.is_dir():
-                self.check_may_write(steps)
+            self._check_is_no_file()
+            self.path.mkdir(parents=True, exist_ok=True)
             try:
                 self.lock.acquire()
             except Timeout:
@@ -95,7 +100,14 @@ class RunDirectory:
                     f"Another process is writing {self.path}. Wait for it, or stop it."
                 ) from None
         try:
-            self.check_may_write(steps)
+            if not overwrite:
+                self.check_may_write(steps)
+            with self.reporting():  # what a killed writer left
+                for path in (
+                    *map(self.path.joinpath, OUR_FILES),
+                    checkpoint.manifest_path(self.path),
+                ):
+                    files.partial_path(path).unlink(missing_ok=True)
             yield
         finally:
             self.lock.release()
@@ -104,17 +116,23 @@ class RunDirectory:
 
     def save(self, header: State, parts: Iterable[tuple[str, State]], history: History) -> None:
         """The checkpoint goes first: everything else can be made again from it."""
-        recipe = self.recipe.to_json()
+        header = {"recipe": self.recipe.to_json(), "versions": versions()} | header
         with self.reporting():
-            checkpoint.write(self.path, {"recipe": recipe, "versions": versions()} | header, parts)
-            shown = {key: recipe[key] for key in ("algorithm", "backend")} | {
-                "env": self.recipe.env_name
-            }
-            text = json.dumps(
-                shown | {"options": recipe["options"], "versions": versions()}, indent=2
-            )
-            files.replace(self.path / "options.json", (text + "\n").encode())
+            checkpoint.write(self.path, header, parts)
+        self.describe(header)
         self.log(history)
+
+    def describe(self, header: State) -> None:
+        recipe = header["recipe"]
+        shown = {
+            "algorithm": recipe["algorithm"],
+            "backend": recipe["backend"],
+            "env": recipe["env_name"],
+            "options": recipe["options"],
+            "versions": header["versions"],
+        }
+        with self.reporting():
+            files.replace(self.path / "options.json", f"{json.dumps(shown, indent=2)}\n".encode())
 
     def log(self, history: History) -> None:
         with self.reporting():
@@ -129,3 +147,16 @@ class RunDirectory:
                 self.path / "curve.png",
                 curve_png(title, {self.recipe.backend: history.episodes.rows()}),
             )
+
+
+def mend(path: Path) -> None:
+    """Check a run's whole checkpoint, and make its other files again from it."""
+    saved = checkpoint.Checkpoint(path)
+    directory = RunDirectory(path, Recipe.from_json(saved.header["recipe"]))
+    with directory.held(saved.header["steps"]):
+        for name in saved.header["parts"]:
+            saved.verify(name)
+        history = saved.history()
+        directory.describe(saved.header)
+        directory.log(history)
+        directory.draw(history)

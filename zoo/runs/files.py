@@ -3,6 +3,23 @@
 import os
 from pathlib import Path
 
+LOCK = ".lock"
+
+
+def partial_path(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def append(path: Path, data: bytes) -> None:
+    """All of it or, on a full disk, none: half a row would read as a wrong number."""
+    size = path.stat().st_size
+    try:
+        with path.open("ab") as file:
+            file.write(data)
+    except OSError:
+        os.truncate(path, size)
+        raise
+
 
 def write_durably(path: Path, data: bytes) -> None:
     with path.open("wb") as file:
@@ -13,7 +30,7 @@ def write_durably(path: Path, data: bytes) -> None:
 
 def replace(path: Path, data: bytes, durable: bool = False) -> None:
     """Durable: it survives a power cut too, as do the files made in its folder before it."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = partial_path(path)
     try:
         if durable:
             write_durably(partial, data)

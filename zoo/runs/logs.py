@@ -7,7 +7,7 @@ from pathlib import Path
 from zoo.runs import files
 from zoo.runs.history import History, Table
 
-EVENTS = "events.out.tfevents.zoo"
+EVENTS = "events.out.tfevents.{}.zoo"
 
 
 def csv_rows(name: str, table: Table, start: int) -> bytes:
@@ -56,23 +56,27 @@ class Logs:
 
     def __init__(self, folder: Path, history: History) -> None:
         self.folder, self.history = folder, history
+        # A new name, since a running TensorBoard does not read a file again from its start.
+        self.events = folder / EVENTS.format(time.time_ns())
         self.written: dict[str, int] = {}
-        self.flush()
 
     def flush(self) -> None:
         tables, written = self.history.tables, self.written
+        # If someone has deleted a file, all are written again.
+        if not all(path.exists() for path in (self.events, *map(self._csv, tables))):
+            written = {}
         grown = [name for name, table in tables.items() if len(table) != written.get(name)]
         for name in grown:
-            self._put(
-                f"{name}.csv", csv_rows(name, tables[name], written.get(name, 0)), written.get(name)
-            )
+            start = written.get(name, 0)
+            put = files.append if start else files.replace
+            put(self._csv(name), csv_rows(name, tables[name], start))
+        if not written:
+            for old in self.folder.glob(EVENTS.format("*")):
+                old.unlink()
+            self.events.touch()
         if grown:
-            self._put(EVENTS, events(self.history, written), bool(written))
+            files.append(self.events, events(self.history, written))
         self.written = {name: len(table) for name, table in tables.items()}
 
-    def _put(self, name: str, data: bytes, append: object) -> None:
-        if append:
-            with (self.folder / name).open("ab") as file:
-                file.write(data)
-        else:
-            files.replace(self.folder / name, data)
+    def _csv(self, name: str) -> Path:
+        return self.folder / f"{name}.csv"

@@ -2,15 +2,19 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+
+ECHO_SECONDS = 1.0  # `timeout`, `make` and job schedulers may pass one signal on twice
 
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
     """Yields a list that a signal fills. It is delivered on leaving; a second one, at once."""
     caught: list[int] = []
+    first = 0.0
     in_main = threading.current_thread() is threading.main_thread()
     previous = {
         number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main
@@ -24,8 +28,13 @@ def deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, old)
 
     def catch(number: int, frame: FrameType | None) -> None:
-        caught.append(number)
-        restore()
+        nonlocal first
+        if not caught:
+            caught.append(number)
+            first = time.monotonic()
+        elif time.monotonic() - first >= ECHO_SECONDS:
+            restore()
+            signal.raise_signal(number)
 
     for number in previous:
         signal.signal(number, catch)
