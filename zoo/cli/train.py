@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import shlex
 import signal
 import sys
 from collections.abc import Sequence
@@ -50,18 +49,17 @@ def fresh_directory(agent: Agent) -> Path:
 
 def learn(agent: Agent, out: Path, steps: int | None) -> int:
     """Train with a progress display, and say where the run is."""
-    where = shlex.quote(str(out))
     previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         agent.learn(steps, progress=True)
     except (KeyboardInterrupt, SystemExit):
         if manifest_path(out).exists():
             print(
-                f"Stopped at step {agent.steps:,}. Continue with: zoo resume {where}",
+                f"Stopped at step {agent.steps:,}. Continue with: {agent.command('resume', out)}",
                 file=sys.stderr,
             )
         raise
     finally:
         signal.signal(signal.SIGTERM, previous)
-    print(f"Saved {agent.steps:,} steps to {out}. Try: zoo eval {where}")
+    print(f"Saved {agent.steps:,} steps to {out}. Try: {agent.command('eval', out)}")
     return 0
