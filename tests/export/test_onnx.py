@@ -1,0 +1,225 @@
+"""The exported model, run by ONNX Runtime, against `predict`."""
+
+import json
+import subprocess
+import sys
+
+import gymnasium as gym
+import numpy as np
+import onnxruntime
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.vector.utils import batch_space
+
+import zoo
+from tests.runs.common import small
+from zoo import registry
+from zoo.cli import main
+from zoo.specs import networks
+
+VECTOR = Box(-50, 50, (3,), np.float64)
+MOTORS = Box(np.float32([-2, 0, 1]), np.float32([2, 5, 1]))
+PIXELS = Box(0, 255, (14, 17, 3), np.uint8)
+OBSERVATIONS = {
+    "matrix": Box(-1, 1, (2, 3), np.float32),
+    "scalar": Box(-1, 1, (), np.float16),
+    "integers": Box(-5, 5, (2,), np.int16),
+    "flags": Box(0, 1, (4,), bool),
+    "bytes": Box(0, 255, (6,), np.uint8),
+    "discrete": Discrete(7, start=-2),
+    "factors": MultiDiscrete([[2, 3], [4, 2]], dtype=np.uint8),
+    "bits": MultiBinary([2, 2]),
+    "image": PIXELS,
+    "channels first": Box(0, 255, (4, 84, 84), np.uint8),
+    "grey": Box(0, 255, (5, 6), np.uint8),
+    "tuple": Tuple([Discrete(3), VECTOR]),
+    "dict": Dict(camera=PIXELS, state=VECTOR, more=Tuple([MultiBinary(2), Dict(a=Discrete(3))])),
+}
+ACTIONS = {
+    "box": MOTORS,
+    "matrix": Box(-1, 3, (2, 2), np.float64),
+    "scalar": Box(-1, 3, ()),
+    "integers": Box(-9, 9, (2,), np.int32),
+    "unbounded": Box(np.float32([-np.inf, 0]), np.inf),
+    "discrete": Discrete(5, start=3),
+    "factors": MultiDiscrete([[2, 3], [4, 2]], start=[[0, 1], [2, 3]]),
+    "bits": MultiBinary(3),
+    "mixed": Dict(gear=Discrete(3), pedals=Tuple([MOTORS, MultiBinary(2)])),
+}
+
+
+class Spaces(gym.Env):
+    def __init__(self, observation_space, action_space, mask):
+        self.observation_space, self.action_space = observation_space, action_space
+        self.info = {"action_mask": np.ones(mask, np.int8)} if mask else {}
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), self.info
+
+
+def scrambled(algorithm, observations, actions, mask=0, **options):
+    """An agent in which every bias and statistic matters, as after training."""
+    options = {"normalize_obs": True, "clip_obs": 2.0, "net_arch": [8, 8], "n_envs": 1} | options
+    if algorithm in ("naf", "td3", "bdq"):
+        options["buffer_size"] = 10
+    env = Spaces(observations, actions, mask)
+    agent = zoo.make(algorithm, env, head_scale=1.0, init="orthogonal", **options)
+    rng, weights = np.random.default_rng(0), agent.weights()
+    for name, x in weights.items():
+        if x.ndim == 1:
+            weights[name] = x + rng.uniform(-0.1, 0.1, x.shape)
+        if name == "normalizer.obs.var" and observations in (VECTOR, OBSERVATIONS["dict"]):
+            weights[name] = 400 * weights[name]
+    agent.set_weights(weights)
+    return agent
+
+
+def leaves(value, name):
+    """Arrays by the names that docs/export.md gives them."""
+    if not isinstance(value, dict | tuple):
+        return {name: value}
+    found = {}
+    for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+        found |= leaves(part, key if name == "obs" and isinstance(key, str) else f"{name}.{key}")
+    return found
+
+
+def session_of(agent, folder):
+    agent.export(folder / "policy.onnx")
+    return onnxruntime.InferenceSession(folder / "policy.onnx")
+
+
+def assert_equals_predict(agent, session, masks=None):
+    for count in (1, 2, 64):
+        space = batch_space(agent.observation_space, count)
+        space.seed(count)
+        obs, mask = space.sample(), None if masks is None else masks[:count]
+        feed = leaves(obs, "obs") | ({} if mask is None else {"action_mask": mask})
+        found = session.run(None, feed)
+        expected = leaves(agent.predict(obs, action_mask=mask), "action")
+        assert [output.name for output in session.get_outputs()] == list(expected)
+        for ours, theirs in zip(found, expected.values(), strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-5, strict=True)
+    return found
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", OBSERVATIONS)
+def test_every_observation_space(name, dtype, tmp_path):
+    agent = scrambled("td3", OBSERVATIONS[name], MOTORS, dtype=dtype, activation="tanh")
+    (actions,) = assert_equals_predict(agent, session_of(agent, tmp_path))
+    assert actions.std(axis=0).max() > 1e-4  # or agreement would say nothing of the observation
+
+
+@pytest.mark.parametrize(
+    "algorithm, name",
+    [("ppo", name) for name in ACTIONS] + [("bdq", n) for n in ACTIONS if n != "unbounded"],
+)
+def test_every_action_space(algorithm, name, tmp_path):
+    agent = scrambled(algorithm, VECTOR, ACTIONS[name])
+    found = assert_equals_predict(agent, session_of(agent, tmp_path))
+    assert any(x.std(axis=0).any() for x in found)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("activation", networks.ACTIVATIONS)
+@pytest.mark.parametrize("algorithm", registry.ALGORITHMS)
+def test_every_algorithm(algorithm, activation, dtype, tmp_path):
+    agent = scrambled(algorithm, OBSERVATIONS["dict"], MOTORS, activation=activation, dtype=dtype)
+    assert_equals_predict(agent, session_of(agent, tmp_path))
+
+
+@pytest.mark.parametrize(
+    "observations, options",
+    [
+        (VECTOR, {"state_dependent_std": True, "squash_mean": True, "temperature": 3.0}),
+        (VECTOR, {"net_arch": [], "normalize_obs": False}),
+        (PIXELS, {"frame_stack": 3}),
+    ],
+)
+def test_options_that_change_the_policy(observations, options, tmp_path):
+    agent = scrambled("ppo", observations, ACTIONS["mixed"], **options)
+    assert_equals_predict(agent, session_of(agent, tmp_path))
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "bdq"])
+def test_a_mask_is_obeyed_and_may_be_left_out(algorithm, tmp_path):
+    agent = scrambled(algorithm, VECTOR, Tuple([Discrete(4), MOTORS]), mask=4)
+    session, only = session_of(agent, tmp_path), np.arange(64) % 4
+    assert_equals_predict(agent, session)
+    choices, _ = assert_equals_predict(agent, session, np.eye(4, dtype=np.int8)[only])
+    assert (choices == only).all()
+
+
+def test_names(tmp_path):
+    def names(*spaces):
+        session = session_of(scrambled("ppo", *spaces), tmp_path)
+        return [[x.name for x in xs] for xs in (session.get_inputs(), session.get_outputs())]
+
+    assert names(VECTOR, MOTORS) == [["obs"], ["action"]]
+    assert names(OBSERVATIONS["tuple"], Dict(a=MOTORS)) == [["obs.0", "obs.1"], ["action.a"]]
+    nested = Dict(action=MOTORS, arm=Dict(angle=VECTOR))
+    assert names(nested, MOTORS) == [["action", "arm.angle"], ["action_"]]
+
+
+@pytest.mark.parametrize("backend, best", [("torch", True), ("tensorflow", False)])
+def test_the_command_exports_a_trained_run(backend, best, tmp_path):
+    run, out = tmp_path / "run", tmp_path / "new folder/policy.onnx"
+    trained = small("naf", backend, out=run).learn(200)
+    assert (
+        main(["export", str(run), "--format", "onnx", "--out", str(out), *["--best"][:best]]) == 0
+    )
+    agent = zoo.load(run, best=True) if best else trained
+    assert_equals_predict(agent, onnxruntime.InferenceSession(out))
+
+
+def test_it_runs_without_this_package(tmp_path):
+    agent = scrambled("naf", VECTOR, MOTORS)
+    agent.export(tmp_path / "policy.onnx")
+    script = (
+        "import sys; sys.modules.update(zoo=None, onnx=None); import onnxruntime;"
+        "session = onnxruntime.InferenceSession('policy.onnx');"
+        "print(session.run(None, {'obs': [[1.0, -20.0, 3.0]]})[0][0].tolist())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    np.testing.assert_allclose(json.loads(printed), agent.predict([1, -20, 3]), rtol=0, atol=1e-5)
+
+
+def test_other_operations_of_a_new_policy(tmp_path, monkeypatch):
+    def activation(x):
+        y = np.exp(-(abs(x) ** 2)) - x.max(axis=1, keepdims=True)
+        y += np.log(np.sqrt(np.clip(x, 0.5, 1.0))).sum(axis=1, keepdims=True)
+        return np.where(np.logical_and(x > -9, x < 0), y[:, ::-1], y[:, 0][:, None])
+
+    monkeypatch.setitem(networks.ACTIVATIONS, "tanh", activation)
+    agent = scrambled("ppo", VECTOR, ACTIONS["unbounded"], dtype="float64")
+    assert_equals_predict(agent, session_of(agent, tmp_path))
+
+
+@pytest.mark.parametrize(
+    "activation, message",
+    [
+        (np.arctan, "arctan, which has no ONNX translation"),
+        (lambda x: x[::-1], "indexing"),
+        (lambda x: x if x[0, 0] > 0 else -x, "branches on"),
+        (lambda x: x + np.zeros(x.shape, x.dtype), "batch's size"),
+    ],
+)
+def test_what_cannot_be_traced_is_refused(activation, message, tmp_path, monkeypatch):
+    monkeypatch.setitem(networks.ACTIVATIONS, "tanh", activation)
+    with pytest.raises(zoo.ZooError, match=message):
+        scrambled("ppo", VECTOR, MOTORS).export(tmp_path / "policy.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_mistakes_are_named(tmp_path, monkeypatch):
+    agent, notes = scrambled("ppo", VECTOR, MOTORS), tmp_path / "notes.txt"
+    notes.write_text("mine")
+    with pytest.raises(zoo.OptionError, match="ends in .onnx"):
+        agent.export(notes)
+    with pytest.raises(zoo.RunError, match="Cannot write"):
+        agent.export(notes / "policy.onnx")
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(zoo.ZooError, match=r"pip install 'parity-zoo\[onnx\]'"):
+        agent.export(tmp_path / "policy.onnx")
+    assert notes.read_text() == "mine" and len(list(tmp_path.iterdir())) == 1
