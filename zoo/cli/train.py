@@ -49,15 +49,14 @@ def fresh_directory(agent: Agent) -> Path:
 
 def learn(agent: Agent, out: Path, steps: int | None) -> int:
     """Train with a progress display, and say where the run is."""
+    goal = "" if steps is None else f" --steps {agent.requested_steps + steps}"
     previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         agent.learn(steps, progress=True)
     except (KeyboardInterrupt, SystemExit):
         if manifest_path(out).exists():
-            print(
-                f"Stopped at step {agent.steps:,}. Continue with: {agent.command('resume', out)}",
-                file=sys.stderr,
-            )
+            command = agent.command("resume", out) + goal
+            print(f"Stopped at step {agent.steps:,}. Continue with: {command}", file=sys.stderr)
         raise
     finally:
         signal.signal(signal.SIGTERM, previous)
