@@ -15,7 +15,7 @@ SPELLINGS = {"steps": "total_steps", "algo": "algorithm", "wrapper": "wrappers"}
 def read_config(path: PathLike) -> dict[str, Any]:
     """Its options, spelled as flags or keywords, and perhaps algorithm, env and backend."""
     try:
-        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise OptionError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:

@@ -1,6 +1,7 @@
 """The errors that a user can fix. Each message names the cause and the fix."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
 
 
@@ -38,6 +39,16 @@ class WorkerError(ZooError):
 
 class ZooWarning(UserWarning):
     """The work goes on, but not quite as asked."""
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception in the user's code: its kind, its text and where it was raised."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    raised = (
+        frames and not frames[-1].filename.startswith("<") and not isinstance(error, ImportError)
+    )
+    where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if raised else ""
+    return f"{type(error).__name__}: {str(error).rstrip('.')}{where}"
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from zoo.envs.making import Env
-from zoo.envs.pools import LocalPool, Reader
+from zoo.envs.pools import LocalPool
+from zoo.envs.reader import Reader
 from zoo.errors import ZooError, ZooWarning
 from zoo.seam import Array, Arrays
 

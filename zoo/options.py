@@ -10,11 +10,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    JsonValue,
     ValidationError,
     model_validator,
 )
 
+from zoo.envs.arguments import Keywords, Wrappers
 from zoo.errors import OptionError, suggest
 
 
@@ -63,8 +63,8 @@ class Options(BaseModel):
 
     n_envs: Count = option(1, "copies of the environment stepped together", ge=1, le=4096)
     vec_env: Literal["sync", "subprocess"] = option("sync", "where the copies run")
-    env_kwargs: dict[str, JsonValue] = option({}, "keyword arguments for the environment")
-    wrappers: tuple[str, ...] = option((), "wrappers, innermost first: 'module:Class(key=value)'")
+    env_kwargs: Keywords = option({}, "keyword arguments for the environment")
+    wrappers: Wrappers = option((), "wrappers, innermost first: 'module:Class(key=value)'")
     atari: bool | None = option(None, "Atari preprocessing; by default, on for Atari ids")
     frame_stack: Count = option(1, "latest observations shown together", ge=1, le=1024)
     action_masks: bool = option(True, "obey info['action_mask'] if the environment gives one")

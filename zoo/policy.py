@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from zoo import normalizers, registry
-from zoo.envs.pools import Reader
+from zoo.envs.reader import Reader
 from zoo.errors import SpaceError, ZooError
 from zoo.normalizers import RunningMoments
 from zoo.recipe import Recipe
@@ -28,9 +28,7 @@ class Policy:
         self.observations = ObservationCodec(
             recipe.observation_space, options.dtype, stacked, mask_size
         )
-        self.reader = Reader(
-            self.observations, actions, options.action_masks and bool(actions.choices)
-        )
+        self.reader = Reader(self.observations, actions, options)
         images = tuple(image for _, image in self.observations.images.values())
         vector = self.observations.vector_size
         shapes = Shapes(vector, images, actions.branches, actions.continuous, recipe.masked)

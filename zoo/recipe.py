@@ -2,6 +2,7 @@
 
 import os
 import uuid
+import warnings
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from zoo import presets, registry
 from zoo.config import PathLike, read_config
 from zoo.envs import making
 from zoo.envs.source import EnvLike, Source
-from zoo.errors import OptionError, SpaceError
+from zoo.errors import EnvError, OptionError, SpaceError, ZooError, ZooWarning
 from zoo.options import Options, validate
 from zoo.seam import State
 from zoo.spaces import tree
@@ -97,38 +98,72 @@ def resolve(
 
     is_atari = isinstance(env, str) and making.is_atari(making.find(env))
     early = validate(kind.options_type, given, origins)
-    preprocess = (
-        early.atari if early.atari is not None else is_atari and "obs_type" not in early.env_kwargs
-    )
-    for_env: dict[str, Any] = dict(presets.ATARI) if preprocess else {}
-    given["atari"] = preprocess
+    if "env_kwargs" in in_file and "env_kwargs" in keywords:
+        under = validate(Options, {"env_kwargs": in_file["env_kwargs"]}).env_kwargs
+        given["env_kwargs"] = under | early.env_kwargs
+    given["atari"] = early.atari
+    if early.atari is None:
+        given["atari"] = is_atari and given.get("env_kwargs", {}).get("obs_type") != "ram"
+    for_env: dict[str, Any] = dict(presets.ATARI) if given["atari"] else {}
     source = Source(env, validate(kind.options_type, for_env | given, origins))
+    try:
+        return _recipe(name, backend, source, for_env, given, origins), source
+    except BaseException:
+        source.close()
+        raise
 
+
+def _recipe(
+    name: str,
+    backend: str,
+    source: Source,
+    for_env: dict[str, Any],
+    given: dict[str, Any],
+    origins: dict[str, str],
+) -> Recipe:
+    kind = registry.algorithm(name)
     actions = ActionCodec(source.action_space)
     check_actions(name, actions)
-    stacked = source.options.frame_stack > 1
-    pixels = bool(ObservationCodec(source.observation_space, early.dtype, stacked, 0).images)
+    defaults = kind.defaults(bool(_observations(source).images), actions)
     preset = presets.preset(name, source.preset_key)
     least_steps = preset.pop("total_steps", 0)
-    layered = kind.defaults(pixels, actions) | for_env | preset | _limits(source, given) | given
-    options = validate(kind.options_type, layered, origins)
+    options = validate(kind.options_type, defaults | for_env | preset | given, origins)
+    if (n_envs := _n_envs(source, options.n_envs, "n_envs" in given)) != options.n_envs:
+        options = validate(kind.options_type, dict(options) | {"n_envs": n_envs})
     if getattr(options, "squash_mean", False) and "unbounded" in actions.kinds:
         raise OptionError("squash_mean would hold an unbounded action within [-1, 1]. Turn it off.")
 
     masked = options.action_masks and source.gives_masks and bool(actions.choices)
     spaces = source.observation_space, source.action_space
-    return Recipe(
-        name, backend, source.id, source.name, *spaces, masked, options, least_steps
-    ), source
+    return Recipe(name, backend, source.id, source.name, *spaces, masked, options, least_steps)
 
 
-def _limits(source: Source, given: dict[str, Any]) -> dict[str, Any]:
-    """What the environment itself decides."""
+def _observations(source: Source) -> ObservationCodec:
+    """The first observation must fit, so that a wrong space is refused before a framework loads."""
+    options = source.options
+    codec = ObservationCodec(source.observation_space, options.dtype, options.frame_stack > 1, 0)
+    if source.vector is None:
+        try:
+            codec.write(codec.empty(1), 0, source.first_obs)
+        except ZooError as error:
+            raise type(error)(f"After the first reset, {error}") from None
+    return codec
+
+
+def _n_envs(source: Source, wanted: int, insisted: bool) -> int:
+    """How many copies there can be."""
     if source.vector is not None:
         count = source.vector.num_envs
-        if source.options.n_envs != count and "n_envs" in given:
+        if insisted and wanted != count:
             raise OptionError(
-                f"n_envs is {given['n_envs']}, but the vector environment has {count}."
+                f"n_envs is {wanted}, but the vector environment has {count}. Leave n_envs out."
             )
-        return {"n_envs": count}
-    return {} if source.can_make_more else {"n_envs": 1}
+        return count
+    if source.on_screen:
+        return wanted if insisted else 1
+    if source.obstacle and wanted > 1:
+        if insisted:
+            raise EnvError(f"n_envs is {wanted}. {source.obstacle}")
+        message = f"{source.obstacle} Until then, n_envs is 1 instead of {wanted}."
+        warnings.warn(message, ZooWarning, stacklevel=5)
+    return 1 if source.obstacle else wanted

@@ -134,7 +134,7 @@ def keyword_arguments(words: Sequence[str]) -> dict[str, Any]:
 def _literal(text: str) -> Any:
     for parse in (json.loads, ast.literal_eval):
         try:
-            return json.loads(json.dumps(parse(text)))  # a tuple becomes the list that is saved
+            return parse(text)
         except (ValueError, SyntaxError, TypeError):
             continue
     return text

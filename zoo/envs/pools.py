@@ -3,7 +3,7 @@
 A pool's `step` returns the true next observation even where an episode ends; `reset` follows.
 """
 
-import math
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -11,13 +11,11 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import iterate
 
-from zoo.envs.making import Env
-from zoo.envs.source import reset
-from zoo.errors import EnvError, NonFiniteError, ZooError
+from zoo.envs.making import Env, reset
+from zoo.envs.reader import Reader
+from zoo.errors import EnvError, SpaceError, describe
 from zoo.remote import Remote
 from zoo.seam import Array, Arrays
-from zoo.spaces.actions import ActionCodec
-from zoo.spaces.observations import ObservationCodec
 
 
 class Outcome(NamedTuple):
@@ -44,54 +42,6 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
-class Reader:
-    """Copies and checks what environments return. Errors name the environment."""
-
-    def __init__(
-        self,
-        observations: ObservationCodec,
-        actions: ActionCodec,
-        wants_masks: bool,
-        first: int = 0,
-    ) -> None:
-        self.observations, self.actions, self.first = observations, actions, first
-        self.wants_masks = wants_masks
-
-    def located(self, index: int, error: ZooError) -> ZooError:
-        return type(error)(f"In environment {self.first + index}, {error}")
-
-    def write(self, raw: Arrays, index: int, obs: Any, info: Any, ended: bool = False) -> None:
-        try:
-            self.observations.write(raw, index, obs)
-            if self.observations.mask_size:
-                if "action_mask" in info:
-                    raw["mask"][index] = self.actions.mask(info["action_mask"], ended)
-                elif ended:
-                    raw["mask"][index] = True
-                else:
-                    raise EnvError("info has no action_mask. Give one from reset and every step.")
-            elif self.wants_masks and "action_mask" in info:
-                raise EnvError("step gives an action_mask but reset gave none. Give it from both.")
-        except ZooError as error:
-            raise self.located(index, error) from None
-
-    def reward(self, index: int, value: Any) -> float:
-        try:
-            reward = value if type(value) is float else float(np.asarray(value).item())
-        except (TypeError, ValueError):
-            raise self.located(
-                index, EnvError(f"the reward {value!r} is not one number.")
-            ) from None
-        if not math.isfinite(reward):
-            raise self.located(index, NonFiniteError(f"the reward is {reward}."))
-        return reward
-
-    def checked(self, raw: Arrays, first: int = 0) -> Arrays:
-        if fault := self.observations.first_fault(raw):
-            raise self.located(first + fault[0], fault[1])
-        return raw
-
-
 def join(parts: Sequence[Arrays]) -> Arrays:
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
@@ -99,8 +49,21 @@ def join(parts: Sequence[Arrays]) -> Arrays:
 class LocalPool:
     seeds_episodes = True
 
-    def __init__(self, make: Callable[[], Env], count: int, reader: Reader) -> None:
-        self.envs, self.reader = [make() for _ in range(count)], reader
+    def __init__(
+        self,
+        make: Callable[[], Env],
+        count: int,
+        reader: Reader,
+        release: Callable[[Env], None] = lambda env: env.close(),
+    ) -> None:
+        self.envs: list[Env] = []
+        self.reader, self.release = reader, release
+        try:
+            for _ in range(count):
+                self.envs.append(make())
+        except BaseException:
+            self.close()
+            raise
 
     def start(self, seeds: Sequence[int]) -> Arrays:
         return join([self.reset(index, seed) for index, seed in enumerate(seeds)])
@@ -112,8 +75,9 @@ class LocalPool:
 
     def _step_one(self, raw: Arrays, index: int, action: Any) -> tuple[float, bool, bool]:
         try:
-            result = self.envs[index].step(action)
-            obs, reward, terminated, truncated, info = result
+            obs, reward, terminated, truncated, info = self.envs[index].step(action)
+        except SpaceError as error:  # from under the frame stack
+            raise self.reader.located(index, error) from None
         except ValueError as error:
             if "expected 5, got 4" not in str(error):  # raised here, or in any wrapper
                 raise
@@ -144,8 +108,8 @@ class LocalPool:
         return raw
 
     def close(self) -> None:
-        for env in self.envs:
-            env.close()
+        while self.envs:
+            self.release(self.envs.pop())
 
 
 class SubprocessPool:
@@ -154,15 +118,17 @@ class SubprocessPool:
     seeds_episodes = True
 
     def __init__(self, make: Callable[[], Env], count: int, reader: Reader) -> None:
-        self.workers = []
+        self.workers: list[Remote] = []
         for index in range(count):
-            own = Reader(reader.observations, reader.actions, reader.wants_masks, index)
+            own = copy.copy(reader)
+            own.first = index
             try:
                 self.workers.append(Remote(f"Environment {index}", LocalPool, make, 1, own))
-            except TypeError as error:
+            except Exception as error:
+                self.close()
                 raise EnvError(
-                    f"The environment cannot be sent to a subprocess ({error}). "
-                    "Pass a function that makes it, or use vec_env='sync'."
+                    f"The environment cannot be started in a subprocess: {describe(error)}. "
+                    "Pass its id or class, or set vec_env to sync."
                 ) from error
 
     def _all(self, method: str, arguments: Callable[[int], tuple[Any, ...]]) -> list[Any]:

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
+from zoo.envs.copies import duplicate
 from zoo.envs.making import Env, find
-from zoo.envs.pools import LocalPool, Pool, Reader, SubprocessPool, VectorPool
-from zoo.envs.source import EnvLike, Source, duplicate
+from zoo.envs.pools import LocalPool, Pool, SubprocessPool, VectorPool
+from zoo.envs.reader import Reader
+from zoo.envs.source import EnvLike, Source
 from zoo.errors import EnvError, SpaceError
 from zoo.options import Options
 from zoo.spaces import tree
@@ -128,7 +130,7 @@ class Supply:
             return VectorPool(source.vector, reader)
         if options.vec_env == "subprocess":
             return SubprocessPool(source.portable(), options.n_envs, reader)
-        return LocalPool(source.take, options.n_envs, reader)
+        return LocalPool(source.take, options.n_envs, reader, source.release)
 
     def can_evaluate(self) -> bool:
         return self.eval_env is not None or self.source.can_make_more
@@ -150,6 +152,11 @@ class Supply:
     @contextmanager
     def lent(self, env: EnvLike | None, drawn: bool) -> Iterator[tuple[Env, int]]:
         """An environment for one evaluation, and its cap. A `drawn` one renders to arrays."""
+        if env is None and not drawn and self.eval_env is None:
+            source = self.source
+            if source.first is not None and not source.can_make_more:  # and training has not got it
+                yield source.first, source.episode_cap
+                return
         if env is None and not drawn:
             yield self.evaluation
             return
@@ -169,5 +176,7 @@ class Supply:
                 played.close()
 
     def close(self) -> None:
+        if "source" in vars(self):
+            self.source.close()
         if (evaluation := vars(self).pop("evaluation", None)) and self.eval_env is None:
             evaluation[0].close()

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo.envs.making import Env, install_hint
+from zoo.envs.importing import install_hint
+from zoo.envs.making import Env
 from zoo.errors import EnvError, RunError
 from zoo.export.output import needs, written_whole
 from zoo.seam import Array
@@ -39,7 +40,7 @@ def _frame(env: Env) -> Array:
     try:
         drawn: Any = env.render()
     except Exception as error:
-        hint = install_hint(str(error))
+        hint = install_hint(error)
         if "pygame" in str(error):
             hint = " Run: pip install 'parity-zoo[video]'"
         elif hasattr(env.unwrapped, "mujoco_renderer"):

@@ -4,12 +4,13 @@ A network's action is "discrete" [B, branches], counted from 0, and "continuous"
 [-1, 1] where the Box is bounded. With bins, each continuous dimension is one more branch, last.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from zoo.errors import SpaceError
+from zoo.errors import NonFiniteError, SpaceError
 from zoo.seam import Array, Arrays
 from zoo.spaces import tree
 
@@ -17,7 +18,7 @@ NO_BOUND = 1e30  # float-max bounds stand for none
 
 
 class BoxPart:
-    """Maps [-1, 1] affinely onto each bounded dimension; the others are only kept inside."""
+    """Maps [-1, 1] affinely onto each bounded dimension; the others are not rescaled."""
 
     def __init__(self, box: spaces.Box, start: int) -> None:
         self.shape, self.dtype = box.shape, np.dtype(box.dtype)
@@ -27,11 +28,16 @@ class BoxPart:
             largest = float(np.finfo(self.dtype.name).max)
             limit = min(NO_BOUND, largest)
         else:
-            largest = limit = 2.0**53  # past it, a float64 cannot hold every integer
+            largest = 2.0**53  # past it, a float64 cannot hold every integer
+            limit = 2.0**31 - 1  # Gymnasium writes infinity as the type's greatest value
+        if (low > largest).any() or (high < -largest).any():
+            raise SpaceError(f"The action space {box} lies too far from 0. Shift it in a wrapper.")
         self.bounded = (low > -limit) & (high < limit)
         self.low, self.high = np.maximum(low, -largest), np.minimum(high, largest)
         low, high = np.where(self.bounded, low, -1.0), np.where(self.bounded, high, 1.0)
-        self.centre, self.radius = (high + low) / 2, (high - low) / 2
+        # A new policy acts near 0. Outside [5, inf), all its actions would be clipped to the same.
+        self.centre = np.clip((high + low) / 2, self.low, self.high)
+        self.radius = (high - low) / 2
 
     def decode(self, continuous: Array) -> Array:
         x = self.centre + self.radius * continuous[:, self.columns]
@@ -53,14 +59,16 @@ class ChoicePart:
 
     def flat_mask(self, mask: Any) -> Array:
         """One flag a choice. A MultiBinary may use Gymnasium's form: 0, 1, or 2 for either."""
+        if mask is None:
+            return np.ones(self.sizes.sum(), bool)
         flat = _ravel(mask)
-        if self.binary and len(flat) == len(self.sizes):
+        if self.binary and len(flat) == len(self.sizes) and np.isin(flat, (0, 1, 2)).all():
             return np.stack([flat != 1, flat != 0], axis=1).ravel()
         return flat
 
 
 def _ravel(nested: Any) -> Array:
-    if isinstance(nested, tuple | list) and nested and not np.isscalar(nested[0]):
+    if isinstance(nested, tuple | list) and not all(map(np.isscalar, nested)):
         return np.concatenate([_ravel(part) for part in nested])
     return np.ravel(nested)
 
@@ -87,6 +95,7 @@ class ActionCodec:
         self.binned = self.box_size if bins else 0
         self.branches = self.choices + (bins or 0,) * self.binned
         self.continuous = self.box_size - self.binned
+        self._choosing = {at: p for at, p in self.parts.items() if isinstance(p, ChoicePart)}
         self._offsets = np.cumsum((0, *self.choices[:-1]))
 
     def decode(self, action: Arrays) -> list[Array]:
@@ -106,7 +115,7 @@ class ActionCodec:
 
     def for_each(self, action: Arrays) -> list[Any]:
         """One action for each environment."""
-        leaves = self.decode(action)
+        leaves = self.decode(_without_nan(action))
         if () in self.parts:
             return _rows(leaves[0], self.parts[()])
         columns = [_rows(x, part) for x, part in zip(leaves, self.parts.values(), strict=True)]
@@ -114,35 +123,48 @@ class ActionCodec:
 
     def batched(self, action: Arrays) -> Any:
         """All the actions in one structure, as a vector environment takes them."""
-        return tree.assemble(self.space, iter(self.decode(action)))
+        return tree.assemble(self.space, iter(self.decode(_without_nan(action))))
 
     def mask(self, given: Any, may_be_empty: bool = False) -> Array:
         """One flag for each choice of each branch, from a flat mask or one shaped like the space.
 
         After an episode's last step a branch may allow nothing; it is then left open.
         """
-        total, choices = (
-            sum(self.choices),
-            {path: part for path, part in self.parts.items() if isinstance(part, ChoicePart)},
-        )
-        if () in choices or isinstance(given, dict | tuple):
-            found = [
-                p.flat_mask(tree.descend(given, at, "action_mask")) for at, p in choices.items()
-            ]
-            flat = np.concatenate(found)
+        total = sum(self.choices)
+        if () in self._choosing:
+            flat = self._choosing[()].flat_mask(given)
+        elif given is None:
+            flat = np.ones(total, bool)
+        elif isinstance(given, dict | tuple):
+            parts = self._choosing.items()
+            flat = np.concatenate(
+                [part.flat_mask(tree.descend(given, at, "action_mask")) for at, part in parts]
+            )
         else:
             flat = _ravel(given)
-        if flat.shape != (total,) or not ((flat == 0) | (flat == 1)).all():
+        allowed = flat == 1
+        if flat.shape != (total,) or not (flat == allowed).all():
             raise SpaceError(
                 f"the action_mask must hold {total} flags, 0 or 1, for {self.space}, not {given!r}."
             )
-        allowed = flat.astype(bool)
-        empty = ~np.logical_or.reduceat(allowed, self._offsets)
-        if empty.any():
+        possible = np.logical_or.reduceat(allowed, self._offsets)
+        if not possible.all():
             if not may_be_empty:
                 raise SpaceError("the action_mask allows no action. Allow one, or end the episode.")
-            allowed |= np.repeat(empty, self.choices)
-        return np.concatenate([allowed, np.ones(sum(self.branches) - total, bool)])
+            allowed |= np.repeat(~possible, self.choices)
+        if self.binned:
+            return np.concatenate([allowed, np.ones(sum(self.branches) - total, bool)])
+        return allowed
+
+
+def _without_nan(action: Arrays) -> Arrays:
+    """Clipping brings infinity into the space, but not NaN."""
+    if (x := action.get("continuous")) is not None and math.isnan(np.vdot(x, x)):
+        raise NonFiniteError(
+            "The policy's action is NaN: its network has overflowed. "
+            "Try a lower learning_rate, or normalize_obs."
+        )
+    return action
 
 
 def _rows(leaf: Array, part: BoxPart | ChoicePart) -> list[Any]:

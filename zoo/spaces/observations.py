@@ -74,7 +74,6 @@ class ObservationCodec:
             raise SpaceError(
                 f"The observation space {space} is empty. Give it at least one number."
             )
-        self._largest = float(np.finfo(self.dtype).max)
 
     def _add(self, key: str, leaf: tree.Leaf, stacked: bool) -> None:
         shape = tuple(leaf.shape or ())
@@ -106,7 +105,11 @@ class ObservationCodec:
     def write(self, raw: Arrays, index: int | slice, obs: Any, batch: tuple[int, ...] = ()) -> None:
         """Copy an observation into row `index`: the environment may reuse its array."""
         for key, (path, _) in self.leaves.items():
-            value = np.asarray(tree.descend(obs, path, "observation") if path else obs)
+            try:
+                value = np.asarray(tree.descend(obs, path, "observation") if path else obs)
+            except ValueError:
+                name = tree.label("observation", path)
+                raise SpaceError(f"{name} has parts of unequal shapes. Return one array.") from None
             shape, dtype = self.fields[key]
             if value.shape != batch + shape:
                 raise SpaceError(
@@ -120,31 +123,36 @@ class ObservationCodec:
     @staticmethod
     def _cast(value: Array, dtype: np.dtype[Any], name: str) -> Array:
         if value.dtype.kind not in "biuf":
-            raise SpaceError(f"{name} holds {value.dtype} values, not numbers.")
+            raise SpaceError(f"{name} holds {value.dtype} values. Return numbers.")
         with np.errstate(invalid="ignore", over="ignore"):
             cast = value.astype(dtype)
         if dtype.kind != "f" and (cast != value).any():
             if not np.isfinite(value).all():
-                raise NonFiniteError(f"{name} holds NaN or infinity.")
+                raise NonFiniteError(f"{name} holds NaN or infinity. Fix the environment.")
             raise SpaceError(f"{name} holds values that its space's {dtype} cannot. Fix the dtype.")
         return cast
 
-    def first_fault(self, raw: Arrays) -> tuple[int, SpaceError | NonFiniteError] | None:
+    def first_fault(
+        self, raw: Arrays, largest: float
+    ) -> tuple[int, SpaceError | NonFiniteError] | None:
         """The first row that no network can take, and why."""
         for key in self.boxes:
             x = raw[key]
-            if x.dtype.kind == "f" and x.size and not float(np.abs(x).max()) <= self._largest:
-                row, *at = np.argwhere(~(np.abs(x.astype(float)) <= self._largest))[0].tolist()
-                name = tree.label("observation", self.leaves[key][0])
-                return row, NonFiniteError(
-                    f"{name} is {x[(row, *at)]} at index {at}, which is not a finite {self.dtype}."
-                )
+            if x.dtype.kind == "f" and x.size and not float(np.abs(x).max()) <= largest:
+                row, *at = np.argwhere(~(np.abs(x.astype(float)) <= largest))[0].tolist()
+                name, value = tree.label("observation", self.leaves[key][0]), x[(row, *at)]
+                fix = "It must be finite."
+                if np.isfinite(value):
+                    fix = f"That would overflow in {self.dtype}: scale it, or set normalize_obs."
+                return row, NonFiniteError(f"{name} is {value!s} at index {at}. {fix}")
         for key, (start, end) in self.ranges.items():
             outside = (raw[key] < start) | (raw[key] >= end)
             if outside.any():
                 row, (path, leaf) = int(np.argwhere(outside)[0, 0]), self.leaves[key]
                 name = tree.label("observation", path)
-                return row, SpaceError(f"{name} is {raw[key][row]}, outside its space {leaf}.")
+                return row, SpaceError(
+                    f"{name} is {raw[key][row]}, outside its space {leaf}. Make the two agree."
+                )
         return None
 
     def from_user(self, obs: Any) -> tuple[Arrays, bool]:
@@ -160,11 +168,14 @@ class ObservationCodec:
             for index, one in enumerate(obs):
                 self.write(raw, index, one)
         else:
-            shape = np.shape(tree.descend(obs, self.leaves["0"][0], "observation"))
+            first = tree.descend(obs, self.leaves["0"][0], "observation")
+            if isinstance(first, tuple) and first and isinstance(first[-1], dict):
+                raise SpaceError("this is (observation, info). Pass the observation alone.")
+            shape = first.shape if hasattr(first, "shape") else np.array(first, object).shape
             batched = len(shape) == len(self.fields["0"][0]) + 1
             raw = self.empty(shape[0] if batched else 1)
             self.write(raw, slice(None), obs, shape[:1] if batched else ())
-        if fault := self.first_fault(raw):
+        if fault := self.first_fault(raw, float(np.finfo(self.dtype).max)):
             raise fault[1]
         return raw, batched
 

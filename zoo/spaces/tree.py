@@ -22,6 +22,8 @@ def leaves(space: Space[Any], role: str, path: Path = ()) -> list[tuple[Path, Le
             f"No algorithm takes {label(role, path)}, a {type(space).__name__} space. Wrap the "
             "environment so that it uses Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple."
         )
+    if isinstance(space, spaces.Dict) and not all(isinstance(key, str | int) for key in space):
+        raise SpaceError(f"The keys of {label(role, path)} cannot be saved. Make them strings.")
     children = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
     return [leaf for key, child in children for leaf in leaves(child, role, (*path, key))]
 
@@ -36,16 +38,20 @@ def descend(value: Any, path: Path, role: str) -> Any:
         for key in path:
             value = value[key]
     except (KeyError, IndexError, TypeError):
-        raise SpaceError(f"{label(role, path)} is missing, though its space has it.") from None
+        raise SpaceError(
+            f"{label(role, path)} is missing, though its space has it. Add it."
+        ) from None
     return value
 
 
-def assemble(space: Space[Any], values: Iterator[Any]) -> Any:
-    """The reverse of `leaves`, for values."""
+def assemble(space: Space[Any], values: Iterator[Any], as_space: bool = False) -> Any:
+    """The reverse of `leaves`, for values or for new leaves."""
     if isinstance(space, spaces.Dict):
-        return {key: assemble(child, values) for key, child in space.spaces.items()}
+        pairs = [(key, assemble(child, values, as_space)) for key, child in space.spaces.items()]
+        return spaces.Dict(pairs) if as_space else dict(pairs)
     if isinstance(space, spaces.Tuple):
-        return tuple(assemble(child, values) for child in space.spaces)
+        parts = [assemble(child, values, as_space) for child in space.spaces]
+        return spaces.Tuple(parts) if as_space else tuple(parts)
     return next(values)
 
 

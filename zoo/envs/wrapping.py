@@ -1,0 +1,107 @@
+"""What goes around an environment: Atari's preprocessing, the user's wrappers, frame stacking."""
+
+import ast
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import Space, spaces
+from gymnasium.vector.utils import batch_space
+from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
+
+from zoo.envs import making
+from zoo.envs.importing import import_installed, import_own
+from zoo.envs.making import Env
+from zoo.errors import EnvError, OptionError, ZooError, describe, suggest
+from zoo.options import Options
+from zoo.spaces import tree
+from zoo.spaces.observations import ObservationCodec
+
+Wrapper = Callable[[Env], Env]
+ATARI_FRAMES_A_STEP = 4
+
+
+def find_wrapper(text: str) -> Wrapper:
+    """From 'module:Class' or 'module:Class(key=value)'. Values are literals, never evaluated."""
+    name, parenthesis, rest = text.strip().partition("(")
+    try:
+        call = ast.parse("f(" + (rest if parenthesis else ")"), mode="eval").body
+        assert isinstance(call, ast.Call) and isinstance(call.func, ast.Name)
+        arguments = [ast.literal_eval(argument) for argument in call.args]
+        keywords = {str(k.arg): ast.literal_eval(k.value) for k in call.keywords}
+    except (SyntaxError, ValueError, AssertionError):
+        raise OptionError(
+            f"Cannot read the wrapper {text!r}. Write module:Class(key=value), with literal values."
+        ) from None
+    module_name, _, attribute = name.strip().rpartition(":" if ":" in name else ".")
+    module = import_own(module_name) if module_name else gym.wrappers
+    if not callable(wrapper := getattr(module, attribute, None)):
+        raise EnvError(
+            f"{module_name or module.__name__} has no wrapper {attribute!r}."
+            f"{suggest(attribute, dir(module))}"
+        )
+    return lambda env: wrapper(env, *copy.deepcopy(arguments), **copy.deepcopy(keywords))
+
+
+def wrapping(options: Options) -> Wrapper:
+    """The names are looked up now, since a subprocess may not be able to."""
+    steps: list[tuple[str, Wrapper]] = [(text, find_wrapper(text)) for text in options.wrappers]
+    if options.atari:
+        steps.insert(0, ("Atari's preprocessing", _preprocess_atari))
+    if (frames := options.frame_stack) > 1:
+        steps.append(("frame_stack", lambda env: _stack_frames(env, frames)))
+
+    def wrap(env: Env) -> Env:
+        making.check_is_env(env)
+        for name, wrapper in steps:
+            try:
+                env = wrapper(env)
+            except ZooError:
+                raise
+            except Exception as error:
+                raise EnvError(f"Cannot apply {name}: {describe(error)}.") from error
+            if not isinstance(env, gym.Env):
+                raise EnvError(f"The wrapper {name} must return an environment, not {env!r}.")
+        return env
+
+    return wrap
+
+
+def _preprocess_atari(env: Env) -> Env:
+    if getattr(env.unwrapped, "_frameskip", None) != 1:
+        raise OptionError(
+            "Atari's preprocessing needs an ALE game with frameskip=1, as it skips frames itself. "
+            "Make the game so, or set atari to false."
+        )
+    import_installed("cv2").setNumThreads(0)
+    return AtariPreprocessing(env, frame_skip=ATARI_FRAMES_A_STEP)
+
+
+def _stack_frames(env: Env, frames: int) -> Env:
+    stack: Env = FrameStackObservation(OwnObservations(env), frames)
+    leaves = tree.leaves(env.observation_space, "observation")
+    stacked = (_stacked(leaf, frames) for _, leaf in leaves)
+    stack.observation_space = tree.assemble(env.observation_space, stacked, as_space=True)
+    return stack
+
+
+def _stacked(leaf: tree.Leaf, frames: int) -> Space[Any]:
+    """Gymnasium stacks a MultiDiscrete as a Box, whose values would not be one-hot."""
+    if isinstance(leaf, spaces.MultiDiscrete):
+        sizes, starts = [leaf.nvec] * frames, [leaf.start] * frames
+        return spaces.MultiDiscrete(sizes, dtype=leaf.dtype, start=starts)  # type: ignore[arg-type]
+    return batch_space(leaf, frames)
+
+
+class OwnObservations(gym.ObservationWrapper[Any, Any, Any]):
+    """A frame stack keeps what it is given, unchecked: a reused array would be every frame."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.codec = ObservationCodec(env.observation_space, "float64", False, 0)
+
+    def observation(self, observation: Any) -> Any:
+        raw = self.codec.empty(1)
+        self.codec.write(raw, 0, observation)
+        return tree.assemble(self.codec.space, (x[0] for x in raw.values()))
