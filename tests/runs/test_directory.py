@@ -186,7 +186,7 @@ def test_resuming_a_finished_run_only_mends_its_logs(unbroken, tmp_path, capsys)
     (run / "curve.png").rename(run / ".curve.png.partial")
     (run / "checkpoint/.manifest.json.partial").touch()
     assert main(["resume", str(run), "--backend", "tf"]) == 0
-    assert "complete at 400 steps" in capsys.readouterr().out
+    assert "already taken its 400 steps" in capsys.readouterr().out
     assert contents(run / "checkpoint") == before and outcome(run) == outcome(unbroken)
     assert json.loads((run / "options.json").read_text())["backend"] == "torch"
 

@@ -65,6 +65,23 @@ def test_one_writer_at_a_time_and_no_stale_lock(run, job, unbroken, capsys):
     assert outcome(run) == outcome(unbroken)
 
 
+def test_a_forked_child_that_outlives_the_writer_holds_no_lock(run):
+    """Some simulators fork. This child lives until its standard input closes."""
+    script = """if True:
+        import os, sys, zoo
+        from zoo.runs.directory import RunDirectory
+        with RunDirectory(sys.argv[1], zoo.load(sys.argv[1])._run.recipe).held(200):
+            if os.fork() == 0:
+                print(flush=True)
+                sys.stdin.read()
+            os._exit(0)
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, run], **pipes) as writer:
+        assert writer.stdout.readline() and writer.wait() == 0
+        zoo.load(run).save(run)
+
+
 def test_sigterm_saves_and_says_how_to_go_on(run, job):
     while (run / "episodes.csv").read_text().count("\n") < 20:  # well past step 200
         assert job.poll() is None
@@ -72,7 +89,9 @@ def test_sigterm_saves_and_says_how_to_go_on(run, job):
     job.terminate()
     said, steps = job.communicate()[1], zoo.load(run).steps
     assert job.returncode == 128 + signal.SIGTERM and steps > TOTAL
-    assert said.endswith(f"Stopped at step {steps:,}. Continue with: zoo resume {run}\n")
+    assert said.endswith(
+        f"Stopped at step {steps:,}. Continue with: zoo resume {run} --steps {10**9}\n"
+    )
 
 
 def interrupt_twice(agent):

@@ -32,11 +32,11 @@ def main(words: Sequence[str]) -> int:
         if steps == 0:
             mend(out)  # it may have been killed between its last checkpoint and its logs
             print(
-                f"{out} is complete at {agent.steps:,} steps. "
+                f"{out} has already taken its {agent.steps:,} steps. "
                 f"To go further: {agent.command('resume', out)} --steps TOTAL"
             )
             return 0
         try:
-            return learn(agent, out, steps)
+            return learn(agent, out, None if found.steps is None else steps)
         except Untrusted as error:
             raise error.as_command(["zoo", "resume", *words]) from None
