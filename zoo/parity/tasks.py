@@ -14,7 +14,8 @@ from zoo import registry
 from zoo.agent import Agent
 from zoo.algorithms.base import Algorithm, OffPolicy, OnPolicy
 from zoo.config import PathLike, read_config
-from zoo.envs.source import EnvLike, duplicate
+from zoo.envs.copies import duplicate
+from zoo.envs.source import EnvLike
 from zoo.envs.supply import Supply
 from zoo.errors import OptionError
 from zoo.parity.drift import Drift
