@@ -119,7 +119,11 @@ class Learner(ABC, Generic[OptionsT]):
         return {name: read(weights[name]) for name in names}
 
     def export_state(self) -> Arrays:
-        return {name: read(x) for name, x in self.state().items()}
+        def floats() -> Tensors:  # as one graph: reading them one by one costs more than a step
+            return {name: x for name, x in self.state().items() if x.dtype.is_floating}
+
+        counts = {f"adam.count.{name}": read(adam.count) for name, adam in self.optimizers.items()}
+        return self.run("state", floats) | counts
 
     def import_state(self, state: Arrays) -> None:
         for name, tensor in (self.variables | prefixed("target", self.target_variables)).items():
