@@ -15,7 +15,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/.bench
+bench: .venv/.dev .venv/.sbx
 	$(BIN)/python -m benchmarks.speed
 
 parity: .venv/.dev
@@ -27,6 +27,13 @@ parity: .venv/.dev
 	$(PIP) torch
 	touch $@
 
-.venv/.all .venv/.dev .venv/.bench: .venv/.%: .venv/.torch setup.cfg
+.venv/.all .venv/.dev: .venv/.%: .venv/.torch setup.cfg
 	$(PIP) --editable '.[$*]'
+	touch $@
+
+# SBX gets a layer of its own over .venv: TensorFlow starts more slowly wherever JAX is installed.
+.venv/.sbx: .venv/.dev
+	$(BIN)/python -m venv --without-pip .venv/sbx
+	echo $(CURDIR)/.venv/lib/*/site-packages > $$(echo .venv/sbx/lib/*/site-packages)/main.pth
+	.venv/sbx/bin/python -m pip install --quiet --constraint constraints.txt sbx-rl
 	touch $@

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from zoo.agent import Agent
     from zoo.api import load, make
     from zoo.evaluation import Evaluation
+    from zoo.experiments.comparison import compare
+    from zoo.experiments.plotting import plot
+    from zoo.experiments.sweeping import sweep
+    from zoo.experiments.tuning import tune
     from zoo.parity.api import check_parity, replay_parity
 
 __version__ = "0.1.0"
@@ -35,14 +39,28 @@ __all__ = [
     "ZooError",
     "ZooWarning",
     "check_parity",
+    "compare",
     "load",
     "make",
+    "plot",
     "replay_parity",
+    "sweep",
+    "tune",
 ]
 
 # Imported on first use, so that `zoo --help` is instant and a backend brings in no Gymnasium.
-_HOMES = {"Agent": "agent", "Evaluation": "evaluation", "load": "api", "make": "api"}
-_HOMES |= {"check_parity": "parity.api", "replay_parity": "parity.api"}
+_HOMES = {
+    "Agent": "agent",
+    "Evaluation": "evaluation",
+    "check_parity": "parity.api",
+    "compare": "experiments.comparison",
+    "load": "api",
+    "make": "api",
+    "plot": "experiments.plotting",
+    "replay_parity": "parity.api",
+    "sweep": "experiments.sweeping",
+    "tune": "experiments.tuning",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,7 @@ import numbers
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from zoo.envs.source import EnvLike
 from zoo.envs.supply import trust_flags
 from zoo.errors import OptionError, suggest
 from zoo.evaluation import Evaluation, global_random_state_kept, play
+from zoo.exploration import uniform_action
 from zoo.export.output import needs, writing, written_whole
 from zoo.export.video import recording, render_without_a_screen
 from zoo.options import Options
@@ -52,6 +54,7 @@ class Agent:
 
     @property
     def options(self) -> Options:
+        """Every option, as resolved. Some are None until the first `learn` settles them."""
         return self._run.recipe.options
 
     @property
@@ -74,6 +77,11 @@ class Agent:
     def learner(self) -> Learner:
         """The backend's learner; its `model` is the real nn.Module or keras.Model."""
         return self._run.learner
+
+    @property
+    def reward_threshold(self) -> float | None:
+        """The return at which Gymnasium calls the environment solved, if it names one."""
+        return getattr(self._run.supply.source.given.unwrapped.spec, "reward_threshold", None)
 
     @property
     def _history(self) -> History:
@@ -178,11 +186,12 @@ class Agent:
         max_steps: int | None = None,
         watch: Callable[[Env], None] | None = None,
         video: PathLike | None = None,
+        uniform: bool = False,
     ) -> Evaluation:
         """Play whole episodes, seeded seed, seed + 1, ... This never changes training.
 
         `watch` is given the environment after each reset and step. `video` is an .mp4 or .gif
-        file to record the episodes in.
+        file to record the episodes in. `uniform` plays at random instead, for a baseline.
         """
         episodes = whole_number("episodes", episodes, 1)
         if seed is None:
@@ -202,7 +211,10 @@ class Agent:
                 watchers.append(stack.enter_context(recording(Path(video).expanduser())))
             played, cap = stack.enter_context(self._run.supply.lent(env, video is not None))
             cap = max_steps or self.options.eval_max_steps or cap
-            act, encode = self._actor(deterministic, stream(seed, "actions")), self._policy.encode
+            rng, encode = stream(seed, "actions"), self._policy.encode
+            act = self._actor(deterministic, rng)
+            if uniform:
+                act = partial(uniform_action, self._policy.algorithm.shapes, rng=rng)
             seeds = list(range(seed, seed + episodes))
             return play(played, self._policy.reader, lambda raw: act(encode(raw)), seeds, cap, show)
 
@@ -248,8 +260,8 @@ class Agent:
         needs("onnx", "onnx")
         from zoo.export.model import onnx_model
 
-        with written_whole(file, ".onnx") as partial, writing(file):
-            partial.write_bytes(onnx_model(self._policy, self._run.recipe))
+        with written_whole(file, ".onnx") as unfinished, writing(file):
+            unfinished.write_bytes(onnx_model(self._policy, self._run.recipe))
 
     def command(self, verb: str, path: PathLike) -> str:
         """The `zoo resume` or `zoo eval` command for this run, once it is saved at `path`."""

@@ -1,12 +1,15 @@
-"""Options from a TOML file."""
+"""Options in a TOML file."""
 
 import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from zoo import registry
 from zoo.errors import OptionError
+from zoo.runs import files
 
 PathLike = str | os.PathLike[str]
 SPELLINGS = {"steps": "total_steps", "algo": "algorithm", "wrapper": "wrappers"}
@@ -41,6 +44,11 @@ def read_config(path: PathLike) -> dict[str, Any]:
     if not isinstance(values.get("env", ""), str):
         raise OptionError(f"{path}: env must be an id in quotes; its arguments go in [env_kwargs].")
     return values
+
+
+def write_config(path: Path, values: dict[str, Any]) -> None:
+    text = tomli_w.dumps({key: "none" if x is None else x for key, x in values.items()})
+    files.replace(path, text.encode())
 
 
 def or_none(value: Any) -> Any:

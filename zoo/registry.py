@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import os
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ ALGORITHMS = {
     "bdq": "BDQ",
 }
 BACKENDS = ("torch", "tensorflow")
+TITLES = {"torch": "PyTorch", "tensorflow": "TensorFlow"}
 ALIASES = {"tf": "tensorflow", "pytorch": "torch"}
 
 
@@ -67,7 +69,7 @@ def choose_backend(name: str | None) -> str:
     raise BackendError(f"{missing} installed. Run: {commands}")
 
 
-def _backend_module(backend: str, module: str) -> ModuleType:
+def _backends() -> ModuleType:
     package = importlib.import_module("backends")
     if getattr(package, "DISTRIBUTION", None) != "parity-zoo":
         where = getattr(package, "__file__", None) or list(package.__path__)
@@ -75,6 +77,16 @@ def _backend_module(backend: str, module: str) -> ModuleType:
             f"Another package named 'backends' ({where}) hides parity-zoo's. "
             "Rename or uninstall it, or use a separate virtual environment."
         )
+    return package
+
+
+def source(backend: str, module: str) -> str:
+    """The text of a backend's file. It needs no framework."""
+    return Path(_backends().__path__[0], backend, f"{module}.py").read_text(encoding="utf-8")
+
+
+def _backend_module(backend: str, module: str) -> ModuleType:
+    _backends()
     try:
         return importlib.import_module(f"backends.{choose_backend(backend)}.{module}")
     except ImportError as error:

@@ -1,12 +1,9 @@
 """All the state of one run, each piece built or read from its checkpoint when first needed."""
 
-import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-
-from threadpoolctl import threadpool_limits
 
 from zoo import registry
 from zoo.algorithms.base import OffPolicy, OnPolicy
@@ -15,16 +12,14 @@ from zoo.errors import ZooWarning
 from zoo.loops.base import Loop
 from zoo.loops.off_policy import OffPolicyLoop
 from zoo.loops.on_policy import OnPolicyLoop
+from zoo.machine import cores, one_numpy_thread, reuse_freed_memory
 from zoo.policy import Policy
 from zoo.recipe import Recipe
 from zoo.runs.checkpoint import Checkpoint
 from zoo.runs.directory import RunDirectory
 from zoo.seam import Arrays, Learner, State
 
-WORTH_THREADS = (
-    20_000_000  # weights times minibatch size; below it, threads cost more than they give
-)
-WORTH_A_GPU = 20_000_000
+LARGE = 20_000_000  # weights times minibatch size; below it, threads or a GPU only add delay
 MOST_THREADS = 4
 
 
@@ -38,7 +33,7 @@ class Run:
         if saved:
             self.policy.load(saved.read("latest"))
         else:
-            with threadpool_limits(1):  # a QR factorisation's rounding depends on the thread count
+            with one_numpy_thread():  # a QR factorisation's rounding depends on the thread count
                 start = self.policy.algorithm.initial_state()
             self.policy.stored = {name: start[name] for name in self.policy.names}
             self._optimizer = {name: x for name, x in start.items() if name.startswith("adam.")}
@@ -72,28 +67,22 @@ class Run:
             loop.restore(self.saved.read("training"), self.saved.shards())
         return loop
 
-    def _is_large(self, threshold: int) -> bool:
+    def _is_large(self) -> bool:
         algorithm = self.policy.algorithm
-        return (
-            bool(algorithm.shapes.images)
-            or algorithm.size() * algorithm.minibatch_size() >= threshold
-        )
+        work = algorithm.size() * algorithm.minibatch_size()
+        return bool(algorithm.shapes.images) or work >= LARGE
 
     @property
     def learner(self) -> Learner:
         if self.policy.learner is None:
-            recipe = self.recipe
+            recipe, large = self.recipe, self._is_large()
+            if large:
+                reuse_freed_memory()
             if recipe.options.threads is None:
-                recipe.settle(
-                    threads=min(cores(), MOST_THREADS) if self._is_large(WORTH_THREADS) else 1
-                )
+                recipe.settle(threads=min(cores(), MOST_THREADS) if large else 1)
             device = recipe.options.device
             if device == "auto":
-                device = (
-                    "cuda"
-                    if self._is_large(WORTH_A_GPU) and registry.has_gpu(recipe.backend)
-                    else "cpu"
-                )
+                device = "cuda" if large and registry.has_gpu(recipe.backend) else "cpu"
             options = recipe.options.model_copy(update={"device": device})
             setup = replace(self.policy.algorithm.setup, options=options)
             learner = registry.learner(recipe.algorithm, recipe.backend, setup)
@@ -110,9 +99,7 @@ class Run:
             recipe.settle(eval_freq=max(total // 10, 1000) if self.supply.can_evaluate() else 0)
         if recipe.options.compile is None:
             gradient_steps = total * self.policy.algorithm.gradient_steps_per_step()
-            repays = gradient_steps >= learner.steps_to_repay_compiling
-            # Neither compiler speeds up convolutions on a CPU.
-            self.compiled = repays and not self.policy.algorithm.shapes.images and learner.compile()
+            self.compiled = gradient_steps >= learner.steps_to_repay_compiling and learner.compile()
             recipe.settle(compile=self.compiled)
         elif recipe.options.compile and not self.compiled:
             self.compiled = learner.compile()
@@ -141,7 +128,3 @@ class Run:
         if "loop" in vars(self):
             self.loop.collector.close()
         self.supply.close()
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

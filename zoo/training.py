@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
-from threadpoolctl import threadpool_limits
-
 from zoo.errors import RunError, ZooError
 from zoo.evaluation import global_random_state_kept
+from zoo.machine import one_numpy_thread
 from zoo.run import Run
 from zoo.runs.progress import ProgressDisplay
 from zoo.runs.signals import deferred_signals
 from zoo.schedules import crossed
 from zoo.streams import stream
+from zoo.tables import number
 
 if TYPE_CHECKING:
     from zoo.agent import Agent
@@ -39,7 +39,7 @@ class Training:
                 stack.enter_context(self.directory.held(run.steps))
             self._prepare()
             # Acting is many tiny products; the backend has threads of its own.
-            stack.enter_context(threadpool_limits({"libscipy_openblas": 1, "libopenblas": 1}))
+            stack.enter_context(one_numpy_thread())
             caught = stack.enter_context(deferred_signals())
             self._prepare_environments()
             run.overshoot = 0
@@ -152,7 +152,10 @@ class Training:
         if self.directory:
             self.directory.log(self.history)
         if self.display:
-            self.display.show(self.loop.steps, self.history.recent_return())
+            recent = self.history.recent_return()
+            self.display.show(
+                self.loop.steps, f"return {'-' if recent is None else number(recent)}"
+            )
 
     def _checkpoint(self, draw: bool = False) -> None:
         self._tick()

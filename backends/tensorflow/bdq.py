@@ -88,9 +88,8 @@ class BDQ(Learner["BDQOptions"]):
 
     def q_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         metrics, gradients = self.loss_gradients(batch, rates)
-        norm = optim.descend(
-            self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates
-        )
+        adam = self.optimizers["q"]
+        norm = optim.descend(self.options, [adam], metrics["loss"], gradients, rates)
         return metrics | {"grad_norm": norm}
 
     @control_flow

@@ -76,8 +76,7 @@ class NAF(Learner["NAFOptions"]):
 
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         metrics, gradients = self.loss_gradients(batch, rates)
-        norm = optim.descend(
-            self.options, [self.optimizers["q"]], metrics["loss"], gradients, rates
-        )
+        adam = self.optimizers["q"]
+        norm = optim.descend(self.options, [adam], metrics["loss"], gradients, rates)
         optim.polyak(self.target_variables, self.variables, self.options.tau)
         return metrics | {"grad_norm": norm}

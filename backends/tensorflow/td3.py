@@ -75,16 +75,12 @@ class TD3(Learner["TD3Options"]):
 
     def critic_losses(self, batch: Tensors) -> Tensors:
         """y = r + discount min(Q1', Q2')(s', a'),  a' = clip(mu'(s') + clip(noise))."""
-        obs, next_obs, limit = (
-            part(batch, "obs"),
-            part(batch, "next"),
-            self.options.target_noise_clip,
-        )
+        obs, next_obs = part(batch, "obs"), part(batch, "next")
+        limit = self.options.target_noise_clip
         noise = tf.clip_by_value(batch["noise"], -limit, limit)
         next_action = tf.clip_by_value(self.target.actor(next_obs) + noise, -1.0, 1.0)
-        y = td_target(
-            batch["reward"], batch["discount"], self.target.least_q(next_obs, next_action)
-        )
+        next_q = self.target.least_q(next_obs, next_action)
+        y = td_target(batch["reward"], batch["discount"], next_q)
         q1 = self.model.critic1(obs, batch["continuous"])
         q2 = self.model.critic2(obs, batch["continuous"])
         weight = batch["weight"]

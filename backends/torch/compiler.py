@@ -4,6 +4,7 @@ torch.compile checks hundreds of guards on every call, which takes longer than a
 So the step is traced once, with its backward pass and Adam, and Inductor is given that graph.
 """
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -68,13 +69,37 @@ def _inductor(step: Callable[..., list[Tensor]], examples: list[Tensor]) -> Kern
     from torch._inductor import compile as lower
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    graph, memory = _with_state_as_inputs(make_fx(step)(*examples))
-
-    settings = {"size_asserts": False, "cpp.threads": torch.get_num_threads()}
+    aten = torch.ops.aten
+    rewrites = {aten.mm.default: _product, aten.addmm.default: _affine, aten.pow.Scalar: _power}
+    graph, memory = _with_state_as_inputs(make_fx(step, rewrites)(*examples))
+    settings = {
+        "cpp.threads": torch.get_num_threads(),
+        "size_asserts": False,
+        "pattern_matcher": False,  # it would undo `_affine`
+    }
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of torch's own deprecations, inside torch
         kernel: Any = lower(graph, [*examples, *memory], settings)
     return lambda inputs: kernel(*inputs, *memory)
+
+
+def _product(a: Tensor, b: Tensor) -> Any:
+    """A product with a single row or column is a loop that fuses with its neighbours."""
+    if a.shape[1] == 1:
+        return a * b
+    if b.shape[1] == 1:
+        return (a * b.T).sum(dim=1, keepdim=True)
+    return (a.T * b).sum(dim=0, keepdim=True) if len(a) == 1 else NotImplemented
+
+
+def _affine(bias: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """Apart from the product, the bias is added in the same pass as the activation."""
+    return a @ b + bias
+
+
+def _power(base: float, exponent: Tensor) -> Tensor:
+    """Inductor keeps the result of an exp, but would work out Adam's beta**t for every weight."""
+    return (exponent * math.log(base)).exp()
 
 
 def _with_state_as_inputs(traced: fx.GraphModule) -> tuple[fx.GraphModule, list[Tensor]]:

@@ -24,7 +24,7 @@ class Learner(ABC, Generic[OptionsT]):
 
     network: type[nn.Module]  # its forward is `infer`; it also has `value`
     has_target = False
-    steps_to_repay_compiling = 50_000
+    steps_to_repay_compiling = 15_000
     compiled_steps: tuple[str, ...] = ("train_step",)  # methods with no branch on a tensor's value
 
     def __init__(self, setup: Setup[OptionsT]) -> None:

@@ -18,6 +18,7 @@ from zoo.specs import Spec
 from zoo.specs.distributions import best
 from zoo.streams import Streams, stream
 
+SearchSpace = dict[str, tuple[float, float] | list[Any]]  # a log-uniform range, or choices
 OptionsT = TypeVar("OptionsT", bound=Options)
 OnT = TypeVar("OnT", bound=OnPolicyOptions)
 OffT = TypeVar("OffT", bound=OffPolicyOptions)
@@ -31,6 +32,12 @@ class Algorithm(ABC, Generic[OptionsT]):
     takes: ClassVar[frozenset[str]]  # kinds of action: discrete, bounded, unbounded
     acting: ClassVar[tuple[str, ...]] = ("",)  # prefixes of the weights that `infer` reads
     has_target: ClassVar[bool] = False
+    search: ClassVar[SearchSpace] = {  # for `zoo tune`
+        "learning_rate": (1e-4, 5e-3),
+        "lr_schedule": ["constant", "linear"],
+        "gamma": [0.9, 0.95, 0.98, 0.99, 0.995],
+        "normalize_obs": [False, True],
+    }
 
     def __init__(self, options: OptionsT, shapes: Shapes, binned: int = 0) -> None:
         self.options, self.shapes, self.binned = options, shapes, binned
@@ -120,6 +127,11 @@ class Algorithm(ABC, Generic[OptionsT]):
 class OnPolicy(Algorithm[OnT]):
     takes = frozenset({"discrete", "bounded", "unbounded"})
     acting = ("encoder.", "actor.", "log_std")
+    search = Algorithm.search | {
+        "gae_lambda": [0.8, 0.9, 0.95, 0.98],
+        "ent_coef": (1e-5, 3e-2),
+        "normalize_reward": [False, True],
+    }
 
     def layout(self) -> layout.Layout:
         options, shapes = self.options, self.shapes
@@ -149,6 +161,11 @@ class OnPolicy(Algorithm[OnT]):
 
 class OffPolicy(Algorithm[OffT]):
     has_target = True
+    search = Algorithm.search | {
+        "batch_size": [64, 128, 256],
+        "n_steps": [1, 3, 5],
+        "reward_scale": [0.01, 0.1, 1.0],
+    }
 
     @abstractmethod
     def explorer(self, rng: np.random.Generator) -> exploration.Explorer: ...
@@ -175,6 +192,7 @@ class OffPolicy(Algorithm[OffT]):
 
 class Deterministic(OffPolicy[DeterministicT]):
     takes = frozenset({"bounded"})
+    search = OffPolicy.search | {"tau": (2e-3, 5e-2), "noise_std": (0.05, 0.5)}
 
     @classmethod
     def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:

@@ -54,6 +54,11 @@ class BDQ(OffPolicy[BDQOptions]):
     title = "Branching DQN"
     options_type = BDQOptions
     spec = bdq
+    search = OffPolicy.search | {
+        "target_update_interval": [128, 256, 512, 1024],
+        "exploration_fraction": (0.05, 0.5),
+        "exploration_final_eps": (0.01, 0.1),
+    }
     takes = frozenset({"discrete", "bounded"})
 
     @classmethod

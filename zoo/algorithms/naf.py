@@ -33,6 +33,7 @@ class NAF(Deterministic[NAFOptions]):
     title = "Normalised advantage functions"
     options_type = NAFOptions
     spec = naf
+    search = Deterministic.search | {"gradient_steps": [1, 2, 5]}
 
     def layout(self) -> layout.Layout:
         options, shapes = self.options, self.shapes

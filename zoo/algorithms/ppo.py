@@ -32,6 +32,12 @@ class PPO(OnPolicy[PPOOptions]):
     title = "Proximal policy optimisation"
     options_type = PPOOptions
     spec = ppo
+    search = OnPolicy.search | {
+        "n_steps": [32, 64, 128, 256],
+        "batch_size": [64, 128, 256],
+        "n_epochs": [4, 10, 20],
+        "clip_range": [0.1, 0.2, 0.3],
+    }
 
     @classmethod
     def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:

@@ -21,6 +21,7 @@ class TD3(Deterministic[TD3Options]):
     title = "Twin delayed DDPG"
     options_type = TD3Options
     spec = td3
+    search = Deterministic.search | {"target_policy_noise": (0.05, 0.3)}
     acting = ("actor.",)
 
     def layout(self) -> layout.Layout:

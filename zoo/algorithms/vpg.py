@@ -20,6 +20,7 @@ class VPG(OnPolicy[VPGOptions]):
     title = "Vanilla policy gradient"
     options_type = VPGOptions
     spec = vpg
+    search = OnPolicy.search | {"n_steps": [8, 16, 32, 64], "normalize_advantage": [False, True]}
 
     @classmethod
     def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:

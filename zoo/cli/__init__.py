@@ -16,6 +16,11 @@ COMMANDS = {
     "eval": "play episodes with a saved policy",
     "export": "write a saved policy as an ONNX model",
     "parity": "check that both backends compute the same thing",
+    "sweep": "train and score many runs, here or on a Ray cluster",
+    "tune": "search for good options, and measure the winner on fresh seeds",
+    "compare": "summarise runs over seeds, and test them for equivalence",
+    "plot": "draw learning curves with their intervals",
+    "explain": "show an algorithm or topic in both frameworks, side by side",
     "list": "show the algorithms, backends and presets, or one algorithm's options",
 }
 
@@ -32,7 +37,7 @@ def _overview() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    words = sys.argv[1:] if arguments is None else [*arguments]  # `list` may be the submodule
     if not words or words[0].startswith("-"):
         _overview().parse_args(words or ["--help"])
         return 2

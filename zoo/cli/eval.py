@@ -4,10 +4,12 @@ import json
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from pathlib import Path
 
 from zoo.api import load
 from zoo.cli import flags
 from zoo.envs.supply import Untrusted
+from zoo.experiments import scores
 
 
 def main(words: Sequence[str]) -> int:
@@ -23,7 +25,10 @@ def main(words: Sequence[str]) -> int:
     )
     parser.add_argument("--video", metavar="F", help="record the episodes as an .mp4 or .gif")
     parser.add_argument("--json", action="store_true", help="print mean, std, returns and lengths")
+    parser.add_argument("--save-score", action="store_true", help="score it for `zoo compare`")
     found = parser.read(words)
+    if found.save_score and found.best:
+        parser.error("a run's score is its final policy's, so --save-score cannot go with --best")
 
     episodes = (1 if found.video else 10) if found.episodes is None else found.episodes
     wrappers = getattr(found, "wrappers", None)
@@ -39,6 +44,9 @@ def main(words: Sequence[str]) -> int:
                     max_steps=found.max_steps,
                     video=found.video,
                 )
+                if found.save_score:
+                    score = scores.measure(agent, found.episodes or scores.EPISODES)
+                    scores.write(Path(found.directory).expanduser(), score)
         except Untrusted as error:
             raise error.as_command(["zoo", "eval", *words]) from None
     if found.json:

@@ -84,10 +84,10 @@ def shown(value: Any) -> str:
     return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
-def add_options(parser: Parser, model: type[Options], names: Iterable[str] | None = None) -> None:
+def add_options(parser: Parser, fields: dict[str, FieldInfo], names: Iterable[str] = ()) -> None:
     group = parser.add_argument_group("options of the run")
-    for name in names or [name for name in model.model_fields if name not in OWN_FLAGS]:
-        field, flag = model.model_fields[name], name.replace("_", "-")
+    for name in names or [name for name in fields if name not in OWN_FLAGS]:
+        field, flag = fields[name], name.replace("_", "-")
         notes = "; ".join(
             filter(None, [allowed(field), "" if names else f"default {shown(field.default)}"])
         )
@@ -122,16 +122,16 @@ def keyword_arguments(words: Sequence[str]) -> dict[str, Any]:
     keywords: dict[str, Any] = {}
     for word in words:
         key, equals, text = word.partition("=")
-        if word.lstrip().startswith("{") and isinstance(whole := _literal(word), dict):
+        if word.lstrip().startswith("{") and isinstance(whole := literal(word), dict):
             keywords |= whole
         elif equals and key.isidentifier():
-            keywords[key] = _literal(text)
+            keywords[key] = literal(text)
         else:
             raise OptionError(f"--env-kwargs takes key=value, not {word!r}.")
     return keywords
 
 
-def _literal(text: str) -> Any:
+def literal(text: str) -> Any:
     for parse in (json.loads, ast.literal_eval):
         try:
             return parse(text)
@@ -146,7 +146,10 @@ def add_wrappers(parser: Parser, dest: str, text: str) -> None:
 
 
 def training_parser(
-    command: str, words: Sequence[str], steps: str = "the preset's, else 100,000"
+    command: str,
+    words: Sequence[str],
+    steps: str = "the preset's, else 100,000",
+    algorithms: Sequence[str] = (),
 ) -> Parser:
     """ALGO ENV and the options of that algorithm, which the words or their config file name."""
     parser = Parser(command, epilog=f"`zoo {command} ALGO --help` adds that algorithm's options.")
@@ -171,8 +174,10 @@ def training_parser(
         help="arguments for the environment",
     )
     add_wrappers(parser, "wrappers", "module:Class(key=value); repeat it, innermost first")
-    name = _algorithm_named(words)
-    add_options(parser, registry.algorithm(name).options_type if name else Options)
+    fields = dict(Options.model_fields)
+    for name in algorithms or filter(None, [_algorithm_named(words)]):
+        fields |= registry.algorithm(name).options_type.model_fields
+    add_options(parser, fields)
     return parser
 
 

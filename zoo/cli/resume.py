@@ -20,7 +20,7 @@ def main(words: Sequence[str]) -> int:
         metavar="TOTAL",
         help="the step to stop at [default: total_steps]",
     )
-    flags.add_options(parser, Options, ADJUSTABLE)
+    flags.add_options(parser, Options.model_fields, ADJUSTABLE)
     found = parser.read(words)
 
     out, wrappers = Path(found.directory).expanduser(), getattr(found, "wrappers", None)

@@ -76,8 +76,8 @@ def check_is_env(env: Any) -> None:
 def construct(factory: Factory, options: Options, **extra: Any) -> Any:
     keywords = copy.deepcopy(options.env_kwargs) | extra  # an environment may change its arguments
     if options.atari and is_atari(factory):
-        # The preprocessing skips frames itself, and reads the screen in grey.
-        keywords = {"frameskip": 1, "obs_type": "grayscale"} | keywords
+        # The preprocessing skips frames and reads the screen itself, so ask for the least there is.
+        keywords = {"frameskip": 1, "obs_type": "ram"} | keywords
     for simulator in ("ale_py", "mujoco"):
         if simulator in _entry_point(factory).partition(":")[0].split("."):
             import_installed(simulator)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
@@ -75,7 +76,11 @@ def _preprocess_atari(env: Env) -> Env:
             "Make the game so, or set atari to false."
         )
     import_installed("cv2").setNumThreads(0)
-    return AtariPreprocessing(env, frame_skip=ATARI_FRAMES_A_STEP)
+    screen: Env = gym.Wrapper(env)  # the preprocessing takes the screen's size from the space
+    screen.observation_space = spaces.Box(
+        0, 255, env.get_wrapper_attr("ale").getScreenDims(), np.uint8
+    )
+    return AtariPreprocessing(screen, frame_skip=ATARI_FRAMES_A_STEP)
 
 
 def _stack_frames(env: Env, frames: int) -> Env:

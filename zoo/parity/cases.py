@@ -38,7 +38,7 @@ EDGES = {
     "first step": Edge(fresh=True),
     "all terminal": Edge(terminated=1.0),
     "all truncated": Edge(terminated=0.0, truncated=1.0),
-    "constant advantages": Edge(terminated=1.0, reward=0.0, heads="flat value"),
+    "constant advantages": Edge(terminated=1.0, reward=0.0, drift=0.0, heads="flat value"),
     "ties": Edge(heads="zero", drift=0.0, smooth=False),
     "saturated tanh": Edge(heads="saturated", drift=0.0),
     "huge logits": Edge(heads="huge", drift=0.0),
@@ -62,7 +62,8 @@ class Case:
 def resized(algorithm: Algorithm[Any], rows: int) -> Algorithm[Any]:
     """The same networks and losses on batches of `rows`, or the fewest that it allows.
 
-    The sizes are powers of two, so that the mean of a constant is exact.
+    The sizes are powers of two, so that the mean of a constant is exact: standardising would
+    blow its rounding up to the size of a real advantage.
     """
     sizes = {"batch_size": rows}
     if isinstance(algorithm, OnPolicy):

@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from zoo import tables
 from zoo.parity.results import Result
 
 UNITS = {"functions": "cases", "update": "cases", "shadow": "steps", "free": "env steps"}
@@ -44,7 +45,7 @@ class Report:
         for (algorithm, env), group in groupby(self.results, lambda r: (r.algorithm, r.env)):
             results = list(group)
             compiled = f" (compiled: {', '.join(results[0].compiled)})" * bool(results[0].compiled)
-            lines += [f"{algorithm} on {env}{compiled}", *_table(results), ""]
+            lines += [f"{algorithm} on {env}{compiled}", _table(results), ""]
         for result in self.results:
             if result.rounding:
                 lines.append(
@@ -63,12 +64,11 @@ def _title(result: Result) -> str:
     return f"{result.algorithm} {result.check} ({result.detail})"
 
 
-def _table(results: list[Result]) -> list[str]:
-    rows = [("check", "", "dtype", "over", "largest gap", "limit", "")]
+def _table(results: list[Result]) -> str:
+    rows = []
     for r in results:
         unit = "calls" if "call" in r.detail else UNITS.get(r.check, "cases")
         limit = "" if r.limit is None else f"{r.limit:.0e}"
         over = f"{r.count:,} {unit[:-1] if r.count == 1 else unit}"
         rows.append((r.check, r.detail, r.dtype, over, f"{r.gap:.1e}", limit, r.verdict))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
+    return tables.plain(("check", "", "dtype", "over", "largest gap", "limit", ""), rows)

@@ -40,7 +40,7 @@ class Worker:
         self.algorithm, self.learner = algorithm, self.learners[key]
         self.packing, self.loaded, self.acting = Packing(algorithm), None, algorithm.acting_weights
         repays = gradient_steps >= self.learner.steps_to_repay_compiling
-        asked = repays and not algorithm.shapes.images if wanted is None else wanted
+        asked = repays if wanted is None else wanted
         if asked and key not in self.compiled and self.learner.compile():
             self.compiled.add(key)
         if wanted and key not in self.compiled:

@@ -61,7 +61,7 @@ def manifest_path(run: Path) -> Path:
 def write(run: Path, header: State, parts: Iterable[tuple[str, State]]) -> None:
     folder, token = run / FOLDER, uuid.uuid4().hex[:8]
     folder.mkdir(exist_ok=True)
-    _remove_unnamed(run)  # a killed save's files may be all that fills the disk
+    remove_unnamed(run)  # a killed save's files may be all that fills the disk
     try:
         entries = {}
         for name, state in parts:
@@ -75,10 +75,10 @@ def write(run: Path, header: State, parts: Iterable[tuple[str, State]]) -> None:
         text = json.dumps(content | {"sha256": _digest(content)}, indent=1)
         files.replace(manifest_path(run), text.encode(), durable=True)
     finally:
-        _remove_unnamed(run)
+        remove_unnamed(run)
 
 
-def _remove_unnamed(run: Path) -> None:
+def remove_unnamed(run: Path) -> None:
     """Whichever manifest now stands, its files stay and no others."""
     try:
         entries = read_manifest(run)["parts"] if manifest_path(run).exists() else {}

@@ -10,8 +10,6 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from zoo.config import PathLike
 from zoo.errors import RunError
 from zoo.recipe import Recipe
@@ -46,8 +44,7 @@ def versions() -> dict[str, str]:
 class RunDirectory:
     def __init__(self, path: PathLike, recipe: Recipe) -> None:
         self.path, self.recipe = Path(path).expanduser().absolute(), recipe
-        # The system drops this lock when its holder dies, so it is never stale.
-        self.lock = FileLock(self.path / files.LOCK, timeout=0)
+        self.lock = files.lock(self.path)
         self.logs: Logs | None = None
 
     def _check_is_no_file(self) -> None:
@@ -92,13 +89,7 @@ class RunDirectory:
     def held(self, steps: int, overwrite: bool = False) -> Iterator[None]:
         with self.reporting():
             self._check_is_no_file()
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                self.lock.acquire()
-            except Timeout:
-                raise RunError(
-                    f"Another process is writing {self.path}. Wait for it, or stop it."
-                ) from None
+            files.acquire(self.lock, self.path)
         try:
             if not overwrite:
                 self.check_may_write(steps)

@@ -1,9 +1,40 @@
-"""Writes that leave either the old file or the new one."""
+"""Writes that leave either the old file or the new one, by one writer at a time."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import BaseFileLock, FileLock, Timeout
+
+from zoo.errors import RunError
+
 LOCK = ".lock"
+
+
+def lock(folder: Path) -> BaseFileLock:
+    """The system drops this lock when its holder dies, so it is never stale."""
+    return FileLock(folder / LOCK, timeout=0)
+
+
+def acquire(lock: BaseFileLock, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise RunError(f"Another process is writing {folder}. Wait for it, or stop it.") from None
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    held = lock(folder)
+    try:
+        acquire(held, folder)
+        yield
+    except OSError as error:
+        raise RunError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+    finally:
+        held.release()
 
 
 def partial_path(path: Path) -> Path:

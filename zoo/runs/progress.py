@@ -29,16 +29,11 @@ class ProgressDisplay:
             self.bar.start()
         return self
 
-    def show(self, steps: int, recent_return: float | None) -> None:
+    def show(self, steps: int, news: str) -> None:
         now = time.monotonic()
         speed = (steps - self.start) / max(now - self.began, 1e-9)
         left = timedelta(seconds=round(max(self.goal - steps, 0) / speed)) if speed else "?"
-        score = (
-            "-"
-            if recent_return is None
-            else f"{recent_return:,.{1 if abs(recent_return) >= 10 else 2}f}"
-        )
-        self.text = f"{steps:,}/{self.goal:,}  return {score}  {speed:,.0f} steps/s  {left} left"
+        self.text = f"{steps:,}/{self.goal:,}  {news}  {speed:,.0f} steps/s  {left} left"
         if self.bar:
             self.bar.update(self.task, completed=steps, text=self.text, refresh=True)
         elif now - self.last_line >= SECONDS_BETWEEN_LINES:

@@ -115,7 +115,7 @@ class ActionCodec:
 
     def for_each(self, action: Arrays) -> list[Any]:
         """One action for each environment."""
-        leaves = self.decode(_without_nan(action))
+        leaves = self.decode(_finite(action))
         if () in self.parts:
             return _rows(leaves[0], self.parts[()])
         columns = [_rows(x, part) for x, part in zip(leaves, self.parts.values(), strict=True)]
@@ -123,7 +123,7 @@ class ActionCodec:
 
     def batched(self, action: Arrays) -> Any:
         """All the actions in one structure, as a vector environment takes them."""
-        return tree.assemble(self.space, iter(self.decode(_without_nan(action))))
+        return tree.assemble(self.space, iter(self.decode(_finite(action))))
 
     def mask(self, given: Any, may_be_empty: bool = False) -> Array:
         """One flag for each choice of each branch, from a flat mask or one shaped like the space.
@@ -157,11 +157,11 @@ class ActionCodec:
         return allowed
 
 
-def _without_nan(action: Arrays) -> Arrays:
-    """Clipping brings infinity into the space, but not NaN."""
-    if (x := action.get("continuous")) is not None and math.isnan(np.vdot(x, x)):
+def _finite(action: Arrays) -> Arrays:
+    """No clipping brings NaN into the space. One product is the cheapest way to look for it."""
+    if (x := action.get("continuous")) is not None and not math.isfinite(np.vdot(x, x)):
         raise NonFiniteError(
-            "The policy's action is NaN: its network has overflowed. "
+            "The policy's action is not finite: its network has overflowed. "
             "Try a lower learning_rate, or normalize_obs."
         )
     return action

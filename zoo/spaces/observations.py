@@ -53,6 +53,16 @@ def fitting_encoder(height: int, width: int, channels: int) -> Image:
     return Image((height, width, channels), tuple(convs), 128)
 
 
+def _packed(pixels: Array) -> Array:
+    """[B, H, W, C] with memory in that order. NumPy's own copy is slow over so short an axis."""
+    if not isinstance(pixels, np.ndarray) or pixels.flags.c_contiguous:  # export passes a tracer
+        return pixels
+    packed = np.empty(pixels.shape, pixels.dtype)
+    for channel in range(pixels.shape[3]):
+        packed[..., channel] = pixels[..., channel]
+    return packed
+
+
 class ObservationCodec:
     def __init__(self, space: Space[Any], dtype: str, stacked: bool, mask_size: int) -> None:
         self.space, self.dtype, self.mask_size = space, np.dtype(dtype), mask_size
@@ -201,7 +211,7 @@ class ObservationCodec:
             encoded["vector"] = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         for index, (key, (axes, image)) in enumerate(self.images.items()):
             moved = raw[key].transpose(0, *(axis + 1 for axis in axes))
-            encoded[f"image{index}"] = moved.reshape(-1, *image.shape)
+            encoded[f"image{index}"] = _packed(moved.reshape(-1, *image.shape))
         if self.mask_size:
             encoded["mask"] = raw["mask"]
         return encoded

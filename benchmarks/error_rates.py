@@ -1,0 +1,64 @@
+"""How often the equivalence test errs, by simulation, for docs/experiments.md.
+
+python -m benchmarks.error_rates
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.publishing import publish
+from zoo import tables
+from zoo.experiments.statistics import equivalence
+
+MARGIN, EXPERIMENTS = 1.0, 4000
+Scores = dict[int, float]
+Draw = Callable[[np.random.Generator, int], tuple[Scores, Scores]]
+
+
+def normal(shared: float, correlation: float, spread: float = 1.0) -> Draw:
+    """That share of the seeds are pairs. B's deviation is `spread` times A's."""
+
+    def draw(rng: np.random.Generator, n: int) -> tuple[Scores, Scores]:
+        x, other = 0.4 * rng.standard_normal((2, 2 * n))
+        y = MARGIN + spread * (correlation * x + (1 - correlation**2) ** 0.5 * other)
+        start = n - round(shared * n)
+        return dict(enumerate(x[:n])), dict(enumerate(y[start : start + n], start))
+
+    return draw
+
+
+def collapsing(rng: np.random.Generator, n: int) -> tuple[Scores, Scores]:
+    x, y = 0.1 * rng.standard_normal((2, n))
+    return dict(enumerate(x)), dict(enumerate(y - 10 * MARGIN * (rng.random(n) < 0.1)))
+
+
+CASES = {
+    "Pairs, correlation 0.8": normal(1, 0.8),
+    "Pairs, uncorrelated": normal(1, 0),
+    "Half in pairs, correlation 0.8": normal(0.5, 0.8),
+    "No pairs, one side twice as noisy": normal(0, 0, 2),
+    "One run in ten collapses by ten margins": collapsing,
+}
+
+
+def rates(draw: Draw, seeds: int, experiments: int) -> dict[str, float]:
+    rng = np.random.default_rng(0)
+    verdicts = Counter(equivalence(*draw(rng, seeds), MARGIN).verdict for _ in range(experiments))
+    return {name: verdicts[name] / experiments for name in ("equivalent", "different")}
+
+
+def main() -> None:
+    rows = [
+        [name, seeds, *(f"{x:.1%}" for x in rates(draw, seeds, EXPERIMENTS).values())]
+        for name, draw in CASES.items()
+        for seeds in (5, 10, 30)
+    ]
+    table = tables.markdown(["Scores", "Seeds", "Called equivalent", "Called different"], rows)
+    print(publish(Path("docs/experiments.md"), {"errors": table}))
+
+
+if __name__ == "__main__":
+    main()

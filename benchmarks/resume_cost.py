@@ -1,0 +1,69 @@
+"""What checkpoints cost a run whose replay holds a million steps.
+
+    python -m benchmarks.resume_cost [--env HalfCheetah-v5] [--seconds 150]
+
+Random actions fill the replay first, off the clock. TD3 then trains for that long, with the
+default spacing of checkpoints. The first and the last count too, and so does drawing the curve.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import zoo
+from zoo.training import Training
+
+
+def measure(env: str, replay: int, seconds: float, run: Path) -> dict[str, Any]:
+    options: dict[str, Any] = {"buffer_size": replay, "learning_starts": replay, "eval_freq": 0}
+    agent = zoo.make("td3", env, total_steps=2 * replay, compile=False, threads=1, **options)
+    agent.learn(replay).record_to(run)
+    saves: list[float] = []
+    checkpoint = Training._checkpoint
+
+    def timed(*arguments: Any, **keywords: Any) -> None:
+        began = time.perf_counter()
+        checkpoint(*arguments, **keywords)
+        saves.append(time.perf_counter() - began)
+
+    start = time.perf_counter()
+    with mock.patch.object(Training, "_checkpoint", timed):
+        agent.learn(callback=lambda _: time.perf_counter() < start + seconds)
+    trained = time.perf_counter()
+    loaded = zoo.load(run)
+    loaded.predict(loaded.observation_space.sample())
+    predicted = time.perf_counter()
+    loaded.learn(1)
+    return {
+        "env": env,
+        "replay_steps": replay,
+        "checkpoint_megabytes": round(
+            sum(f.stat().st_size for f in run.glob("checkpoint/*")) / 1e6
+        ),
+        "run_seconds": round(trained - start, 1),
+        "checkpoint_seconds": [round(took, 2) for took in saves],
+        "share_percent": round(100 * sum(saves) / (trained - start), 2),
+        "load_and_predict_seconds": round(predicted - trained, 3),
+        "restore_training_seconds": round(time.perf_counter() - predicted, 2),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--env", default="HalfCheetah-v5")
+    parser.add_argument("--replay", type=int, default=1_000_000)
+    parser.add_argument("--seconds", type=float, default=150)
+    parser.add_argument("--out", type=Path, default=Path("benchmarks/results/resume_cost.json"))
+    found = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=".") as folder:  # the system's may be in memory
+        text = json.dumps(measure(found.env, found.replay, found.seconds, Path(folder)), indent=2)
+    found.out.write_text(text + "\n")
+    print(text)
+
+
+if __name__ == "__main__":
+    main()

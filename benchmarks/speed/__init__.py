@@ -1,0 +1,1 @@
+"""Speed beside Stable-Baselines3 and SBX: `make bench`."""

@@ -1,0 +1,48 @@
+site_name: parity-zoo
+site_dir: build/docs
+use_directory_urls: false  # so that the pages open from a folder too
+strict: true
+validation:
+  anchors: warn
+  omitted_files: warn
+exclude_docs: |
+  site/*.py
+  __pycache__/
+hooks: [docs/site/hooks.py]
+extra_css: [site/style.css]
+theme:
+  name: material
+  font: false  # nothing is fetched from a network
+  features: [navigation.sections, toc.integrate, content.code.copy]
+markdown_extensions:
+  - md_in_html
+  - pymdownx.highlight
+  - pymdownx.superfences
+nav:
+  - Quick start: index.md
+  - Algorithms:
+      - algorithms/vpg.md
+      - algorithms/ppo.md
+      - algorithms/naf.md
+      - algorithms/td3.md
+      - algorithms/bdq.md
+  - Guides:
+      - environments.md
+      - runs.md
+      - export.md
+      - experiments.md
+      - from-stable-baselines3.md
+      - adding-an-algorithm.md
+  - Lessons:
+      - lessons/gradients.md
+      - lessons/layers.md
+      - lessons/numbers.md
+      - lessons/habits.md
+  - Evidence:
+      - parity.md
+      - benchmarks.md
+      - speed.md
+  - Reference:
+      - options.md
+      - commands.md
+      - api.md

@@ -1,0 +1,58 @@
+import optuna
+import pytest
+
+import zoo
+from tests.experiments.test_compare import LEVER
+from zoo import registry
+from zoo.algorithms.vpg import VPG
+from zoo.experiments import jobs, study, tuning
+from zoo.options import validate
+
+SETTINGS = {"total_steps": 128, "n_steps": 2, "net_arch": [], "log_std_init": -1, "eval_freq": 0}
+SETTINGS |= {"compile": False, "seeds": 2, "final_seeds": 2, "episodes": 1, "trials": 7}
+
+
+def test_a_study_prunes_resumes_and_measures_its_winner_again(tmp_path, in_process, monkeypatch):
+    monkeypatch.setattr(
+        VPG, "search", {"learning_rate": (1e-3, 0.1), "n_steps": [9], "gamma": [0, 1]}
+    )
+    monkeypatch.setattr(study, "STARTUP_TRIALS", 2)
+    monkeypatch.setattr(tuning, "TRIAL_EPISODES", 1)
+    advance = jobs.Trainer.advance
+
+    def stopping(self, job):
+        if job.directory.parts[-3] == "1" and job.until == 128:
+            raise KeyboardInterrupt
+        return advance(self, job)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(jobs.Trainer, "advance", stopping)
+        zoo.tune("vpg", LEVER, out=tmp_path, **SETTINGS)
+    tuned = zoo.tune("vpg", LEVER, out=tmp_path, **SETTINGS)
+
+    trials = optuna.load_study(
+        study_name="zoo", storage=f"sqlite:///{tmp_path}/study.sqlite"
+    ).trials
+    states = [trial.state.name for trial in trials]
+    assert len(trials) == 7 and set(states) == {"COMPLETE", "PRUNED"} and states[1] == "COMPLETE"
+    assert len({trial.params["learning_rate"] for trial in trials}) == 7
+    for trial in trials:
+        runs = [zoo.load(run, env=LEVER) for run in tmp_path.glob(f"trials/{trial.number}/*/seed*")]
+        assert [run.steps == 128 for run in runs] == [trial.state.name == "COMPLETE"] * 2
+        assert trial.value == pytest.approx(sum(run.evaluate(1).mean for run in runs) / 2)
+        assert min(run.options.seed for run in runs) == tuning.TUNING_SEEDS
+
+    untuned, winner = tuned.comparison.summaries
+    assert set(winner.scores) == {0, 1} and winner.mean > untuned.mean
+    again = zoo.make(config=tuned.config, seed=1).learn()
+    assert (again.options.n_steps, again.evaluate(1).mean) == (2, winner.scores[1])
+    with pytest.raises(zoo.RunError, match="holds a study whose total_steps is 128, not 64"):
+        zoo.tune("vpg", LEVER, out=tmp_path, **SETTINGS | {"total_steps": 64})
+
+
+@pytest.mark.parametrize("name", registry.ALGORITHMS)
+def test_every_searched_value_is_allowed(name):
+    kind = registry.algorithm(name)
+    for option, values in kind.search.items():
+        for value in values:
+            assert getattr(validate(kind.options_type, {option: value}), option) == value

@@ -1,0 +1,130 @@
+"""Mistakes found in public implementations, and the frameworks' own differences, as text edits."""
+
+from typing import NamedTuple
+
+TF = "tensorflow"
+
+
+class Fault(NamedTuple):
+    name: str
+    algorithm: str
+    check: str  # the narrowest that catches it
+    file: str
+    old: str
+    new: str
+    backend: str = "torch"
+
+
+NAF_TARGET = 'self.target.value(part(batch, "next")))\n'
+BDQ_LOSS = 'squared_error(q_d, y, batch["weight"])'
+
+# fmt: off
+FAULTS = [
+    Fault("Entropy averaged over actions", "vpg", "functions", "distributions",
+          "0.0, log_p)).sum(dim=1)", "0.0, log_p)).mean(dim=1)"),
+    Fault("A vector loss, which the tape sums", "vpg", "functions", "vpg",
+          "-tf.reduce_mean(log_prob * advantage)", "-log_prob * advantage", TF),
+    Fault("Temperature missing from the trained log-probability", "vpg", "functions",
+          "actor_critic", "return self.distribution(features, obs), self",
+          "found = self.distribution(features, obs)\n"
+          '        found["logits"] = found["logits"] * self.setup.options.temperature\n'
+          "        return found, self"),
+    Fault("Truncation treated as termination", "vpg", "functions", "returns",
+          "torch.where(terminated, 0.0", "torch.where(ended, 0.0"),
+    Fault("GAE across an episode's end", "ppo", "functions", "returns",
+          "(~ended).to(delta.dtype)", "torch.ones_like(delta)"),
+    Fault("GAE over shuffled steps", "ppo", "update", "ppo",
+          "returns.samples(batches) | self.advantages(batches)",
+          'returns.samples(batches) | self.advantages(batches | {"reward": batches["reward"]'
+          '.flatten()[batches["order"][0]].view_as(batches["reward"])})'),
+    Fault("A ratio per action dimension", "ppo", "functions", "ppo",
+          "rho = log_rho.exp()",
+          "rho = (log_rho / (len(branches) + self.shapes.continuous)).exp()"),
+    Fault("The clipped action is scored", "ppo", "functions", "distributions",
+          'action["continuous"] -', 'action["continuous"].clamp(-1, 1) -'),
+    Fault("The old policy is not the one that acted", "ppo", "functions", "ppo",
+          'log_prob - batch["log_prob"]', "log_prob - log_prob.detach()"),
+    Fault("The update goes on past target_kl", "ppo", "update", "ppo",
+          "if not self.within_kl(steps[-1]):", "if False:"),
+    Fault("Advantages never recomputed", "ppo", "update", "ppo",
+          "epoch > 0 and self", "epoch < 0 and self"),
+    Fault("gamma * mask + V'", "naf", "functions", "losses",
+          "discount * next_value", "discount + next_value"),
+    Fault("Gradient flows into the target", "naf", "functions", "naf", NAF_TARGET,
+          NAF_TARGET + '        leak = self.model.eval().value(part(batch, "next"))\n'
+          '        y, _ = y + batch["discount"] * (leak - leak.detach()), self.model.train()\n'),
+    Fault("Target batch-norm statistics never updated", "naf", "update", "optim",
+          "old.lerp_(online[key], tau)", 'old.lerp_(online[key], tau * ("running" not in key))'),
+    Fault("exp of the whole matrix before masking", "naf", "functions", "naf",
+          "torch.diag_embed(square.diagonal(dim1=1, dim2=2).exp())",
+          "square.exp() * torch.eye(size)"),
+    Fault("The online critic in the target", "td3", "functions", "td3",
+          "self.target.least_q(", "self.model.least_q("),
+    Fault("The current state in the target", "td3", "functions", "td3",
+          "least_q(next_obs,", "least_q(obs,"),
+    Fault("Uniform target noise", "td3", "functions", "td3",
+          'batch["noise"].clamp(-limit, limit)', 'limit * torch.erf(batch["noise"] / 0.08**0.5)'),
+    Fault("A detached action in the actor loss", "td3", "functions", "td3",
+          "critic1(obs, self.model.actor(obs))",
+          "critic1(obs, (a := self.model.actor(obs)).detach() + 0 * a)"),
+    Fault("Twin critics that are the same", "td3", "functions", "td3",
+          "self.critic2(obs, action))", "self.critic1(obs, action))"),
+    Fault("Q values as priorities", "td3", "functions", "td3",
+          "torch.maximum((q1 - y).abs(), (q2 - y).abs())", "q1.abs()"),
+    Fault("Importance weights never applied", "td3", "functions", "td3",
+          'weight = batch["weight"]', "weight = None"),
+    Fault("A delay counter that restarts each call", "td3", "update", "td3",
+          "    def train_step(",
+          "    def train(self, batches, rates):\n"
+          '        start = int(self.optimizers["critic"].count)\n'
+          "        self.start = start\n"
+          "        try:\n"
+          "            return super().train(batches, rates)\n"
+          "        finally:\n"
+          "            self.start = 0\n\n"
+          "    start = 0\n\n"
+          "    def train_step(self, batch, rates):\n"
+          "        metrics = self.critic_step(batch, rates)\n"
+          '        if (int(self.optimizers["critic"].count) - self.start) % 2 == 0:\n'
+          "            return metrics | self.actor_step(batch, rates)\n"
+          '        names = "actor_loss", "actor_grad_norm", "actor_steps"\n'
+          '        return metrics | dict.fromkeys(names, 0 * metrics["q"])\n\n'
+          "    def unused("),
+    Fault("Advantages centred over the whole batch", "bdq", "functions", "bdq",
+          "a.mean(dim=1, keepdim=True)", "a.mean()"),
+    Fault("TD errors averaged over actions not taken", "bdq", "functions", "bdq",
+          BDQ_LOSS, BDQ_LOSS + " / max(self.shapes.branches)"),
+    Fault("A short branch's padding in its mean", "bdq", "functions", "bdq",
+          "a.mean(dim=1, keepdim=True)", "a.sum(dim=1, keepdim=True) / max(self.branches)"),
+    Fault("No importance weights", "bdq", "functions", "bdq", BDQ_LOSS, "squared_error(q_d, y)"),
+    Fault("The target network picks its own action", "bdq", "functions", "bdq",
+          "pick(target, q_d.argmax(dim=1))", "target.amax(dim=1)"),
+    Fault("Adam's step count stops at 100", "bdq", "shadow", "optim",
+          "(self.count + 1).double()", "(self.count + 1).clamp(max=100).double()"),
+    Fault("Keras's Adam: epsilon before bias correction", "vpg", "update", "optim",
+          "(tf.sqrt(v_hat) + self.eps)",
+          "(tf.sqrt(v_hat) + self.eps / tf.cast(tf.sqrt(1.0 - BETA2**t), g.dtype))", TF),
+    Fault("Adam's betas pass through float32", "naf", "update", "optim",
+          "BETA1, BETA2 = 0.9, 0.999",
+          "BETA1, BETA2 = float(tf.constant(0.9)), float(tf.constant(0.999))", TF),
+    Fault("Keras's clipnorm: per tensor", "naf", "update", "optim",
+          'options.grad_clip == "tensor"', "True", TF),
+    Fault("Keras's global_clipnorm: no 1e-6", "naf", "update", "optim",
+          "(length + 1e-6)", "length", TF),
+    Fault("Keras's batch-norm momentum", "naf", "update", "networks",
+          "= 1e-5, 0.1", "= 1e-5, 0.01", TF),
+    Fault("Keras's batch-norm epsilon", "naf", "functions", "networks",
+          "= 1e-5, 0.1", "= 1e-3, 0.1", TF),
+    Fault("A biased running variance", "naf", "update", "networks",
+          "variance * (x.shape[0] / (x.shape[0] - 1))", "variance", TF),
+    Fault("keras.ops.gelu: the tanh approximation", "ppo", "functions", "networks",
+          '"gelu": gelu', '"gelu": keras.ops.gelu', TF),
+    Fault("keras.activations.gelu: a float32 constant", "ppo", "functions", "networks",
+          '"gelu": gelu', '"gelu": keras.activations.gelu', TF),
+    Fault("No Bessel's correction", "ppo", "functions", "returns", "/ (n - 1))", "/ n)", TF),
+    Fault("gamma passes through float32", "ppo", "functions", "returns",
+          "reward + gamma *", "reward + tf.cast(gamma, value.dtype) *", TF),
+    Fault("The graph freezes the learning rate", "naf", "update", "optim",
+          "rates[adam.name]", "tf.constant(options.learning_rate, g.dtype)", TF),
+]
+# fmt: on

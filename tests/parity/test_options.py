@@ -1,0 +1,127 @@
+"""Every algorithm, and every option that changes its mathematics, on both backends."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from zoo import registry
+from zoo.parity import api, cases, functions, tasks, update
+from zoo.parity.gaps import Call
+from zoo.parity.report import Report
+from zoo.seam import Image, Shapes
+
+pytestmark = pytest.mark.xdist_group("parity")
+
+PICTURE = Image((9, 8, 2), ((3, 3, 2), (4, 2, 1)), 5)  # no two axes alike, so none can be swapped
+THUMBNAIL = Image((3, 4, 1), ((2, 2, 1),), 3)
+ON_POLICY = {"n_envs": 2, "n_steps": 8}
+
+# Tracing is slow, so each variant changes all that it can from the built-in configuration.
+VARIANTS = {
+    "vpg": (
+        Shapes(images=(PICTURE,), branches=(3,)),
+        ON_POLICY | {"net_arch": (), "grad_clip": "tensor", "gae_lambda": 1.0, "vf_coef": 1.0},
+    ),
+    "ppo": (
+        Shapes(3, (THUMBNAIL, PICTURE), continuous=2),
+        ON_POLICY
+        | {
+            "net_arch": (6,),
+            "critic_arch": (5, 4),
+            "activation": "relu",
+            "state_dependent_std": True,
+            "std_min": 0.6,
+            "std_max": 0.9,
+            "squash_mean": True,
+            "normalize_advantage": False,
+            "grad_clip": "network",
+            "batch_size": 6,  # so that an epoch's last minibatch is smaller
+            "n_epochs": 2,
+        },
+    ),
+    "naf": (
+        Shapes(2, (THUMBNAIL,), continuous=3),
+        {"net_arch": (6,), "activation": "gelu", "batch_norm": False, "max_grad_norm": None},
+    ),
+    "td3": (
+        Shapes(2, (THUMBNAIL,), continuous=1),
+        {
+            "net_arch": (6,),
+            "activation": "tanh",
+            "policy_delay": 3,
+            "gradient_steps": 4,
+            "target_noise_clip": 0.2,
+            "tau": 0.3,
+            "adam_eps": 1e-3,
+        },
+    ),
+    "bdq": (
+        Shapes(images=(THUMBNAIL,), branches=(4, 1, 2)),
+        {
+            "net_arch": (),
+            "value_arch": (),
+            "branch_archs": ((5,), (), (4, 3)),
+            "scale_trunk_gradient": False,
+            "grad_clip": "global",
+        },
+    ),
+}
+
+
+def variant(name, dtype):
+    kind, (shapes, options) = registry.algorithm(name), VARIANTS[name]
+    small = {"batch_size": 8} if "batch_size" in kind.options_type.model_fields else {}
+    return kind(kind.options_type(**small | options, dtype=dtype), shapes)
+
+
+def built_in(name, dtype):
+    return tasks.short(name).algorithm(dtype)
+
+
+@pytest.mark.parametrize("name", registry.ALGORITHMS)
+def test_all_four_checks_pass_on_the_built_in_configuration(pair, name):
+    report = Report(list(api.run(pair, tasks.short(name), dtypes=["float64"])))
+    assert report.passed, str(report)
+    assert {result.check for result in report.results} == set(api.CHECKS)
+    assert all(result.limit and result.count and not result.rounding for result in report.results)
+    rows = {(result.check, result.detail): result for result in report.results}
+    assert rows["functions", "finite differences"].count == len(cases.EDGES) - 1  # all but ties
+    assert rows["shadow", "torch leads"].count >= 40
+    assert rows["free", "weights"].gap > 0  # or it made no update
+
+
+@pytest.mark.parametrize(
+    "make, dtype", [(variant, "float64"), (variant, "float32"), (built_in, "float32")]
+)
+@pytest.mark.parametrize("name", registry.ALGORITHMS)
+def test_values_gradients_and_updates_agree(pair, name, make, dtype):
+    pair.open(name, make(name, dtype))
+    # Float32 holds a mean of 1,000 to 1e-4, so the huge case would measure the input's rounding.
+    edges = [edge for edge in cases.EDGES if dtype == "float64" or edge != "huge logits"]
+    report = Report(functions.check(pair, edges) + update.check(pair))
+    assert report.passed, str(report)
+    assert not any(result.rounding for result in report.results), str(report)
+
+
+@pytest.mark.parametrize("name", registry.ALGORITHMS)
+def test_the_cases_fall_on_both_sides_of_gradient_clipping(pair, name):
+    pair.open(name, algorithm := built_in(name, "float64"))
+
+    def clipped(edge):
+        case = cases.make(algorithm, edge)
+        step = Call("step", case.minibatches[0], case.rates)
+        outputs = pair.remotes["torch"].call("repeat", pair.packing.pack(case.state), step).outputs
+        return outputs["grad_norm"] > algorithm.options.max_grad_norm
+
+    assert clipped("clipping active") and not clipped("clipping inactive")
+
+
+def test_every_option_that_a_backend_reads_is_varied():
+    sources = Path(__file__).parents[2].glob("backends/*/*.py")
+    read = {name for path in sources for name in re.findall(r"options\.(\w+)", path.read_text())}
+    every = [make(name, "float64").options for name in VARIANTS for make in (variant, built_in)]
+    read = read - {"critic_widths", "advantage_widths"} | {"critic_arch", "branch_archs"}
+    for name in read - {"dtype", "device", "threads", "compile"}:
+        values = {getattr(options, name) for options in every if hasattr(options, name)}
+        assert len(values) > 1, f"no variant changes {name}"

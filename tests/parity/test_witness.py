@@ -1,0 +1,145 @@
+"""An outside witness: from Stable-Baselines3's weights and batch, we take its update."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import stable_baselines3 as sb3
+import torch
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.logger import Logger
+
+import zoo
+from zoo.parity.gaps import gap
+from zoo.seam import prefixed
+
+T, N, WIDTHS = 48, 3, [12, 10]
+SHARED = {"gamma": 0.9, "learning_rate": 3e-3}
+ON_POLICY = SHARED | {"n_steps": T, "gae_lambda": 0.8, "ent_coef": 0.05, "vf_coef": 0.7}
+PPO = {"batch_size": 48, "n_epochs": 3, "clip_range": 0.02, "clip_range_vf": 0.05}
+both_backends = pytest.mark.parametrize("backend", ["torch", "tensorflow"])
+
+
+def mlp(name, *modules):
+    linear = [x for module in modules for x in module.modules() if isinstance(x, torch.nn.Linear)]
+    paths = [f"{name}.hidden.{i}" for i in range(len(linear) - 1)] + [f"{name}.head"]
+    return {
+        f"{path}.{key}": x.detach().numpy().T.copy()
+        for path, layer in zip(paths, linear, strict=True)
+        for key, x in layer.named_parameters()
+    }
+
+
+def actor_critic(policy):
+    weights = mlp("actor", policy.mlp_extractor.policy_net, policy.action_net)
+    weights |= mlp("critic", policy.mlp_extractor.value_net, policy.value_net)
+    free = hasattr(policy, "log_std")
+    return weights | ({"log_std": policy.log_std.detach().numpy().copy()} if free else {})
+
+
+def assert_same_move(before, ours, theirs):
+    """The move is about 1e-2 of a weight of 1 or less, so float32 holds it to about 1e-5."""
+    for name in theirs:
+        assert (theirs[name] != before[name]).any()
+        assert gap(ours[name] - before[name], theirs[name] - before[name]) < 1e-3, name
+        np.testing.assert_allclose(ours[name], theirs[name], rtol=0, atol=1e-6)
+
+
+def collected(model):
+    """Let it fill one rollout, and give that in our form. It folds time limits into its rewards."""
+    steps = []
+
+    def record(found, _):
+        steps.append((found["rewards"].copy(), found["dones"].copy(), found["infos"]))
+        return True
+
+    _, callback = model._setup_learn(T * N, record)
+    callback.on_training_start({}, {})
+    model.collect_rollouts(model.env, callback, model.rollout_buffer, T)
+    buffer, tail = model.rollout_buffer, list(model._last_obs)
+    reward, ended = np.array([x[0] for x in steps]), np.array([x[1] for x in steps])
+    terminated, next_index = ended.copy(), np.arange(N, T * N + N).reshape(T, N)
+    for t, n in np.argwhere(ended):
+        if (info := steps[t][2][n])["TimeLimit.truncated"]:
+            terminated[t, n], next_index[t, n] = False, T * N + len(tail)
+            tail.append(info["terminal_observation"])
+    assert len(tail) > N
+    discrete = isinstance(model.action_space, gym.spaces.Discrete)
+    assert terminated.any() == discrete
+    action = (
+        {"discrete": buffer.actions.astype(int)} if discrete else {"continuous": buffer.actions}
+    )
+    rollout = {"obs.vector": buffer.observations, "tail.vector": np.array(tail)} | action
+    rollout |= {"reward": reward, "terminated": terminated, "ended": ended}
+    return rollout | {"next_index": next_index, "log_prob": buffer.log_probs}
+
+
+@both_backends
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+@pytest.mark.parametrize("algorithm", ["vpg", "ppo"])
+def test_gae_and_one_on_policy_update(algorithm, env, backend):
+    options = ON_POLICY | (PPO if algorithm == "ppo" else {"normalize_advantage": True})
+    kind, own = (sb3.PPO, {}) if algorithm == "ppo" else (sb3.A2C, {"use_rms_prop": False})
+    envs = make_vec_env(lambda: gym.make(env, max_episode_steps=15), N, seed=0)
+    network = {"net_arch": WIDTHS}
+    model = kind("MlpPolicy", envs, policy_kwargs=network, seed=0, **options, **own)
+    model.set_logger(Logger(None, []))
+    before, rollout = actor_critic(model.policy), collected(model)
+
+    options |= {"critic_arch": None, "grad_clip": "global", "max_grad_norm": 0.5}
+    options |= {"normalize_obs": False, "normalize_reward": False, "log_std_init": 0}
+    options |= {"recompute_advantages": False} if algorithm == "ppo" else {}
+    agent = zoo.make(algorithm, env, backend, n_envs=N, **options | network)
+    agent.set_weights(before)
+    estimates = agent.learner.estimate(rollout)
+    assert gap(estimates["advantage"], model.rollout_buffer.advantages.ravel()) < 1e-6
+    assert gap(estimates["return"], model.rollout_buffer.returns.ravel()) < 1e-6
+
+    np.random.seed(0)
+    shuffles = np.array([np.random.permutation(T * N) for _ in range(PPO["n_epochs"])])
+    order = shuffles % T * N + shuffles // T  # it numbers its rows environment by environment
+    rates = dict.fromkeys(["actor", "critic"], SHARED["learning_rate"]) | {"clip_range": 0.02}
+    metrics = agent.learner.update(rollout | {"order": order}, rates)
+    np.random.seed(0)
+    model.train()
+    assert_same_move(before, agent.weights(), actor_critic(model.policy))
+    assert metrics["grad_norm"] > 0.5 and metrics.get("clip_fraction", 1) > 0
+
+
+def twins(actor, critic):
+    first, second = critic.q_networks
+    return mlp("actor.mlp", actor) | mlp("critic1.mlp", first) | mlp("critic2.mlp", second)
+
+
+@both_backends
+def test_one_td3_update(backend, monkeypatch):
+    options = SHARED | {"batch_size": 32, "tau": 0.3, "buffer_size": 500, "learning_starts": 200}
+    options |= {"target_policy_noise": 0.4}
+    network = {"net_arch": WIDTHS}
+    model = sb3.TD3("MlpPolicy", "InvertedPendulum-v5", policy_kwargs=network, seed=0, **options)
+    model.learn(200)
+
+    def weights():
+        target = prefixed("target", twins(model.actor_target, model.critic_target))
+        return twins(model.actor, model.critic) | target
+
+    with torch.no_grad():  # targets that equal their networks would hide the use of the wrong one
+        for weight in [*model.actor_target.parameters(), *model.critic_target.parameters()]:
+            weight += 0.1 * torch.randn_like(weight)
+    before, drawn = weights(), [model.replay_buffer.sample(32) for _ in range(2)]
+    torch.manual_seed(0)
+    noise = np.stack([torch.empty(32, 1).normal_(0, 0.4) for _ in drawn])
+    fields = {"obs.vector": "observations", "next.vector": "next_observations"}
+    fields |= {"continuous": "actions", "reward": "rewards", "done": "dones"}
+    batch = {key: np.stack([getattr(x, name) for x in drawn]) for key, name in fields.items()}
+    done = batch.pop("done")[..., 0]
+    batch |= {"reward": batch["reward"][..., 0], "discount": 0.9 * (1 - done), "noise": noise}
+    assert done.any() and np.abs(noise).max() > 0.5
+
+    agent = zoo.make("td3", "InvertedPendulum-v5", backend, **options | network)
+    agent.set_weights(before)
+    rates = dict.fromkeys(["actor", "critic"], SHARED["learning_rate"])
+    agent.learner.update(batch | {"weight": np.ones((2, 32))}, rates)
+    monkeypatch.setattr(model.replay_buffer, "sample", lambda *_, **__: drawn.pop(0))
+    torch.manual_seed(0)
+    model.train(gradient_steps=2, batch_size=32)
+    assert_same_move(before, agent.weights(), weights())

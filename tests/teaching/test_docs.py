@@ -1,0 +1,88 @@
+"""The site builds strictly, and the examples in the docs run."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import zoo
+from zoo.cli import main
+from zoo.experiments.pool import Pool
+from zoo.parity import api
+
+ROOT = Path(__file__).parents[2]
+BLOCK = re.compile(r'^```(python|sh|toml)(?: title="(.*?)")?\n(.*?)^```', re.S | re.M)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+class Accepted(Exception):
+    """The command's words were good. What follows takes minutes, and has tests of its own."""
+
+
+@pytest.fixture
+def brief(monkeypatch, tmp_path):
+    learn = zoo.Agent.learn
+
+    def briefly(agent, steps=None, *rest, **keywords):
+        return learn(agent, 16, *rest, **keywords)
+
+    monkeypatch.setattr(zoo.Agent, "learn", briefly)
+    monkeypatch.setattr("zoo.runs.directory.curve_png", lambda title, episodes: b"")
+    monkeypatch.setattr(Pool, "run", mock.Mock(side_effect=Accepted))
+    monkeypatch.setattr(
+        api, "Pair", mock.MagicMock(**{"return_value.__exit__.return_value": False})
+    )
+    monkeypatch.setattr(api, "run", mock.Mock(side_effect=Accepted))
+    monkeypatch.setattr("zoo.experiments.records.find", mock.Mock(side_effect=Accepted))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if BLOCK.search(page.read_text()) and "adding" not in page.name],
+    ids=lambda page: page.name,
+)
+def test_the_examples_of_a_page_run_in_order(page, brief):
+    names = {}
+    for language, file, text in BLOCK.findall(page.read_text()):
+        if file:
+            Path(file).write_text(text)
+        elif language == "python":
+            exec(text, names)
+        for words in (
+            shlex.split(line, comments=True) for line in text.splitlines() if language == "sh"
+        ):
+            with suppress(Accepted):
+                assert words[:1] != ["zoo"] or main(words[1:]) == 0, words
+
+
+def test_the_site_builds_with_its_equations_and_code(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    page = (tmp_path / "algorithms/td3.html").read_text()
+    assert "<math" in page and "GradientTape" in page and "policy_delay" in page
+    for path in tmp_path.rglob("*.html"):
+        assert not re.search(
+            r'(src=|<link[^>]*href=)"(https?:)?//|<!-- zoo:|\$\$', path.read_text()
+        )
+
+
+def test_the_mlflow_callback_logs_each_row_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    monkeypatch.chdir(tmp_path)
+    import mlflow
+
+    agent = runpy.run_path(ROOT / "examples/log_to_mlflow.py")["train"](2100)
+    logged = mlflow.MlflowClient().get_metric_history(mlflow.last_active_run().info.run_id, "kl")
+    assert [x.step for x in logged] == [1000, 2000, 2104] and logged[-1].value == agent.metrics[
+        "kl"
+    ]

@@ -1,0 +1,72 @@
+"""The fast path: when it is taken, that it is the same run, and that it compiles only once."""
+
+import numpy as np
+import pytest
+
+import zoo
+from zoo.machine import cores
+
+PPO = {
+    "n_envs": 2,
+    "n_steps": 25,
+    "batch_size": 32,  # leaves a remainder of 18
+    "n_epochs": 2,
+    "net_arch": [8],
+    "lr_schedule": "linear",
+    "clip_schedule": "linear",
+    "total_steps": 1000,
+    "dtype": "float64",
+    "eval_freq": 0,
+    "env_kwargs": {"max_episode_steps": 30},  # so the number of truncations in a rollout varies
+}
+
+
+def compilations(agent):
+    learner = agent.learner
+    if agent.backend == "torch":
+        return len(learner.train_step.kernels)
+    return sum(len(graph.traces) for key, graph in learner.graphs.items() if "update" in key)
+
+
+@pytest.mark.parametrize(("backend", "shapes"), [("torch", 2), ("tensorflow", 1)])
+def test_the_compiled_run_is_the_plain_run_compiles_once_and_resumes_exactly(
+    backend, shapes, tmp_path
+):
+    plain = zoo.make("ppo", "Pendulum-v1", backend, compile=False, **PPO).learn(400)
+    fast = zoo.make("ppo", "Pendulum-v1", backend, compile=True, **PPO).learn(130)
+    assert fast.options.compile and compilations(fast) == shapes
+    fast.save(tmp_path)
+    fast.learn(270)
+    assert compilations(fast) == shapes
+    for name, weight in plain.weights().items():
+        np.testing.assert_allclose(fast.weights()[name], weight, rtol=0, atol=1e-10)
+
+    resumed = zoo.load(tmp_path).learn(270)
+    assert resumed.options.compile
+    np.testing.assert_equal(resumed.learner.export_state(), fast.learner.export_state())
+
+
+@pytest.mark.parametrize("backend", ["torch", "tensorflow"])
+@pytest.mark.parametrize(("total_steps", "expected"), [(2_000, False), (1_000_000, True)])
+def test_compilation_is_on_where_the_run_repays_it(backend, total_steps, expected):
+    agent = zoo.make("ppo", "CartPole-v1", backend, total_steps=total_steps).learn(8)
+    assert agent.options.compile is expected
+
+
+def test_a_machine_with_no_compiler_still_trains(monkeypatch):
+    from torch._inductor import config
+
+    monkeypatch.setattr(config.cpp, "cxx", ("no-such-compiler",))
+    options = PPO | {"total_steps": 10_000_000}
+    assert zoo.make("ppo", "Pendulum-v1", "torch", **options).learn(50).options.compile is False
+    with pytest.warns(zoo.ZooWarning, match="no C\\+\\+ compiler"):
+        agent = zoo.make("ppo", "Pendulum-v1", "torch", compile=True, **options).learn(50)
+    assert agent.learner.export_state()["adam.count.actor"] == 4
+
+
+def test_threads_follow_the_size_of_the_network():
+    small, large = (
+        zoo.make("td3", "Pendulum-v1", "torch", net_arch=[width] * 2, batch_size=256).learn(1)
+        for width in (32, 256)
+    )
+    assert (small.options.threads, large.options.threads) == (1, min(cores(), 4))

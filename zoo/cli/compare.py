@@ -1,0 +1,29 @@
+"""zoo compare DIR... [--margin M] [--markdown | --json]"""
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+from zoo.cli import flags
+from zoo.experiments.comparison import compare
+
+
+def main(words: Sequence[str]) -> int:
+    parser = flags.Parser("compare")
+    parser.add_argument("folders", metavar="DIR", nargs="+", help="searched for runs, to any depth")
+    parser.add_argument(
+        "--margin",
+        type=float,
+        metavar="M",
+        help="the difference in return that does not matter [default: 5%% of random to solved]",
+    )
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
+    form.add_argument("--json", action="store_true", help="print JSON, with each seed's score")
+    found = parser.read(words)
+
+    with redirect_stdout(sys.stderr):  # what an environment prints must not spoil the JSON
+        result = compare(*found.folders, margin=found.margin)
+    print(json.dumps(result.to_json()) if found.json else result.text(found.markdown))
+    return 0

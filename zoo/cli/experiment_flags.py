@@ -1,0 +1,48 @@
+"""What `zoo sweep` and `zoo tune` share."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from zoo import registry
+from zoo.cli import flags
+
+
+def parser(command: str, words: Sequence[str], several: bool) -> flags.Parser:
+    """It has the options of the algorithms that come first in the words, or else of them all."""
+    named = words[0].split(",") if words and not words[0].startswith("-") else registry.ALGORITHMS
+    found = flags.training_parser(command, words, algorithms=[name for name in named if name])
+    found.epilog = "ALGO and ENV may be lists, with commas." if several else None
+    found.add_argument("--out", metavar="DIR", required=True, help="give it again to continue")
+    found.add_argument("--workers", type=flags.count, metavar="N", help="[default: one a core]")
+    found.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster")
+    return found
+
+
+def add_counts(parser: flags.Parser, **helps: str) -> None:
+    for name, text in helps.items():
+        settings: dict[str, Any] = {"dest": f"option.{name}", "default": argparse.SUPPRESS}
+        parser.add_argument(
+            f"--{name.replace('_', '-')}", type=flags.count, metavar="N", help=text, **settings
+        )
+
+
+def places(found: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(found, name) for name in ("out", "config", "workers", "ray")} | {
+        "progress": True
+    }
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        print("Stopped. The same command continues.", file=sys.stderr)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, previous)

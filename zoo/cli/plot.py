@@ -1,0 +1,18 @@
+"""zoo plot DIR... --out F [--by steps|time]"""
+
+from collections.abc import Sequence
+
+from zoo.cli import flags
+from zoo.experiments.plotting import AXES, plot
+
+
+def main(words: Sequence[str]) -> int:
+    parser = flags.Parser("plot")
+    parser.add_argument("folders", metavar="DIR", nargs="+", help="searched for runs, to any depth")
+    parser.add_argument("--out", metavar="F", required=True, help="a .png, .svg or .pdf file")
+    parser.add_argument("--by", choices=AXES, default="steps", help="the horizontal axis")
+    found = parser.read(words)
+
+    plot(*found.folders, out=found.out, by=found.by)
+    print(f"Wrote {found.out}.")
+    return 0

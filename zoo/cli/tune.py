@@ -1,0 +1,26 @@
+"""zoo tune ALGO ENV --out DIR [--backend B] [--trials N] [--seeds N] [--ray ADDRESS]"""
+
+import shlex
+from collections.abc import Sequence
+
+from zoo.cli import experiment_flags, flags
+from zoo.experiments.tuning import tune
+
+
+def main(words: Sequence[str]) -> int:
+    parser = experiment_flags.parser("tune", words, several=False)
+    parser.add_argument("--backend", metavar="B", help="torch or tensorflow (tf)")
+    experiment_flags.add_counts(
+        parser,
+        trials="in the whole study [default: 30]",
+        seeds="in each trial [default: 3]",
+        final_seeds="fresh ones, to measure the winner again [default: 10]",
+    )
+    found = parser.read(words)
+
+    settings = experiment_flags.places(found) | flags.training_options(found)
+    with experiment_flags.resumable():
+        tuned = tune(found.algorithm, found.env, found.backend, **settings)
+    print(f"The best trial scored {tuned.trial_score:,.2f}. On fresh seeds:\n\n{tuned.comparison}")
+    print(f"\nTry: zoo train --config {shlex.quote(str(tuned.config))}")
+    return 0

@@ -1,0 +1,107 @@
+"""Workers on a Ray cluster. They share no disk, so a run's files travel with each stretch of it."""
+
+import logging
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from zoo.errors import OptionError, RunError, WorkerError, ZooError, describe
+from zoo.experiments.jobs import Job, Trainer
+from zoo.export.output import needs
+from zoo.runs import transfer
+from zoo.runs.files import locked
+
+STRETCH_SECONDS = 30.0  # the most training that a dead node takes with it
+ATTEMPTS = 4  # in a row, before the job itself is taken for the cause
+
+
+class Guest:
+    """The actor. It trains in a temporary folder on its own node."""
+
+    def __init__(self) -> None:
+        self.trainer, self.folder = Trainer(), tempfile.TemporaryDirectory(prefix="zoo-")
+
+    def advance(self, job: Job, files: transfer.Files | None, seconds: float) -> Any:
+        """`files` starts a job. Returns whether it is done and its files now, or else an error."""
+        try:
+            if files is not None:
+                self.trainer.close()
+                self.folder.cleanup()
+                self.folder = tempfile.TemporaryDirectory(prefix="zoo-")
+                transfer.unpack(files, Path(self.folder.name))
+            done = self.trainer.advance(replace(job, directory=Path(self.folder.name)), seconds)
+            files = transfer.pack(Path(self.folder.name))
+        except Exception as error:
+            return error if isinstance(error, ZooError) else WorkerError(describe(error))
+        if done:
+            self.folder.cleanup()
+        return done, files
+
+
+class RayWorker:
+    def __init__(self, ray: Any, threads: int) -> None:
+        self.ray, self.kind = ray, ray.remote(num_cpus=threads)(Guest)
+        self.actor: Any = None
+        self.holds: Job | None = None  # the job whose latest files the actor has
+        self.interrupted = False
+
+    def advance(self, job: Job) -> bool:
+        ray = self.ray
+        with locked(job.directory):
+            for _ in range(ATTEMPTS):
+                self.actor = self.actor or self.kind.remote()
+                files = None if self.holds == job else transfer.pack(job.directory)
+                self.holds, call = None, self.actor.advance.remote(job, files, STRETCH_SECONDS)
+                try:
+                    while not ray.wait([call], timeout=0.25)[0]:
+                        if self.interrupted:
+                            return False
+                    answer = ray.get(call)
+                except ray.exceptions.RayError as error:
+                    cause = str(error).strip().splitlines()[-1]
+                    self.close()
+                    continue
+                if isinstance(answer, ZooError):
+                    raise answer
+                done, files = answer
+                transfer.unpack(files, job.directory)
+                self.holds = None if done else job
+                return done
+        raise WorkerError(f"Its Ray worker died {ATTEMPTS} times in a row: {cause}")
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+
+    def close(self) -> None:
+        actor, self.actor, self.holds = self.actor, None, None
+        if actor is not None:
+            self.ray.kill(actor)
+
+
+class Cluster:
+    def __init__(self, address: str, threads: int) -> None:
+        needs("ray", "ray")
+        import ray
+
+        self.ray, self.own = ray, not ray.is_initialized()
+        if self.own:
+            try:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            except (ConnectionError, ValueError) as error:
+                raise RunError(
+                    f"Cannot reach a Ray cluster at {address!r}: {str(error).rstrip('.')}. "
+                    "Give the address that `ray start --head` printed."
+                ) from error
+        sizes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        self.cores = sum(size // threads * threads for size in sizes)
+        if not self.cores:
+            self.close()
+            raise OptionError(f"No node at {address} has {threads} CPU for a run. Add a worker.")
+
+    def worker(self, threads: int) -> RayWorker:
+        return RayWorker(self.ray, threads)
+
+    def close(self) -> None:
+        if self.own:
+            self.ray.shutdown()

@@ -1,0 +1,142 @@
+"""A sweep's settings, from keywords or a file, as one job for each combination."""
+
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from zoo import registry
+from zoo.agent import whole_number
+from zoo.config import PathLike, or_none, read_config
+from zoo.errors import OptionError, ZooError, suggest
+from zoo.experiments import scores
+from zoo.experiments.jobs import Job, resolved_options
+from zoo.options import validate
+
+MOST_RUNS = 100_000
+LONGEST_NAME = 120
+PLURALS = {"algorithm": "algorithms", "env": "envs", "backend": "backends"}
+
+
+def names(given: Any, what: str) -> list[str]:
+    """From a list, or text with commas."""
+    texts = [given] if isinstance(given, str) else given
+    if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
+        raise OptionError(f"{what} must be names, such as ids or module:Class, not {given!r}.")
+    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+
+
+def seed_list(seeds: Any, first: Any) -> list[int]:
+    if isinstance(seeds, Sequence) and not isinstance(seeds, str) and 0 < len(seeds) <= MOST_RUNS:
+        return list(dict.fromkeys(whole_number("Each seed", seed, 0) for seed in seeds))
+    start, count = whole_number("first_seed", first, 0), whole_number("seeds", seeds, 1)
+    if count > MOST_RUNS:
+        raise OptionError(f"seeds is a count, of at most {MOST_RUNS:,}, not {count:,}.")
+    return list(range(start, start + count))
+
+
+def folder_name(*parts: str) -> str:
+    """Safe on any file system. Where that loses something, a hash keeps names apart."""
+    whole = "_".join(parts)
+    safe = re.sub(r"[^\w.=,+-]+", "-", whole, flags=re.ASCII)[:LONGEST_NAME]
+    return safe if safe == whole else f"{safe}-{hashlib.sha256(whole.encode()).hexdigest()[:6]}"
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(x, int) for x in value):
+        return ",".join(map(str, value))
+    return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+
+def layered(
+    config: PathLike | None, given: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """What is given, over the file. Also the file's name for each setting that came from it."""
+    in_file = {} if config is None else read_config(config)
+    for one, several in PLURALS.items():
+        if one in in_file and several in in_file:
+            raise OptionError(f"{config}: give {one} or {several}, not both.")
+    in_file = {PLURALS.get(key, key): value for key, value in in_file.items()}
+    return in_file | dict(given), {key: str(config) for key in in_file if key not in given}
+
+
+@dataclass
+class Grid:
+    jobs: list[Job] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)  # combinations that cannot run, and why
+
+
+def plan(out: Path, settings: Mapping[str, Any], origins: Mapping[str, str]) -> Grid:
+    """Seed by seed, so that a sweep stopped early is still balanced."""
+    options = dict(settings)
+    algorithms = [*map(registry.algorithm_name, names(options.pop("algorithms", ()), "algorithms"))]
+    envs = names(options.pop("envs", ()), "envs")
+    if not algorithms or not envs:
+        raise OptionError("Name an algorithm and an environment, such as ppo and CartPole-v1.")
+    chosen: Sequence[str | None] = names(options.pop("backends", ()), "backends") or [None]
+    backends = [registry.choose_backend(name) for name in chosen]
+    seeds = seed_list(options.pop("seeds", 5), options.pop("first_seed", 0))
+    episodes = whole_number("episodes", options.pop("episodes", scores.EPISODES), 1)
+    vary = _varied(options.pop("vary", {}))
+    _check_names(algorithms, [*options, *vary], origins)
+
+    grid, runs = Grid(), {}
+    for algorithm, env, backend in itertools.product(algorithms, envs, backends):
+        model = registry.algorithm(algorithm).options_type
+        fixed = {key: x for key, x in options.items() if key in model.model_fields}
+        own = {key: x for key, x in vary.items() if key in model.model_fields}
+        for values in itertools.product(*own.values()):
+            if len(runs) * len(seeds) >= MOST_RUNS:
+                raise OptionError(f"This sweep has over {MOST_RUNS:,} runs. Split it.")
+            given = fixed | dict(zip(own, values, strict=True))
+            typed = validate(model, given, origins).model_dump(mode="json")
+            name = folder_name(algorithm, env, backend, *(f"{k}={shown(typed[k])}" for k in own))
+            try:
+                runs[name] = (
+                    algorithm,
+                    env,
+                    backend,
+                    resolved_options(algorithm, env, backend, given),
+                )
+            except ZooError as error:
+                grid.refused[str(out / name)], refusal = str(error), error
+    if not runs:
+        raise refusal
+    for seed in seeds:
+        for name, (algorithm, env, backend, every) in runs.items():
+            where, steps = out / name / f"seed{seed}", every["total_steps"]
+            seeded = every | {"seed": seed}
+            grid.jobs.append(Job(where, algorithm, env, backend, seeded, episodes, steps))
+    return grid
+
+
+def _varied(vary: Any) -> dict[str, list[Any]]:
+    if not isinstance(vary, Mapping):
+        raise OptionError("vary must give a list of values for each option.")
+    found = {}
+    for key, values in vary.items():
+        if not isinstance(values, list | tuple) or not values:
+            raise OptionError(f"vary needs a list of values for {key}, not {values!r}.")
+        name = key.replace("-", "_")
+        found["total_steps" if name == "steps" else name] = [or_none(x) for x in values]
+    return found
+
+
+def _check_names(algorithms: list[str], given: list[str], origins: Mapping[str, str]) -> None:
+    """An option goes to the algorithms that have it, and some must."""
+    known = {
+        key for name in algorithms for key in registry.algorithm(name).options_type.model_fields
+    }
+    for name in given:
+        where = f"{origins[name]}: " if name in origins else ""
+        if name == "seed":
+            raise OptionError(
+                f"{where}An experiment sets each run's seed. Use seeds and first_seed."
+            )
+        if name not in known:
+            hint = suggest(name, [*known, *PLURALS.values(), "seeds", "episodes", "vary"])
+            raise OptionError(f"{where}{' or '.join(algorithms)} has no option {name!r}.{hint}")

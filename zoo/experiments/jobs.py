@@ -1,0 +1,105 @@
+"""One run of an experiment: what it is, how far it has got, and how to take it further."""
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from zoo.agent import Agent
+from zoo.api import ADJUSTABLE, load, make
+from zoo.errors import RunError
+from zoo.experiments import scores
+from zoo.runs.checkpoint import manifest_path, read_manifest
+from zoo.runs.directory import mend
+from zoo.seam import State
+
+
+@dataclass(frozen=True)
+class Job:
+    directory: Path
+    algorithm: str
+    env: str
+    backend: str
+    options: dict[str, Any] = field(repr=False)  # all of them, as a checkpoint holds them
+    episodes: int  # that its score is the mean of
+    until: int  # the step to stop at
+
+    @property
+    def kind(self) -> tuple[str, int]:
+        """A process has one framework, and TensorFlow fixes its threads for good."""
+        return self.backend, self.options["threads"]
+
+    def cut(self, share: float) -> Self:
+        """The same run, stopped early."""
+        return replace(self, until=math.ceil(share * self.until))
+
+    def is_done(self) -> bool:
+        """Refuses a directory that holds some other run."""
+        if not manifest_path(self.directory).exists():
+            return False
+        header = read_manifest(self.directory)
+        recipe = header["recipe"]
+        saved = recipe["options"] | {key: recipe[key] for key in ("algorithm", "backend")}
+        wanted = self.options | {"algorithm": self.algorithm, "backend": self.backend}
+        for name, value in (wanted | {"env_id": self.env}).items():
+            if name not in ADJUSTABLE and (found := saved.get(name, recipe.get(name))) != value:
+                raise RunError(
+                    f"{self.directory} holds a run whose {name} is {found!r}, not {value!r}. "
+                    "Choose another folder for this experiment."
+                )
+        if self.returns(header) or header["steps"] < self.until + self.options["n_envs"]:
+            return len(self.returns(header)) == self.episodes
+        raise RunError(f"{self.directory} has been trained past step {self.until:,}. Move it away.")
+
+    def returns(self, header: State) -> list[float]:
+        """Those of its score at `until`, if it has one. The run may have gone on since."""
+        by_step = scores.read(self.directory, header)
+        reached = [step for step in by_step if 0 <= step - self.until < self.options["n_envs"]]
+        return by_step[reached[0]]["returns"] if reached else []
+
+    def open(self) -> Agent:
+        if not manifest_path(self.directory).exists():
+            return make(self.algorithm, self.env, self.backend, out=self.directory, **self.options)
+        # The job names the environment and wrappers, so they are the user's word, not the file's.
+        wrappers = self.options["wrappers"]
+        return load(self.directory, env=self.env, wrappers=wrappers, out=self.directory)
+
+
+def resolved_options(algorithm: str, env: str, backend: str, options: State) -> State:
+    """Every option of such a run. A mistake is refused here, before any process starts."""
+    # One thread each unless told: runs share the cores, and threads would change the rounding.
+    with make(algorithm, env, backend, **{"threads": 1} | options) as agent:
+        return agent.options.model_dump(mode="json") | {"total_steps": agent.steps_left}
+
+
+class Trainer:
+    """Lives in a worker process, and keeps its agent from one stretch of a job to the next."""
+
+    def __init__(self) -> None:
+        self.job: Job | None = None
+        self.agent: Agent | None = None
+
+    def advance(self, job: Job, seconds: float = math.inf) -> bool:
+        """Train for about that long at most. Returns whether the job is then done and scored."""
+        if self.agent is None or job != self.job:
+            self.close()
+            self.job, self.agent = job, job.open()
+        agent, deadline, done = self.agent, time.monotonic() + seconds, True
+        try:
+            if job.until > agent.requested_steps:
+                in_time = [lambda _: time.monotonic() < deadline] * math.isfinite(seconds)
+                agent.learn(job.until - agent.requested_steps, in_time)
+            else:
+                mend(job.directory)  # it may have been killed between its checkpoint and its logs
+            if done := agent.steps >= job.until:
+                scores.write(job.directory, scores.measure(agent, job.episodes))
+            return done
+        finally:
+            if done:
+                self.close()
+
+    def close(self) -> None:
+        agent, self.agent = self.agent, None
+        if agent is not None:
+            agent.close()

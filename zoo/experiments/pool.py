@@ -1,0 +1,147 @@
+"""Jobs over a fixed number of workers, wherever those are. One failure costs no other job."""
+
+import signal
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Protocol, Self
+
+from zoo.agent import whole_number
+from zoo.errors import WorkerError, ZooError
+from zoo.experiments.display import Display
+from zoo.experiments.jobs import Job, Trainer
+from zoo.machine import cores
+from zoo.remote import Remote
+
+JOBS_A_WORKER = 20  # frameworks keep what they have compiled, so a process is replaced in time
+
+
+class Worker(Protocol):
+    def advance(self, job: Job) -> bool:
+        """Take the job further, leaving its directory up to date. Returns whether it is done."""
+
+    def interrupt(self) -> None:
+        """From another thread: make `advance` return soon."""
+
+    def close(self) -> None: ...
+
+
+class LocalWorker:
+    def __init__(self, threads: int) -> None:
+        self.remote = Remote("Its process", Trainer)
+
+    def advance(self, job: Job) -> bool:
+        return self.remote.call("advance", job)
+
+    def interrupt(self) -> None:
+        self.remote.process.send_signal(signal.SIGTERM)  # `learn` saves and returns
+
+    def close(self) -> None:
+        self.remote.close()
+
+
+class Slot:
+    """A place for one worker at a time."""
+
+    def __init__(self, start: Callable[[int], Worker]) -> None:
+        self.start, self.jobs = start, 0
+        self.kind: tuple[str, int] | None = None
+        self.worker: Worker | None = None
+        self.job: Job | None = None
+
+    def ready_for(self, job: Job) -> Worker:
+        if self.worker is None or job.kind != self.kind or self.jobs >= JOBS_A_WORKER:
+            self.close()
+            self.kind, self.jobs, self.worker = job.kind, 0, self.start(job.kind[1])
+        self.jobs += 1
+        return self.worker
+
+    def close(self) -> None:
+        worker, self.worker = self.worker, None
+        if worker is not None:
+            worker.close()
+
+
+class Pool:
+    """Local processes or, given an address, actors on a Ray cluster."""
+
+    def __init__(self, workers: int | None, ray: str | None, threads: int, progress: bool) -> None:
+        start: Callable[[int], Worker] = LocalWorker
+        room, self.cluster, self.progress = cores(), None, progress
+        if workers is not None:
+            workers = whole_number("workers", workers, 1)
+        if ray is not None:
+            from zoo.experiments.cluster import Cluster
+
+            self.cluster = Cluster(ray, threads)
+            start, room = self.cluster.worker, self.cluster.cores
+        self.slots = [Slot(start) for _ in range(workers or max(room // threads, 1))]
+        self.lock, self.stopping = threading.Lock(), False
+
+    def run(self, jobs: Sequence[Job], title: str) -> dict[str, str]:
+        """Do those that are not done. Returns the reason for each failure, by directory."""
+        self.failed: dict[str, str] = {}
+        self.waiting = [job for job in jobs if self._is_due(job)]
+        with (
+            Display(title, jobs, self.progress) as display,
+            ThreadPoolExecutor(len(self.slots)) as threads,
+        ):
+            running = {threads.submit(self._work, slot) for slot in self.slots}
+            try:
+                while running:
+                    with self.lock:
+                        active = [slot.job for slot in self.slots if slot.job]
+                        display.show(self.waiting, active, self.failed)
+                    ended, running = wait(running, 0.25, FIRST_EXCEPTION)
+                    for future in ended:
+                        future.result()
+                display.show([], [], self.failed)
+            except BaseException:
+                self.stopping = True
+                while wait(running, 0.1).not_done:  # a worker that is starting would miss one call
+                    for worker in filter(None, [slot.job and slot.worker for slot in self.slots]):
+                        worker.interrupt()
+                    wait(running, 5.0)
+                raise
+        return self.failed
+
+    def _is_due(self, job: Job) -> bool:
+        try:
+            return not job.is_done()
+        except ZooError as error:
+            self.failed[str(job.directory)] = str(error)
+            return False
+
+    def _take(self, slot: Slot) -> Job | None:
+        """The next job that suits the slot's process, else one of the kind least worked on."""
+        with self.lock:
+            slot.job = None
+            if self.waiting and not self.stopping:
+                busy = Counter(other.job.kind for other in self.slots if other.job)
+                slot.job = min(self.waiting, key=lambda x: (x.kind != slot.kind, busy[x.kind]))
+                self.waiting.remove(slot.job)
+            return slot.job
+
+    def _work(self, slot: Slot) -> None:
+        while job := self._take(slot):
+            try:
+                worker = slot.ready_for(job)
+                while not self.stopping and not worker.advance(job):
+                    pass
+            except ZooError as error:
+                with self.lock:
+                    self.failed[str(job.directory)] = str(error)
+                if isinstance(error, WorkerError):
+                    slot.close()
+        if self.cluster:  # a job whose node has died may be waiting for these cores
+            slot.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for slot in self.slots:
+            slot.close()
+        if self.cluster:
+            self.cluster.close()

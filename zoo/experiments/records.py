@@ -1,0 +1,159 @@
+"""Runs as comparisons see them: found under folders, and grouped by all but their seed."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.api import load
+from zoo.config import PathLike
+from zoo.envs.supply import Untrusted
+from zoo.errors import RunError, ZooWarning
+from zoo.experiments import scores
+from zoo.experiments.grid import shown
+from zoo.runs.checkpoint import Checkpoint, manifest_path
+from zoo.runs.history import History
+from zoo.seam import Array
+
+POINTS = 50
+TASK = ("env_kwargs", "wrappers")  # these make it another task, whose returns do not compare
+INCIDENTAL = ("seed", "vec_env", "eval_freq", "eval_episodes", "log_freq", "checkpoint_freq")
+MACHINE = ("threads", "compile", "device")  # each backend settles these for itself
+
+
+@dataclass(frozen=True)
+class Record:
+    algorithm: str
+    env: str
+    backend: str
+    seed: int
+    options: dict[str, Any]
+    seconds: float  # in `learn`
+    curve: Array  # rows of step, seconds, mean training return
+    score: float = np.nan
+    random: float = np.nan  # the return of random play
+    solved: float | None = None
+    source: str = ""  # the folder, of those named, that it was found in
+
+
+@dataclass
+class Group:
+    """Runs that differ in their seed alone."""
+
+    task: str
+    label: str
+    records: list[Record] = field(default_factory=list)
+
+    @property
+    def scores(self) -> dict[int, float]:
+        return {record.seed: record.score for record in self.records}
+
+    @property
+    def backend(self) -> str:
+        return self.records[0].backend
+
+
+def curve(history: History, steps: int, points: int = POINTS) -> Array:
+    """The mean return of the episodes that end in each equal stretch of the run, where any do."""
+    episodes, edges = history.episodes.rows(), np.linspace(0, steps, points + 1)
+    counts = np.histogram(episodes[:, 0], edges)[0]
+    totals = np.histogram(episodes[:, 0], edges, weights=episodes[:, 1])[0]
+    clock = np.vstack([[0, 0], history.progress.rows()[:, :2], [steps, history.seconds]])
+    rows = np.column_stack([edges[1:], np.interp(edges[1:], *clock.T), totals / counts.clip(1)])
+    return rows[counts > 0]
+
+
+def run_directories(folder: Path) -> Iterator[Path]:
+    if not folder.is_dir():
+        raise RunError(f"{folder} is not a folder. Name one that holds runs.")
+    for root, children, _ in os.walk(folder):
+        children.sort()
+        if manifest_path(Path(root)).exists():
+            yield Path(root)
+
+
+def read(run: Path, scored: bool, episodes: int = scores.EPISODES) -> Record | None:
+    """A run that no sweep has scored is evaluated now. An unfinished one has no final score."""
+    saved = Checkpoint(run)
+    header, history, recipe = saved.header, saved.history(), saved.header["recipe"]
+    saved.close()
+    options, steps = dict(recipe["options"]), header["steps"]
+    if not steps or (scored and steps < options["total_steps"]):
+        return None
+    if (taken := steps - header["overshoot"]) > options["total_steps"]:
+        options["total_steps"] = taken  # it was trained on, so it is no peer of those that were not
+    named = recipe["algorithm"], recipe["env_name"], recipe["backend"], options["seed"]
+    record = Record(*named, options, history.seconds, curve(history, steps))
+    if not scored:
+        return record
+    if (score := scores.read(run, header).get(steps)) is None:
+        try:
+            with load(run) as agent:
+                score = scores.measure(agent, episodes)
+        except Untrusted as error:
+            flags = " ".join(error.flags)
+            raise RunError(
+                f"{run} has no score, and needs code that loading never runs by itself. "
+                f"If you trust it, score it first: zoo eval {run} {flags} --save-score"
+            ) from None
+    mean = float(np.mean(score["returns"]))
+    return replace(record, score=mean, random=score["random"], solved=score["solved"])
+
+
+def find(folders: Sequence[PathLike], scored: bool) -> list[Record]:
+    sources: dict[Path, str] = {}
+    for folder in folders:
+        for run in run_directories(Path(folder).expanduser()):
+            sources.setdefault(run.resolve(), str(folder))
+    found = {run: read(run, scored) for run in sources}
+    records = [replace(record, source=sources[run]) for run, record in found.items() if record]
+    if not records:
+        which = "finished runs" if found else "runs"
+        raise RunError(f"There are no {which} in {', '.join(map(str, folders))}.")
+    if len(records) < len(found):
+        first = next(run for run, record in found.items() if record is None)
+        message = f"{len(found) - len(records)} unfinished runs are left out, such as {first}."
+        warnings.warn(message, ZooWarning, stacklevel=3)
+    return records
+
+
+def _task(record: Record) -> str:
+    return " ".join([record.env, *(json.dumps(x) for k in TASK if (x := record.options.get(k)))])
+
+
+def _label(record: Record, peers: Sequence[Record]) -> str:
+    """Its algorithm and backend, and the options in which its peers differ."""
+    words = [record.algorithm, record.backend]
+    for name, value in record.options.items():
+        among = [x for x in peers if name not in MACHINE or x.backend == record.backend]
+        if name not in INCIDENTAL and any(x.options.get(name) != value for x in among):
+            words.append(f"{name}={shown(value)}")
+    return " ".join(words)
+
+
+def grouped(records: Sequence[Record]) -> list[Group]:
+    """A seed that comes twice is told apart by its folder or, within one folder, counted once."""
+    kinds: dict[tuple[str, str], dict[str, list[Record]]] = {}
+    for record in records:
+        same = {name: x for name, x in record.options.items() if name not in INCIDENTAL}
+        key = json.dumps([record.backend, same], sort_keys=True)
+        kinds.setdefault((_task(record), record.algorithm), {}).setdefault(key, []).append(record)
+    groups: dict[tuple[str, str], Group] = {}
+    for (task, _), peers in kinds.items():
+        for runs in peers.values():
+            label = _label(runs[0], [others[0] for others in peers.values()])
+            by_source = len({(x.seed, x.source) for x in runs}) > len({x.seed for x in runs})
+            for run in runs:
+                name = f"{label} in {run.source}" if by_source else label
+                group = groups.setdefault((task, name), Group(task, name))
+                if run.seed in group.scores:
+                    message = f"{name} has seed {run.seed} twice on {task}; it is counted once."
+                    warnings.warn(message, ZooWarning, stacklevel=3)
+                else:
+                    group.records.append(run)
+    return list(groups.values())

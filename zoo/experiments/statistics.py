@@ -1,0 +1,94 @@
+"""Summaries of scores by seed, and the test of equivalence."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from zoo.seam import Array
+
+FEWEST_SEEDS = 5
+MOST_SEEDS = 100_000
+RESAMPLES = 5000
+BySeed = Mapping[int, float]
+
+
+def interquartile_mean(values: Array) -> Array:
+    """The mean of the middle half, along the first axis."""
+    return stats.trim_mean(values, 0.25, axis=0)
+
+
+def mean(values: Array) -> Array:
+    return values.mean(axis=0)
+
+
+def bootstrap(values: Array, statistic: Callable[[Array], Array]) -> Array:
+    """The ends of the 95% percentile interval, resampling the first axis. It is seeded."""
+    draws = np.random.default_rng(0).integers(len(values), size=(len(values), RESAMPLES))
+    return np.percentile(statistic(values[draws]), [2.5, 97.5], axis=0)
+
+
+def improvement(a: BySeed, b: BySeed) -> float:
+    """The chance that a run of b beats one of a, ties counting half: seed by seed, if all pair."""
+    x, y = (np.array([scores[seed] for seed in sorted(scores)]) for scores in (a, b))
+    signs = np.sign(y - x if a.keys() == b.keys() else y[:, None] - x)
+    return float((1 + signs.mean()) / 2)
+
+
+@dataclass(frozen=True)
+class Equivalence:
+    difference: float  # of the means, b - a
+    low: float  # its 90% interval; infinite with one seed
+    high: float
+    margin: float
+    pairs: int
+    verdict: str  # equivalent, different or undecided
+    seeds_needed: int | None = None  # a side, if undecided; None if no number would do
+
+
+def _uncertainty(a: BySeed, b: BySeed) -> tuple[float, float]:
+    """The variance of the difference of the means, and its degrees of freedom.
+
+    With every seed shared this is the paired t test, with none Welch's, and between them
+    Var = s_a^2 / n_a + s_b^2 / n_b - 2 pairs r s_a s_b / (n_a n_b), r being the pairs' correlation.
+    """
+    shared, sides = sorted(a.keys() & b.keys()), (a, b)
+    pairs, sizes = len(shared), np.array([len(a), len(b)])
+    x, y = (np.array([scores[seed] for seed in shared]) for scores in sides)
+    if pairs == len(a) == len(b):
+        return float((y - x).var(ddof=1)) / pairs, pairs - 1
+    variances = np.array([np.var(list(scores.values()), ddof=1) for scores in sides])
+    terms, alone = variances / sizes, sizes.sum() - 2 * pairs
+    if not terms.any():
+        return 0.0, 1.0
+    welch = terms.sum() ** 2 / (terms**2 / (sizes - 1)).sum()
+    if pairs < 3 or not x.std() or not y.std():  # two points always lie on a line
+        return float(terms.sum()), float(welch)
+    covariance = np.corrcoef(x, y)[0, 1] * np.sqrt(variances.prod())
+    variance = max(terms.sum() - 2 * pairs * covariance / sizes.prod(), 0.0)
+    return float(variance), float(pairs - 1 + (welch - pairs + 1) * alone / sizes.sum())
+
+
+def equivalence(a: BySeed, b: BySeed, margin: float) -> Equivalence:
+    """Two one-sided tests at 5%: where does the 90% interval lie, against [-margin, margin]?"""
+    difference = float(np.mean(list(b.values())) - np.mean(list(a.values())))
+    pairs, seeds = len(a.keys() & b.keys()), min(len(a), len(b))
+    if seeds < 2:
+        return Equivalence(
+            difference, -math.inf, math.inf, margin, pairs, "undecided", FEWEST_SEEDS
+        )
+    variance, freedom = _uncertainty(a, b)
+    reach = float(stats.t.ppf(0.95, freedom)) * math.sqrt(variance)
+    found = difference, difference - reach, difference + reach, margin, pairs
+    room = abs(margin - abs(difference))
+    if seeds >= FEWEST_SEEDS and reach < room:
+        return Equivalence(*found, "equivalent" if abs(difference) < margin else "different")
+    # The fewest seeds that would decide it, if the difference and the spread stayed as they are.
+    counts = np.unique(np.geomspace(max(seeds + 1, FEWEST_SEEDS), MOST_SEEDS, 500).round())
+    reaches = stats.t.ppf(0.95, (counts - 1) * freedom / (seeds - 1)) * np.sqrt(
+        variance * seeds / counts
+    )
+    enough = counts[reaches < room]
+    return Equivalence(*found, "undecided", int(enough[0]) if len(enough) else None)

@@ -1,0 +1,78 @@
+"""An Optuna study in a folder, which a later process can take up where it stopped."""
+
+from pathlib import Path
+from typing import Any
+
+from zoo.algorithms.base import SearchSpace
+from zoo.errors import RunError
+from zoo.export.output import needs
+
+STARTUP_TRIALS = 5  # drawn at random, and never pruned
+
+
+class Study:
+    """The caller holds the folder's lock. `identity` is all that a resumed study must share."""
+
+    def __init__(self, folder: Path, identity: dict[str, Any], space: SearchSpace) -> None:
+        self.optuna = optuna = needs("optuna", "tune")
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        from sqlalchemy import URL  # Optuna's own dependency
+
+        where = URL.create("sqlite", database=str(folder / "study.sqlite")).render_as_string()
+        self.study = optuna.create_study(
+            study_name="zoo",
+            storage=where,
+            direction="maximize",
+            pruner=optuna.pruners.MedianPruner(STARTUP_TRIALS),
+            load_if_exists=True,
+        )
+        saved = self.study.user_attrs.get("identity", identity)
+        if changed := [name for name in identity if saved.get(name) != identity[name]]:
+            raise RunError(
+                f"{folder} holds a study whose {changed[0]} is {saved.get(changed[0])!r}, not "
+                f"{identity[changed[0]]!r}. Choose another folder."
+            )
+        self.study.set_user_attr("identity", identity)
+        self.space = space
+
+    def _in_state(self, name: str) -> list[Any]:
+        return self.study.get_trials(states=[self.optuna.trial.TrialState[name]])
+
+    def ask(self, count: int, total: int) -> list[Any]:
+        """The trials that were cut short, else up to `count` new ones."""
+        study, optuna = self.study, self.optuna
+        trials = [optuna.Trial(study, frozen._trial_id) for frozen in self._in_state("RUNNING")]
+        trials = trials or [study.ask() for _ in range(min(count, total - len(study.trials)))]
+        for trial in trials:
+            # Seeded by the trial, so a resumed study does not draw its first trials again.
+            study.sampler = optuna.samplers.TPESampler(
+                n_startup_trials=STARTUP_TRIALS, seed=trial.number
+            )
+            for name, values in self.space.items():
+                if isinstance(values, tuple):
+                    trial.suggest_float(name, *values, log=True)
+                else:
+                    trial.suggest_categorical(name, values)
+        return trials
+
+    def goes_on(self, trial: Any, rung: int, score: float, last: bool) -> bool:
+        """Take a trial's score at a rung. It is pruned if that is below the median there."""
+        if rung not in self.study.trials[trial.number].intermediate_values:
+            trial.report(score, rung)
+        if last:
+            self.study.tell(trial, score)
+        elif trial.should_prune():
+            self.study.tell(trial, state=self.optuna.trial.TrialState.PRUNED)
+        else:
+            return True
+        return False
+
+    def fail(self, trial: Any, reason: str) -> None:
+        trial.set_user_attr("reason", reason)
+        self.study.tell(trial, state=self.optuna.trial.TrialState.FAIL)
+
+    def best(self) -> Any:
+        if not self._in_state("COMPLETE"):
+            reason = self.study.trials[-1].user_attrs.get("reason")
+            raise RunError(f"Every trial failed. The last: {reason}")
+        return self.study.best_trial

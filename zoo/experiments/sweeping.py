@@ -1,0 +1,43 @@
+"""`zoo.sweep`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo.config import PathLike
+from zoo.experiments import grid
+from zoo.experiments.pool import Pool
+
+
+@dataclass(frozen=True)
+class Sweep:
+    finished: list[Path]  # run directories
+    failed: dict[str, str]  # the reason, by directory
+
+
+def sweep(
+    algorithms: str | Sequence[str] | None = None,
+    envs: str | Sequence[str] | None = None,
+    *,
+    out: PathLike,
+    config: PathLike | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Sweep:
+    """Train and score every combination under `out`. Called again, it does only what is left.
+
+    Settings are the options of a run, and `backends`, `seeds` (a count or a list), `first_seed`,
+    `episodes` (that each score is the mean of) and `vary` (a list of values for each of some
+    options). `config` is a TOML file of the same. `ray` is a cluster's address.
+    """
+    named = {key: x for key, x in {"algorithms": algorithms, "envs": envs}.items() if x}
+    planned = grid.plan(Path(out).expanduser(), *grid.layered(config, named | settings))
+    threads = max(job.options["threads"] for job in planned.jobs)
+    with Pool(workers, ray, threads, progress) as pool:
+        failed = planned.refused | pool.run(planned.jobs, "sweep")
+    return Sweep(
+        [job.directory for job in planned.jobs if str(job.directory) not in failed], failed
+    )

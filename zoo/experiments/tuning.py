@@ -1,0 +1,110 @@
+"""`zoo.tune`: Optuna picks options, and a pool trains several seeds for each pick."""
+
+import json
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo import registry
+from zoo.agent import whole_number
+from zoo.config import PathLike, write_config
+from zoo.errors import OptionError, RunError
+from zoo.experiments import comparison, grid
+from zoo.experiments.jobs import Job
+from zoo.experiments.pool import Pool
+from zoo.experiments.study import Study
+from zoo.runs.checkpoint import read_manifest
+from zoo.runs.files import locked
+
+RUNGS = (0.25, 0.5, 1.0)  # shares of a run; after each but the last, a trial may be pruned
+TRIAL_EPISODES = 20
+TUNING_SEEDS = 1_000_000  # and up: apart from any that a sweep is likely to report
+
+
+@dataclass(frozen=True)
+class Tuned:
+    config: Path  # the winner, for `zoo train --config`
+    options: dict[str, Any]  # those that the search chose
+    trial_score: float  # on the seeds that it was chosen by, so too high
+    comparison: comparison.Comparison  # the winner beside the untuned options, on fresh seeds
+
+
+class Search:
+    def __init__(self, out: Path, settings: dict[str, Any], seeds: int, pool: Pool) -> None:
+        self.out, self.settings, self.seeds, self.pool = out, settings, seeds, pool
+
+    def jobs(self, folder: Path, chosen: dict[str, Any], **changes: Any) -> list[Job]:
+        return grid.plan(folder, self.settings | chosen | changes, {}).jobs
+
+    def play(self, study: Study, trials: Sequence[Any]) -> None:
+        """Take these trials up the rungs together."""
+        own = {"seeds": self.seeds, "first_seed": TUNING_SEEDS, "episodes": TRIAL_EPISODES}
+        going = {x: self.jobs(self.out / f"trials/{x.number}", x.params, **own) for x in trials}
+        for rung, share in enumerate(RUNGS):
+            due = {trial: [job.cut(share) for job in jobs] for trial, jobs in going.items()}
+            title = f"trials {trials[0].number}-{trials[-1].number}, to {share:.0%}"
+            failed = self.pool.run([job for jobs in due.values() for job in jobs], title)
+            for trial, jobs in due.items():
+                if reason := next(filter(None, (failed.get(str(x.directory)) for x in jobs)), None):
+                    study.fail(trial, reason)
+                elif study.goes_on(trial, rung, _mean_score(jobs), last=share == RUNGS[-1]):
+                    continue
+                del going[trial]
+            if not going:
+                return
+
+
+def _mean_score(jobs: Sequence[Job]) -> float:
+    return statistics.fmean(x for job in jobs for x in job.returns(read_manifest(job.directory)))
+
+
+def tune(
+    algorithm: str | None = None,
+    env: str | None = None,
+    backend: str | None = None,
+    *,
+    out: PathLike,
+    config: PathLike | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Tuned:
+    """Search the algorithm's space of options. Called again, it continues the study in `out`.
+
+    Options that are given stay fixed. Further settings are `trials` (30, in all), `seeds` (3, in
+    each trial) and `final_seeds` (10, to measure the winner again).
+    """
+    named = {"algorithms": algorithm, "envs": env, "backends": backend}
+    given, origins = grid.layered(config, {k: x for k, x in named.items() if x} | settings)
+    counts = {"trials": 30, "seeds": 3, "final_seeds": 10}
+    trials, seeds, final_seeds = (whole_number(k, given.pop(k, x), 1) for k, x in counts.items())
+    folder = Path(out).expanduser()
+    planned = grid.plan(folder, given | {"seeds": 1}, origins)
+    if len(planned.jobs) + len(planned.refused) > 1:
+        raise OptionError("A study takes one algorithm, environment and backend, and no vary.")
+    base = planned.jobs[0]
+    space = {k: x for k, x in registry.algorithm(base.algorithm).search.items() if k not in given}
+    if not space:
+        raise OptionError("Every option that would be searched is given. Leave some out.")
+    about = {"algorithm": base.algorithm, "env": base.env, "backend": base.backend}
+    identity = about | base.options | {"seeds": seeds, "searched": json.dumps(space)}
+
+    with locked(folder), Pool(workers, ray, base.options["threads"], progress) as pool:
+        study, search = Study(folder, identity, space), Search(folder, given, seeds, pool)
+        while batch := study.ask(-(-len(pool.slots) // seeds), trials):
+            search.play(study, batch)
+        best = study.best()
+        fixed = {key: base.options[key] for key in [*given, "total_steps"] if key in base.options}
+        write_config(folder / "best.toml", about | fixed | best.params)
+        folders = folder / "untuned", folder / f"winner-{best.number}"
+        jobs = [
+            job
+            for where, chosen in zip(folders, ({}, best.params), strict=True)
+            for job in search.jobs(where, chosen, seeds=final_seeds)
+        ]
+        if failed := pool.run(jobs, "fresh seeds"):
+            raise RunError("On a fresh seed, {} failed: {}".format(*next(iter(failed.items()))))
+    return Tuned(folder / "best.toml", best.params, best.value, comparison.compare(*folders))

@@ -1,0 +1,1 @@
+"""What `zoo explain` and the docs show: the installed source of both backends, with notes."""

@@ -1,0 +1,75 @@
+"""Each algorithm and topic as an equation and pairs of definitions, read from the source."""
+
+import ast
+import textwrap
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from zoo import registry
+from zoo.errors import OptionError, suggest
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    note: str  # what differs, and why
+    code: dict[str, str]  # by backend; empty where it has no such thing
+
+
+@dataclass(frozen=True)
+class Topic:
+    equation: str
+    sections: list[Section]
+
+
+@cache
+def notes() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("topics.toml").read_text(encoding="utf-8"))
+
+
+def names() -> list[str]:
+    return list(dict.fromkeys([*registry.ALGORITHMS, *notes()]))
+
+
+def definitions(source: str) -> dict[str, str]:
+    """Every function, class and method, by dotted name. Nothing is imported."""
+    lines, found = source.splitlines(), {}
+
+    def visit(parent: Any, prefix: str) -> None:
+        for node in parent.body:
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                first = min(each.lineno for each in [node, *node.decorator_list])
+                text = "\n".join(lines[first - 1 : node.end_lineno])
+                found[prefix + node.name] = textwrap.dedent(text)
+                if isinstance(node, ast.ClassDef):
+                    visit(node, f"{node.name}.")
+
+    visit(ast.parse(source), "")
+    return found
+
+
+def _section(file: str, shown: list[str], note: str = "", title: str = "") -> Section:
+    code = {}
+    for backend in registry.BACKENDS:
+        own = definitions(registry.source(backend, file))
+        code[backend] = "\n\n".join(own[name] for name in shown if name in own)
+    return Section(f"{title or ', '.join(shown)} ({file}.py)", " ".join(note.split()), code)
+
+
+def topic(name: str) -> Topic:
+    """An algorithm with no notes is shown whole, a definition at a time."""
+    key = name.strip().lower().replace("_", "-")
+    if key not in names():
+        raise OptionError(
+            f"Unknown topic {name!r}.{suggest(key, names())} Choose from {', '.join(names())}."
+        )
+    entry = notes().get(key, {})
+    sections = [_section(**section) for section in entry.get("sections", ())]
+    if key not in registry.ALGORITHMS:
+        return Topic(entry["equation"].strip(), sections)
+    whole = definitions(registry.source(registry.BACKENDS[0], key))
+    sections = sections or [_section(key, [each]) for each in whole if "." not in each]
+    return Topic((registry.algorithm(key).spec.__doc__ or "").strip(), sections)
