@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint bench parity
+.PHONY: demo test lint docs bench parity
 
 demo: .venv/.all
 	$(BIN)/python examples/demo.py
@@ -15,8 +15,12 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: .venv/.dev
+	$(BIN)/mkdocs build
+
 bench: .venv/.dev .venv/.sbx
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.scaling
 
 parity: .venv/.dev
 	$(BIN)/python -m benchmarks.parity

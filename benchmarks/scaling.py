@@ -96,7 +96,7 @@ class Job:
         return steps / (time.perf_counter() - start), resident_mib()
 
     def update_and_products(self) -> list[int]:
-        """NAF's products: each layer forward, in the target too, and backward to both its inputs."""
+        """NAF's products: each layer forward, in the target too, and twice backward."""
         learner, calls = self.agent.learner, []
         update = learner.update
         learner.update = lambda *given: calls.append(given) or update(*given)  # type: ignore[method-assign]

@@ -199,6 +199,8 @@ class Agent:
         seed = whole_number("seed", seed, 0)
         if max_steps is not None:
             max_steps = whole_number("max_steps", max_steps, 1)
+        if env is None:
+            self._run.free_the_environment()
         watchers = [watch] if watch else []
 
         def show(played: Env) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import tomli_w
 
 from zoo import registry
+from zoo.envs.arguments import NONE
 from zoo.errors import OptionError
 from zoo.runs import files
 
@@ -47,7 +48,14 @@ def read_config(path: PathLike) -> dict[str, Any]:
 
 
 def write_config(path: Path, values: dict[str, Any]) -> None:
-    text = tomli_w.dumps({key: "none" if x is None else x for key, x in values.items()})
+    """The reverse of `read_config`. Inside env_kwargs, "none" would be taken for text."""
+
+    def inner(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: inner(x) for key, x in value.items()}
+        return [*map(inner, value)] if isinstance(value, list) else NONE if value is None else value
+
+    text = tomli_w.dumps({key: "none" if x is None else inner(x) for key, x in values.items()})
     files.replace(path, text.encode())
 
 

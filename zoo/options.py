@@ -44,6 +44,9 @@ def _widths(value: Any) -> Any:
 Count = Annotated[int, BeforeValidator(_count)]
 Real = Annotated[float, BeforeValidator(_number)]
 Widths = Annotated[tuple[Annotated[Count, Field(ge=1)], ...], BeforeValidator(_widths)]
+ListsOfWidths = Annotated[
+    tuple[Widths, ...], BeforeValidator(lambda x: json.loads(x) if isinstance(x, str) else x)
+]
 Activation = Literal["tanh", "relu", "gelu"]
 Schedule = Literal["constant", "linear"]
 

@@ -91,13 +91,12 @@ def resolve(
     if algorithm is None or env is None:
         raise OptionError("Name an algorithm and an environment, such as ppo and CartPole-v1.")
     name = registry.algorithm_name(algorithm)
-    kind = registry.algorithm(name)
     backend = registry.choose_backend(backend or named["backend"])
     given = in_file | keywords
     origins = {key: os.fspath(config) for key in in_file if config and key not in keywords}
 
     is_atari = isinstance(env, str) and making.is_atari(making.find(env))
-    early = validate(kind.options_type, given, origins)
+    early = _common(given, origins)
     if "env_kwargs" in in_file and "env_kwargs" in keywords:
         under = validate(Options, {"env_kwargs": in_file["env_kwargs"]}).env_kwargs
         given["env_kwargs"] = under | early.env_kwargs
@@ -105,12 +104,17 @@ def resolve(
     if early.atari is None:
         given["atari"] = is_atari and given.get("env_kwargs", {}).get("obs_type") != "ram"
     for_env: dict[str, Any] = dict(presets.ATARI) if given["atari"] else {}
-    source = Source(env, validate(kind.options_type, for_env | given, origins))
+    source = Source(env, _common(for_env | given, origins))
     try:
         return _recipe(name, backend, source, for_env, given, origins), source
     except BaseException:
         source.close()
         raise
+
+
+def _common(given: dict[str, Any], origins: dict[str, str]) -> Options:
+    """Enough to make the environment. The rest can be judged only with the preset."""
+    return validate(Options, {k: x for k, x in given.items() if k in Options.model_fields}, origins)
 
 
 def _recipe(
@@ -124,8 +128,13 @@ def _recipe(
     kind = registry.algorithm(name)
     actions = ActionCodec(source.action_space)
     check_actions(name, actions)
-    defaults = kind.defaults(bool(_observations(source).images), actions)
+    seen = _observations(source)
+    defaults = kind.defaults(bool(seen.images), actions)
+    if seen.images and (seen.vector_size or len(seen.images) > 1):
+        defaults.pop("net_arch", None)  # a lone CNN needs no more layers, but parts must be mixed
     preset = presets.preset(name, source.preset_key)
+    if "learning_rate" in given:
+        preset.pop("critic_learning_rate", None)
     least_steps = preset.pop("total_steps", 0)
     options = validate(kind.options_type, defaults | for_env | preset | given, origins)
     if (n_envs := _n_envs(source, options.n_envs, "n_envs" in given)) != options.n_envs:

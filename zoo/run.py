@@ -29,7 +29,9 @@ class Run:
         self.policy = Policy(recipe)
         self.directory: RunDirectory | None = None
         self.overshoot: int = saved.header["overshoot"] if saved else 0  # of the last `learn`
-        self.compiled = False
+        self.compiled = self.learning = False
+        # Runs that follow one another may share this, and so trace and compile only once.
+        self.spare_learners: dict[str, Learner] = {}
         if saved:
             self.policy.load(saved.read("latest"))
         else:
@@ -72,20 +74,36 @@ class Run:
         work = algorithm.size() * algorithm.minibatch_size()
         return bool(algorithm.shapes.images) or work >= LARGE
 
+    def _new_learner(self) -> Learner:
+        recipe, large, asked = self.recipe, self._is_large(), self.recipe.options.threads
+        if large:
+            reuse_freed_memory()
+        threads, device = (
+            asked or (min(cores(), MOST_THREADS) if large else 1),
+            recipe.options.device,
+        )
+        if device == "auto":
+            device = "cuda" if large and registry.has_gpu(recipe.backend) else "cpu"
+        options = recipe.options.model_copy(update={"device": device, "threads": threads})
+        setup = replace(self.policy.algorithm.setup, options=options)
+        key = repr((recipe.algorithm, recipe.backend, setup.shapes, dict(options) | {"seed": 0}))
+        if key not in self.spare_learners:
+            self.spare_learners[key] = registry.learner(recipe.algorithm, recipe.backend, setup)
+        learner = self.spare_learners[key]
+        recipe.settle(threads=learner.threads or cores())
+        if asked and asked != recipe.options.threads:
+            warnings.warn(
+                f"{recipe.backend} has already fixed its threads at {recipe.options.threads}, so "
+                f"the run has those and not {asked}, and may round otherwise. Use a new process.",
+                ZooWarning,
+                stacklevel=4,
+            )
+        return learner
+
     @property
     def learner(self) -> Learner:
         if self.policy.learner is None:
-            recipe, large = self.recipe, self._is_large()
-            if large:
-                reuse_freed_memory()
-            if recipe.options.threads is None:
-                recipe.settle(threads=min(cores(), MOST_THREADS) if large else 1)
-            device = recipe.options.device
-            if device == "auto":
-                device = "cuda" if large and registry.has_gpu(recipe.backend) else "cpu"
-            options = recipe.options.model_copy(update={"device": device})
-            setup = replace(self.policy.algorithm.setup, options=options)
-            learner = registry.learner(recipe.algorithm, recipe.backend, setup)
+            learner = self._new_learner()
             learner.import_state(self._optimizer | self.policy.stored)
             self.policy.learner, self.policy.stored, self._optimizer = learner, {}, {}
         return self.policy.learner
@@ -105,7 +123,9 @@ class Run:
             self.compiled = learner.compile()
             if not self.compiled:
                 recipe.settle(compile=False)
-                message = "There is no C++ compiler here, so the run goes on without compiling."
+                message = (
+                    "There is no C++ compiler or no Python.h here, so the run is not compiled."
+                )
                 warnings.warn(message, ZooWarning, stacklevel=2)
 
     def save(self, directory: RunDirectory) -> None:
@@ -123,6 +143,11 @@ class Run:
         yield "training", self.loop.state()
         for number, shard in enumerate(self.loop.shards()):
             yield f"replay-{number}", shard
+
+    def free_the_environment(self) -> None:
+        """Between calls of `learn`, lend the only one. The next call restores its episode."""
+        if not self.learning and "loop" in vars(self) and self.supply.has_only_one():
+            self.loop.collector.close()
 
     def close(self) -> None:
         if "loop" in vars(self):

@@ -73,6 +73,7 @@ class Learner(Protocol):
 
     model: Any  # the nn.Module or keras.Model
     steps_to_repay_compiling: int  # gradient steps
+    threads: int  # that it really has; 0 for one a core
 
     def infer(self, obs: Arrays) -> Arrays:
         """What acting needs: logits, mean and std; or mean; or q."""

@@ -42,7 +42,8 @@ class Training:
             stack.enter_context(one_numpy_thread())
             caught = stack.enter_context(deferred_signals())
             self._prepare_environments()
-            run.overshoot = 0
+            stack.callback(setattr, run, "learning", False)
+            run.learning, run.overshoot = True, 0
             run.policy.changed()
             self._checkpoint()
             if progress:

@@ -29,6 +29,7 @@ class Learner(ABC, Generic[OptionsT]):
     def __init__(self, setup: Setup[OptionsT]) -> None:
         self.options, self.shapes = setup.options, setup.shapes
         self.runtime = Runtime(setup.options)
+        self.threads = self.runtime.threads
         with tf.device(self.runtime.device):
             self.model: Any = self.network(setup)
             self.variables, self.trained = variables(self.model), trainable(self.model)
@@ -134,8 +135,8 @@ class Learner(ABC, Generic[OptionsT]):
             write(adam.count, state[f"adam.count.{name}"])
 
     def compile(self) -> bool:
-        self.xla = compiler.can_compile()
-        self.graphs.clear()
+        if not self.xla:
+            self.xla, self.graphs = compiler.can_compile(), {}
         return self.xla
 
     def stacked(self, metrics: Tensors) -> Tensor:

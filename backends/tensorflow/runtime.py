@@ -33,6 +33,7 @@ class Runtime:
         with suppress(RuntimeError):  # process-wide, and fixed once TensorFlow has run anything
             tf.config.threading.set_intra_op_parallelism_threads(options.threads or 1)
             tf.config.threading.set_inter_op_parallelism_threads(1)
+        self.threads: int = tf.config.threading.get_intra_op_parallelism_threads()
 
     def by_type(self, arrays: Sequence[Array]) -> Groups:
         """Which arrays travel together. Flags go with the integers."""

@@ -5,8 +5,10 @@ So the step is traced once, with its backward pass and Adam, and Inductor is giv
 """
 
 import math
+import sysconfig
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -27,7 +29,7 @@ def can_compile(device: torch.device) -> bool:
         get_cpp_compiler()
     except RuntimeError:
         return False
-    return True
+    return Path(sysconfig.get_path("include"), "Python.h").exists()  # the kernels include it
 
 
 class Compiled:

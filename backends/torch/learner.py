@@ -12,7 +12,7 @@ from torch import nn
 from backends.torch import compiler
 from backends.torch.optim import Adam
 from backends.torch.runtime import Runtime, Tensors
-from backends.torch.state import read, trainable, unflatten, variables, write
+from backends.torch.state import canonical, read, trainable, unflatten, variables, write
 from zoo.options import Options
 from zoo.seam import Array, Arrays, Rates, Setup, prefixed
 
@@ -30,6 +30,7 @@ class Learner(ABC, Generic[OptionsT]):
     def __init__(self, setup: Setup[OptionsT]) -> None:
         self.options, self.shapes = setup.options, setup.shapes
         self.runtime = Runtime(setup.options)
+        self.threads = self.runtime.threads
         with torch.random.fork_rng(devices=[]):  # layers draw weights; leave the user's stream be
             self.model: Any = self.network(setup).to(self.runtime.device, self.runtime.dtype)
         self.variables, self.trained = variables(self.model), trainable(self.model)
@@ -38,8 +39,7 @@ class Learner(ABC, Generic[OptionsT]):
             self.target: Any = copy.deepcopy(self.model).requires_grad_(False).eval()
             self.target_variables = variables(self.target)
         self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
-        on_cpu = self.runtime.device.type == "cpu"  # where NumPy can look at the tensors' memory
-        self.views = {name: read(x) for name, x in self.state().items()} if on_cpu else None
+        self.views = {name: read(x) for name, x in self.state().items() if self.runtime.on_cpu}
 
     @abstractmethod
     def make_optimizers(self) -> list[Adam]: ...
@@ -67,39 +67,38 @@ class Learner(ABC, Generic[OptionsT]):
     @torch.no_grad()
     def infer(self, obs: Arrays) -> Arrays:
         self.model.eval()
-        outputs = self.model(self.runtime.tensors(obs))
+        outputs = self.model(*self.runtime.tensors(obs))
         self.model.train()
         return self.runtime.arrays(outputs)
 
     @torch.no_grad()
     def value(self, obs: Arrays) -> Array:
         self.model.eval()
-        value = self.model.value(self.runtime.tensors(obs))
+        value = self.model.value(*self.runtime.tensors(obs))
         self.model.train()
         return value.numpy(force=True)
 
     def estimate(self, rollout: Arrays) -> Arrays:
-        return self.runtime.arrays(self.advantages(self.runtime.tensors(rollout)))
+        return self.runtime.arrays(self.advantages(*self.runtime.tensors(rollout)))
 
     @torch.enable_grad()
     def gradients(self, batch: Arrays, rates: Rates) -> Arrays:
         before = self.export_state()  # a loss moves batch norm's running statistics
-        tensors = self.runtime.tensors
-        metrics, gradients = self.loss_gradients(tensors(batch), tensors(rates))
+        metrics, gradients = self.loss_gradients(*self.runtime.tensors(batch, rates))
         self.import_state(before)
         named = {name: read(gradient) for name, gradient in gradients.items()}
         return self.runtime.arrays(metrics) | prefixed("grad", named)
 
     @torch.enable_grad()
     def step(self, batch: Arrays, rates: Rates) -> Arrays:
-        tensors = self.runtime.tensors
-        return self.runtime.arrays(self.train_step(tensors(batch), tensors(rates)))
+        return self.runtime.arrays(self.train_step(*self.runtime.tensors(batch, rates)))
 
     @torch.enable_grad()
     def update(self, batch: Arrays, rates: Rates, carry: Sequence[str] = ()) -> Arrays:
-        tensors = self.runtime.tensors
-        metrics = self.runtime.arrays(self.train(tensors(batch), tensors(rates)))
-        return metrics | self.snapshot(carry)
+        metrics = self.train(*self.runtime.tensors(batch, rates))
+        if self.runtime.on_cpu:
+            return self.runtime.arrays(metrics) | self.snapshot(carry)
+        return self.runtime.arrays(metrics | {key: canonical(self.variables[key]) for key in carry})
 
     def state(self) -> Tensors:
         """Every tensor that training changes, by canonical name."""
@@ -111,7 +110,7 @@ class Learner(ABC, Generic[OptionsT]):
         return state
 
     def snapshot(self, names: Sequence[str]) -> Arrays:
-        if self.views is None:
+        if not self.runtime.on_cpu:
             state = self.state()
             return {name: read(state[name]) for name in names}
         return {name: self.views[name] for name in names}
@@ -127,7 +126,8 @@ class Learner(ABC, Generic[OptionsT]):
         if not compiler.can_compile(self.runtime.device):
             return False
         for name in self.compiled_steps:
-            setattr(self, name, compiler.Compiled(getattr(self, name), self.state()))
+            if not isinstance(step := getattr(self, name), compiler.Compiled):
+                setattr(self, name, compiler.Compiled(step, self.state()))
         return True
 
 

@@ -1,10 +1,12 @@
 """One measurement in this process: python -m benchmarks.speed.measure LIBRARY WORKLOAD THREADS
 
-Prints JSON. WORKLOAD is a `Workload` as JSON; one with no warm-up is run once, to its end.
-THREADS 0 is the library's default.
+WORKLOAD is a `Workload` as JSON, and THREADS 0 is the library's default. It answers with a line of
+JSON once it is warm, and to each order: a turn's number, or "finish". A workload with no warm-up
+is run to its end instead.
 """
 
 import json
+import math
 import os
 import resource
 import sys
@@ -12,12 +14,15 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from benchmarks.speed.workloads import STEADY_RUN, Workload
 
-SECONDS = 3.0
+TURN_SECONDS = 0.4
+CORES = sorted(os.sched_getaffinity(0))
 Learn = Callable[[int], Any]
+Say = Callable[[dict[str, Any]], None]
 
 
 def make_env(env_id: str) -> Any:
@@ -33,7 +38,7 @@ def make_env(env_id: str) -> Any:
 def peer(library: str, workload: Workload, threads: int) -> Learn:
     sys.modules["tensorflow"] = None  # type: ignore[assignment]  # its logger would import it
     if library == "sbx" and threads:  # JAX sizes its pool by the cores that it may use
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+        os.sched_setaffinity(0, CORES[:threads])
     import importlib
 
     import numpy as np
@@ -77,13 +82,21 @@ def environment_alone(workload: Workload) -> Learn:
     return play
 
 
-def steady_speed(learn: Learn, workload: Workload) -> dict[str, float]:
-    learn(workload.warm_up)
-    ready, start, steps = time.time(), time.perf_counter(), 0
-    while time.perf_counter() - start < SECONDS:
-        learn(workload.chunk)
-        steps += workload.chunk
-    return {"steps_per_second": steps / (time.perf_counter() - start), "ready": ready}
+def take_turns(learn: Learn, workload: Workload, threads: int, say: Say) -> float:
+    """Steps a second. Cores differ too, so each turn puts every one-thread library on the same."""
+    steps, seconds = 0, 0.0
+    say({})
+    while (order := input()) != "finish":
+        for thread in os.listdir("/proc/self/task") if threads == 1 else ():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), {CORES[int(order) % len(CORES)]})
+        start = time.perf_counter()
+        while time.perf_counter() - start < TURN_SECONDS:
+            learn(workload.chunk)
+            steps += workload.chunk
+        seconds += time.perf_counter() - start
+        say({})
+    return steps / seconds
 
 
 def where_time_goes(agent: Any, steps: int) -> dict[str, float]:
@@ -114,14 +127,15 @@ def where_time_goes(agent: Any, steps: int) -> dict[str, float]:
     return shares | {"acting": 1 - sum(shares.values())}
 
 
-def ours(backend: str, workload: Workload, threads: int) -> dict[str, Any]:
+def ours(backend: str, workload: Workload, say: Say) -> dict[str, Any]:
     import zoo
 
-    options = workload.settings | workload.ours | {"threads": threads or None, "eval_freq": 0}
-    agent = zoo.make(workload.algorithm, workload.env, backend, total_steps=STEADY_RUN, **options)
-    result: dict[str, Any] = steady_speed(agent.learn, workload)
-    result["shares"] = where_time_goes(agent, int(result["steps_per_second"] / 2))
-    return result | {"threads": agent.options.threads, "compiled": agent.options.compile}
+    options = workload.settings | workload.ours | {"total_steps": STEADY_RUN, "eval_freq": 0}
+    agent = zoo.make(workload.algorithm, workload.env, backend, **options).learn(workload.warm_up)
+    speed = take_turns(agent.learn, workload, agent.options.threads or 1, say)
+    shares = where_time_goes(agent, math.ceil(speed / 2 / workload.chunk) * workload.chunk)
+    settled = {"threads": agent.options.threads, "compiled": agent.options.compile}
+    return settled | {"steps_per_second": speed, "shares": shares}
 
 
 def whole_preset(library: str, workload: Workload, threads: int) -> None:
@@ -137,17 +151,24 @@ def whole_preset(library: str, workload: Workload, threads: int) -> None:
 
 
 def main(library: str, workload: Workload, threads: int) -> None:
-    result: dict[str, Any] = {}
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # what a library prints is no answer
+
+    def say(answer: dict[str, Any]) -> None:
+        print(json.dumps(answer), file=answers, flush=True)
+
+    result: dict[str, Any] = {"threads": threads}
     if not workload.warm_up:
         whole_preset(library, workload, threads)
-    elif library == "environment":
-        result = steady_speed(environment_alone(workload), workload)
-    elif library in ("sb3", "sbx"):
-        result = steady_speed(peer(library, workload, threads), workload)
+    elif library in ("torch", "tensorflow"):
+        result = ours(library, workload, say)
     else:
-        result = ours(library, workload, threads)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps({"threads": threads} | result | {"peak_mib": peak}), flush=True)
+        alone = library == "environment"
+        learn = environment_alone(workload) if alone else peer(library, workload, threads)
+        learn(workload.warm_up)
+        result["steps_per_second"] = take_turns(learn, workload, threads, say)
+    say(result | {"peak_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024})
+    os._exit(0)  # or the next library's turn would share the machine with this one's shutdown
 
 
 if __name__ == "__main__":

@@ -21,7 +21,11 @@ PARTS = ("environment", "acting", "replay", "update")
 Row = dict[str, Any]
 
 
-def summarise(rows: list[Row]) -> Row:
+def summarise(tried: list[Row]) -> Row:
+    """At the thread count that was kept."""
+    best = max(tried[:2], key=lambda row: row.get("steps_per_second", 0))
+    rows = [row for row in tried if row["threads"] == best["threads"]]
+
     def median(key: str, among: list[Row] = rows) -> float:
         return round(statistics.median(row[key] for row in among), 2)
 
@@ -31,8 +35,7 @@ def summarise(rows: list[Row]) -> Row:
     summary |= {
         "steps_per_second": median("steps_per_second"),
         "all_steps_per_second": [round(row["steps_per_second"]) for row in rows],
-        "first_start_up_seconds": round(rows[0]["start_up_seconds"], 1),
-        "start_up_seconds": median("start_up_seconds"),
+        "start_up_seconds": [round(x, 1) for row in rows if (x := row.get("start_up_seconds"))],
     }
     if "shares" in rows[0]:
         shares = {part: median(part, [row["shares"] for row in rows]) for part in PARTS}
@@ -45,7 +48,7 @@ def tables(results: dict[str, dict[str, Row]]) -> dict[str, str]:
     for name, by in results.items():
         if name not in WORKLOADS:
             seconds = [f"{by[key]['wall_seconds']:.0f}" for key in ("torch", "tensorflow", "sb3")]
-            presets.append([name.removeprefix("preset "), *seconds])
+            presets.append([name, *seconds])
             continue
         ratios = {
             key: x["steps_per_second"] / by["sb3"]["steps_per_second"] for key, x in by.items()
@@ -58,12 +61,12 @@ def tables(results: dict[str, dict[str, Row]]) -> dict[str, str]:
         for library in (key for key in NAMES if key in by):
             row = by[library]
             each = row["all_steps_per_second"]
-            total = row["first_start_up_seconds"] + STEADY_RUN / row["steps_per_second"]
+            total = row["start_up_seconds"][0] + STEADY_RUN / row["steps_per_second"]
             shares = " / ".join(f"{100 * x:.0f}" for x in row.get("shares", {}).values())
             detail.append([
                 name, NAMES[library], row["threads"],
                 f"{row['steps_per_second']:,.0f} ({min(each):,}-{max(each):,})",
-                f"{row['first_start_up_seconds']:.0f} / {row['start_up_seconds']:.0f}",
+                " / ".join(f"{x:.0f}" for x in row["start_up_seconds"]),
                 f"{total:,.0f}", f"{row['peak_mib']:,.0f}", shares,
             ])  # fmt: skip
     return {
@@ -71,7 +74,7 @@ def tables(results: dict[str, dict[str, Row]]) -> dict[str, str]:
             ["Workload", "Aim", "PyTorch", "TensorFlow", "SBX", "Environment alone"], speed
         ),
         "detail": markdown(
-            ["Workload", "Library", "Threads", "Steps/s (range)", "Start-up, s: first / median"]
+            ["Workload", "Library", "Threads", "Steps/s (range)", "Start-up, s: cold / warm"]
             + ["1M steps, s", "Peak MiB", "% environment / acting / replay / update"],
             detail,
         ),

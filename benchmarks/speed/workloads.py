@@ -16,6 +16,7 @@ class Workload:
     ours: dict[str, Any] = field(default_factory=dict)  # what makes our network the peer's
     target: float | None = None  # times Stable-Baselines3
     sbx: bool = True
+    turns: int = 6
 
 
 # What the peers do, where our presets or defaults do otherwise.
@@ -34,7 +35,7 @@ PLAIN = {
     "lr_schedule": "constant",
 }
 PLAIN_PPO = PLAIN | {"recompute_advantages": False, "clip_schedule": "constant"}
-PLAIN_DQN = {"value_arch": (), "advantage_arch": (), "grad_clip": "global"}
+PLAIN_DQN = {"value_arch": (), "advantage_arch": (), "grad_clip": "global", "normalize_obs": False}
 DQN = {
     "n_envs": 1,
     "net_arch": (64, 64),
@@ -66,18 +67,19 @@ WORKLOADS = {
     "ppo-cheetah": Workload(
         "ppo", "HalfCheetah-v5", 2048, 2048,
         ON_POLICY | {"n_envs": 1, "n_steps": 2048, "batch_size": 64, "n_epochs": 10}, PLAIN_PPO, 5,
+        turns=4,
     ),
     "vpg-cartpole": Workload(
         "vpg", "CartPole-v1", 400, 4000,
         ON_POLICY | {"n_envs": 8, "n_steps": 5}, PLAIN, 2.5, sbx=False,
     ),
-    "td3-cheetah": Workload("td3", "HalfCheetah-v5", 120, 100, TD3, {}, 2),
+    "td3-cheetah": Workload("td3", "HalfCheetah-v5", 120, 50, TD3, {}, 2),
     "bdq-cartpole": Workload(
         "bdq", "CartPole-v1", 200, 1000, DQN,
         PLAIN_DQN, 2.5,
     ),
-    "vpg-pong": Workload(
-        "vpg", "ALE/Pong-v5", 80, 400, {"n_envs": 8, "n_steps": 5}, {}, 1.3, sbx=False
+    "vpg-pong": Workload(  # long enough for a game in each environment, since a reset is dear
+        "vpg", "ALE/Pong-v5", 80, 800, {"n_envs": 8, "n_steps": 5}, {}, 1.3, sbx=False, turns=10
     ),
 }  # fmt: skip
 

@@ -1,4 +1,4 @@
-"""Fills the pages as they are built. `<!-- zoo: NAME WORD -->` is replaced by NAME("WORD") below."""
+"""Fills the pages as they are built: `<!-- zoo: NAME WORD -->` becomes NAME("WORD"), below."""
 
 import inspect
 import io

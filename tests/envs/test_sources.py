@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import threading
 from functools import partial
 
 import gymnasium as gym
@@ -103,3 +104,39 @@ def test_atari_is_preprocessed_and_scored_over_the_whole_unclipped_game():
     rewards = replay.transitions(np.arange(int(length)))["reward"]
     assert set(rewards) == {0, 1} and score >= 5 * rewards.sum()  # an invader is worth 5 to 30
     assert length > 250  # a single life is shorter
+
+
+def test_a_class_gets_the_saved_arguments_and_an_instance_ends_the_saved_name(tmp_path):
+    make("vpg", "tests.envs.tiny:Walk", env_kwargs={"length": 1}).save(tmp_path / "own")
+    assert zoo.load(tmp_path / "own", env=Walk).evaluate(5).lengths.tolist() == [1] * 5
+
+    make("vpg", "Pendulum-v1", env_kwargs={"g": 3}).save(tmp_path)
+    zoo.load(tmp_path, env=gym.make("Pendulum-v1", g=5), out=tmp_path).learn(8)
+    assert zoo.load(tmp_path).options.env_kwargs == {}
+    with pytest.raises(zoo.EnvError, match="pass env="):
+        zoo.load(tmp_path).evaluate(1)
+
+
+def test_an_instance_that_cannot_be_copied_is_lent_for_evaluation():
+    env = Walk()
+    env.handle = threading.Lock()
+    agent = make("vpg", env, n_envs=1).learn(43)
+    assert len(agent.evaluate(2).returns) == 2
+    assert same_weights(agent.learn(47).weights(), make("vpg", Walk, n_envs=1).learn(90).weights())
+
+
+class Dealt(Doors):
+    """Its doors do not follow its seed, and a shut one raises."""
+
+    deals = np.random.default_rng(0)
+
+    def _info(self):
+        self.np_random = self.deals
+        return super()._info()
+
+
+@pytest.mark.parametrize("env", [Dealt, lambda: same_step(Dealt, 8)])
+def test_saved_moves_that_have_become_illegal_start_a_fresh_episode(env, tmp_path):
+    make("vpg", env).learn(16).save(tmp_path)
+    with pytest.warns(zoo.ZooWarning, match="start fresh episodes"):
+        assert zoo.load(tmp_path, env=env).learn(16).steps == 32

@@ -9,7 +9,11 @@ class Here:
 
     def __init__(self, threads):
         trainer = Trainer()
-        self.advance, self.close, self.interrupt = trainer.advance, trainer.close, lambda: None
+        self.advance, self.close, self.interrupt = (
+            trainer.advance,
+            trainer.close,
+            lambda force: None,
+        )
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +11,7 @@ from tests.envs.tiny import Walk, make
 from zoo import tables
 from zoo.cli import main
 from zoo.experiments import plotting, records
+from zoo.experiments.comparison import compare_groups
 
 
 class Lever(gym.Env):
@@ -61,11 +63,10 @@ def runs(tmp_path, in_process):
 
 
 def test_the_command_scores_groups_and_prints_each_form(runs, capsys):
-    make("vpg", "CartPole-v1", total_steps=240, out=runs / "unfinished").learn(8)
     shutil.copytree(runs / "0.5-0", runs / "copy")
     assert main(["compare", str(runs), "--json", "--margin", "7"]) == 0
     out, err = capsys.readouterr()
-    assert "unfinished" in err and "seed 0 twice" in err
+    assert "seed 0 twice" in err
     (low, high), (contrast,) = json.loads(out).values()
     assert (low["label"], high["label"]) == ("vpg torch gamma=0.5", "vpg torch gamma=0.9")
     assert low["scores"]["1"] == zoo.load(runs / "0.5-1").evaluate(100).mean
@@ -73,6 +74,27 @@ def test_the_command_scores_groups_and_prints_each_form(runs, capsys):
     assert (contrast["verdict"], contrast["margin"]) == ("undecided", 7)
     assert main(["compare", str(runs / "0.5-0"), str(runs / "0.9-0"), "--markdown"]) == 0
     assert "| undecided: needs about 5 seeds |" in capsys.readouterr().out
+
+
+def test_runs_that_did_not_finish_withhold_the_verdict():
+    def group(label, failures):
+        runs = [records.Record("", "", label, x, {}, 1, None, 9, 0) for x in range(6)]
+        runs[:failures] = [replace(run, unfinished="NaN") for run in runs[:failures]]
+        return records.Group("", label, runs)
+
+    assert "equivalent" in str(compare_groups([group("a", 0), group("b", 0)]))
+    shown = str(compare_groups([group("a", 0), group("b", 1)]))
+    assert "5 (+1 unfinished)" in shown and "undecided: some runs are unfinished" in shown
+
+
+def test_a_changed_environment_is_another_task_with_no_known_threshold(tmp_path, in_process):
+    short = {"env_kwargs": {"max_episode_steps": 5}, "total_steps": 8}
+    make("vpg", "CartPole-v1", out=tmp_path / "a", **short).learn()
+    make("vpg", gym.make("CartPole-v1"), out=tmp_path / "b", total_steps=16).learn(8)
+    assert records.read(tmp_path / "a", scored=True).solved is None
+    assert records.read(tmp_path / "b", scored=True).env == "CartPole-v1 (made in code)"
+    with pytest.raises(zoo.RunError, match="is at step 8 of 16"):
+        zoo.compare(tmp_path / "b")
 
 
 def test_a_score_is_of_the_weights_that_the_run_now_has(tmp_path, capsys):

@@ -14,35 +14,50 @@ SETTINGS = {"backends": "torch", "seeds": 2, "total_steps": 4000, "episodes": 2,
 SETTINGS |= {"n_envs": 4, "n_steps": 8, "net_arch": [4], "eval_freq": 0}
 # In a process of its own, since Ray takes over signals and leaves threads behind.
 DRIVER = """
-import os, sys, threading, time
-os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+import sys, threading
+from concurrent.futures import ThreadPoolExecutor
+import ray, zoo
 from ray.cluster_utils import Cluster
-import zoo
 from zoo.experiments import cluster
 
 node = {"node_ip_address": "127.0.0.1", "object_store_memory": 80_000_000}
-nodes = Cluster(initialize_head=True, head_node_args=node | {"num_cpus": 0, "include_dashboard": False})
+soon = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
+head = node | {"num_cpus": 0, "include_dashboard": False, "_system_config": soon}
+nodes = Cluster(initialize_head=True, head_node_args=head)
 doomed = nodes.add_node(num_cpus=1, **node)
-cluster.STRETCH_SECONDS, unpack, killed = 0.05, cluster.transfer.unpack, []
+ray.init(nodes.address, _node_ip_address="127.0.0.1")
+cluster.STRETCH_SECONDS, unpack = 0.02, cluster.transfer.unpack
+begun, killed = threading.Event(), threading.Event()
 
-def unpack_then_kill(files, run):
+def unpack_and_wait(files, run):
     unpack(files, run)
-    if not killed:
-        killed.append(zoo.load(run).steps)
-        nodes.remove_node(doomed, allow_graceful=False)
-        nodes.add_node(num_cpus=1, **node)
-        cluster.STRETCH_SECONDS = 30
+    if not begun.is_set():
+        print(zoo.load(run).steps, end=" ")
+        begun.set()
+        killed.wait()
 
-cluster.transfer.unpack = unpack_then_kill
+cluster.transfer.unpack = unpack_and_wait
+settings = SETTINGS | {"out": sys.argv[1], "ray": nodes.address}
+sweep = ThreadPoolExecutor().submit(zoo.sweep, "vpg", "CartPole-v1", **settings)
 try:
-    done = zoo.sweep("vpg", "CartPole-v1", out=sys.argv[1], ray=nodes.address, **SETTINGS)
-    print(*killed, len(done.finished), done.failed)
+    assert begun.wait(100), sweep.exception(0)
+    nodes.remove_node(doomed, allow_graceful=False)
+    cluster.STRETCH_SECONDS = 30
+    killed.set()
+    nodes.add_node(num_cpus=1, **node)
+    print(len(sweep.result(100).finished), sweep.result().failed)
 finally:
-    nodes.shutdown()
+    killed.set()
+    ray.shutdown()
+    for each in nodes.list_all_nodes():
+        each.kill_all_processes(check_alive=False, wait=True)
 """
 
 
-def test_a_killed_node_loses_nothing(tmp_path, in_process):
+def test_a_killed_node_loses_nothing(tmp_path, in_process, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps it on loopback
+    monkeypatch.setenv("HOME", str(tmp_path))  # for the token that it writes
     code = f"SETTINGS = {SETTINGS}\n{DRIVER}"
     done = subprocess.run(
         [sys.executable, "-c", code, tmp_path / "ray"], capture_output=True, text=True, timeout=240

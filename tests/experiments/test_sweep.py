@@ -82,6 +82,12 @@ def test_a_file_and_flags_make_every_combination_once(tmp_path):
     assert {job.options.get("n_epochs") for job in jobs} == {2, None}
 
 
+def test_what_is_given_goes_over_the_file(tmp_path):
+    (tmp_path / "s.toml").write_text("[vary]\ngamma = [0.5, 1]\n[env_kwargs]\na = 1\nb = 2")
+    settings, _ = grid.layered(tmp_path / "s.toml", {"gamma": 0.9, "env_kwargs": {"b": 3}})
+    assert settings == {"vary": {}, "gamma": 0.9, "env_kwargs": {"a": 1, "b": 3}}
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

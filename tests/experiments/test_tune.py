@@ -22,10 +22,10 @@ def test_a_study_prunes_resumes_and_measures_its_winner_again(tmp_path, in_proce
 
     def stopping(self, job):
         if job.directory.parts[-3] == "1" and job.until == 128:
-            raise KeyboardInterrupt
+            raise zoo.WorkerError("out of memory")
         return advance(self, job)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(zoo.WorkerError):
         patch.setattr(jobs.Trainer, "advance", stopping)
         zoo.tune("vpg", LEVER, out=tmp_path, **SETTINGS)
     tuned = zoo.tune("vpg", LEVER, out=tmp_path, **SETTINGS)
@@ -44,6 +44,7 @@ def test_a_study_prunes_resumes_and_measures_its_winner_again(tmp_path, in_proce
 
     untuned, winner = tuned.comparison.summaries
     assert set(winner.scores) == {0, 1} and winner.mean > untuned.mean
+    assert [set(x.scores) for x in zoo.compare(tmp_path).summaries] == [{0, 1}] * 2
     again = zoo.make(config=tuned.config, seed=1).learn()
     assert (again.options.n_steps, again.evaluate(1).mean) == (2, winner.scores[1])
     with pytest.raises(zoo.RunError, match="holds a study whose total_steps is 128, not 64"):

@@ -5,6 +5,8 @@ import re
 import pytest
 
 import zoo
+from tests.spaces.test_learning import ACTIONS, OBSERVATIONS, Quiz
+from zoo.config import write_config
 
 CLEAN = """algorithm = "ppo"
 env = "CartPole-v1"
@@ -60,3 +62,22 @@ def test_each_form_is_the_clean_file(tmp_path, content):
 def test_a_mistake_is_named_with_its_file(tmp_path, content, message):
     with pytest.raises(zoo.OptionError, match=re.escape("my run.toml" + message)):
         read(tmp_path, content)
+
+
+def test_what_is_given_is_judged_with_the_preset_and_goes_over_it():
+    assert zoo.make("naf", "Pendulum-v1", batch_size=1).options.batch_norm is False
+    assert zoo.make("vpg", "CartPole-v1", learning_rate=1e-5).options.critic_learning_rate is None
+    assert zoo.make("bdq", "CartPole-v1", branch_archs="[[8, 4]]").options.branch_archs == ((8, 4),)
+
+
+@pytest.mark.parametrize(("seen", "layers"), [("channels last", ()), ("image decides", (64, 64))])
+def test_only_a_lone_image_goes_without_hidden_layers(seen, layers):
+    quiz = Quiz(*OBSERVATIONS[seen], *ACTIONS["discrete"])
+    assert zoo.make("ppo", quiz).options.net_arch == layers
+
+
+def test_a_written_config_reads_back(tmp_path):
+    given = {"max_grad_norm": None, "env_kwargs": {"map_name": None, "reward_schedule": (1, 0, 0)}}
+    options = zoo.make("ppo", "FrozenLake-v1", **given).options
+    write_config(tmp_path / "a.toml", options.model_dump(mode="json"))
+    assert zoo.make("ppo", "FrozenLake-v1", config=tmp_path / "a.toml").options == options

@@ -71,7 +71,7 @@ def test_the_site_builds_with_its_equations_and_code(tmp_path):
     assert "<math" in page and "GradientTape" in page and "policy_delay" in page
     for path in tmp_path.rglob("*.html"):
         assert not re.search(
-            r'(src=|<link[^>]*href=)"(https?:)?//|<!-- zoo:|\$\$', path.read_text()
+            r'(src=|<link[^>]*href=)"(https?:)?//|<!-- zoo:|\$\$|@@', path.read_text()
         )
 
 

@@ -1,10 +1,14 @@
 """The fast path: when it is taken, that it is the same run, and that it compiles only once."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import zoo
+from tests.envs.tiny import make
 from zoo.machine import cores
+from zoo.parity.drift import Drift
 
 PPO = {
     "n_envs": 2,
@@ -70,3 +74,29 @@ def test_threads_follow_the_size_of_the_network():
         for width in (32, 256)
     )
     assert (small.options.threads, large.options.threads) == (1, min(cores(), 4))
+
+
+def test_a_compiler_is_no_use_without_pythons_headers(monkeypatch, tmp_path):
+    from backends.torch import compiler
+
+    monkeypatch.setattr(compiler, "Path", lambda folder, name: tmp_path / name)
+    agent = zoo.make("ppo", "Pendulum-v1", "torch", **PPO | {"total_steps": 10_000_000})
+    assert agent.learn(2).options.compile is False
+
+
+def test_the_threads_saved_are_those_that_tensorflow_really_has():
+    first = zoo.make("vpg", "CartPole-v1", "tf").learn(8).options.threads
+    with pytest.warns(zoo.ZooWarning, match="already fixed its threads"):
+        agent = zoo.make("vpg", "CartPole-v1", "tf", threads=first + 1).learn(8)
+    assert agent.options.threads == first
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "td3", "bdq"])
+def test_the_packing_that_a_gpu_gets_changes_nothing(algorithm):
+    env = partial(Drift, discrete=algorithm != "td3")
+    plain, packed = (make(algorithm, env, n_envs=3) for _ in range(2))
+    packed.learner.runtime.on_cpu = False
+    for name, weight in plain.learn(30).weights().items():
+        np.testing.assert_allclose(
+            packed.learn(30 - packed.steps).weights()[name], weight, atol=1e-6
+        )

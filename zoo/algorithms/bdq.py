@@ -8,7 +8,17 @@ from zoo.algorithms import layout
 from zoo.algorithms.base import OffPolicy
 from zoo.errors import OptionError
 from zoo.exploration import EpsilonGreedy, Explorer
-from zoo.options import Activation, Count, OffPolicyOptions, Real, Schedule, Widths, changed, option
+from zoo.options import (
+    Activation,
+    Count,
+    ListsOfWidths,
+    OffPolicyOptions,
+    Real,
+    Schedule,
+    Widths,
+    changed,
+    option,
+)
 from zoo.schedules import crossed
 from zoo.seam import Arrays
 from zoo.spaces.actions import ActionCodec
@@ -19,7 +29,7 @@ from zoo.streams import Streams
 class BDQOptions(OffPolicyOptions):
     value_arch: Widths = option((64,), "hidden widths of the value stream")
     advantage_arch: Widths = option((64,), "hidden widths of every advantage stream")
-    branch_archs: tuple[Widths, ...] | None = option(None, "instead, one list of widths per branch")
+    branch_archs: ListsOfWidths | None = option(None, "instead, a list for each: [[64],[32,16]]")
     bins: Count = option(33, "choices for each Box dimension, both bounds included", ge=2)
     scale_trunk_gradient: bool = option(True, "divide the trunk's gradient by branches + 1")
     target_update_interval: Count = option(1000, "environment steps between target copies", ge=1)

@@ -27,10 +27,12 @@ def main(words: Sequence[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print mean, std, returns and lengths")
     parser.add_argument("--save-score", action="store_true", help="score it for `zoo compare`")
     found = parser.read(words)
-    if found.save_score and found.best:
-        parser.error("a run's score is its final policy's, so --save-score cannot go with --best")
+    other_ways = found.best, found.stochastic, found.seed is not None, found.max_steps
+    if found.save_score and any(other_ways):
+        parser.error("--save-score takes no --best, --stochastic, --seed or --max-steps")
 
-    episodes = (1 if found.video else 10) if found.episodes is None else found.episodes
+    usual = scores.EPISODES if found.save_score else 1 if found.video else 10
+    episodes = usual if found.episodes is None else found.episodes
     wrappers = getattr(found, "wrappers", None)
     with load(
         found.directory, found.backend, env=found.env, wrappers=wrappers, best=found.best
@@ -45,7 +47,7 @@ def main(words: Sequence[str]) -> int:
                     video=found.video,
                 )
                 if found.save_score:
-                    score = scores.measure(agent, found.episodes or scores.EPISODES)
+                    score = scores.measure(agent, episodes)
                     scores.write(Path(found.directory).expanduser(), score)
         except Untrusted as error:
             raise error.as_command(["zoo", "eval", *words]) from None

@@ -10,7 +10,8 @@ from pydantic import BeforeValidator, PlainSerializer
 
 INSTEAD = "pass a function that makes the whole environment instead"
 # JSON has no tuple, no infinity and no key but text; each is saved as {tag: contents}.
-UNTAG = {"$tuple": tuple, "$float": float, "$dict": dict}
+UNTAG: dict[str, Any] = {"$tuple": tuple, "$float": float, "$dict": dict, "$none": lambda _: None}
+NONE = {"$none": True}  # for TOML, which has no null either
 
 
 def _plain(value: Any) -> Any:

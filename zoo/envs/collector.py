@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.envs.pools import Pool
+from zoo.envs.pools import ASTRAY, Pool
 from zoo.errors import ZooWarning
 from zoo.seam import Array, Arrays, State
 
@@ -48,10 +48,12 @@ class Collector:
         ages = [self.clock - start for start in self.seeded]
         kept = [age if age <= len(self.actions) else 0 for age in ages]
         now = pool.replay(self.seeds, self._stacked_actions(), kept)
+        astray = now.pop(ASTRAY)
         lost = [
             index
             for index in everyone
-            if kept[index] != ages[index]
+            if astray[index]
+            or kept[index] != ages[index]
             or not all(np.array_equal(now[key][index], before[key][index]) for key in now)
         ]
         if lost and not pool.seeds_episodes:

@@ -17,6 +17,8 @@ from zoo.errors import EnvError, SpaceError, describe
 from zoo.remote import Remote
 from zoo.seam import Array, Arrays
 
+ASTRAY = "astray"
+
 
 class Outcome(NamedTuple):
     obs: Arrays  # raw [N, ...]
@@ -37,7 +39,10 @@ class Pool(Protocol):
     def step(self, action: Arrays) -> Outcome: ...
 
     def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
-        """Reset each environment, give it the last `age` of its actions [T, N, ...], and look."""
+        """Reset each environment, give it the last `age` of its actions [T, N, ...], and look.
+
+        With the observations come flags, under ASTRAY, for those that ended or raised on the way.
+        """
 
     def close(self) -> None: ...
 
@@ -98,14 +103,15 @@ class LocalPool:
         return Outcome(self.reader.checked(raw), reward, terminated, truncated)
 
     def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
-        raw = self.start(seeds)
-        for index, age in enumerate(ages):
-            if age:
-                own = {key: x[-age:, index] for key, x in actions.items()}
-                for action in self.reader.actions.for_each(own):
-                    if any(self._step_one(raw, index, action)[1:]):
-                        break  # it has gone another way, which the observation will show
-        return raw
+        raw, astray = self.start(seeds), np.zeros(len(ages), bool)
+        for index in np.flatnonzero(ages).tolist():
+            own = {key: x[-ages[index] :, index] for key, x in actions.items()}
+            steps = (self._step_one(raw, index, x) for x in self.reader.actions.for_each(own))
+            try:
+                astray[index] = any(terminated or truncated for _, terminated, truncated in steps)
+            except Exception:  # in another deal, say, the saved moves may be illegal
+                astray[index] = True
+        return raw | {ASTRAY: astray}
 
     def close(self) -> None:
         while self.envs:
@@ -211,9 +217,13 @@ class VectorPool:
 
     def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
         self.start(seeds)
-        for t in range(-ages[0], 0):
-            self.step({key: x[t] for key, x in actions.items()})
-        return {key: x.copy() for key, x in self.current.items()}
+        astray = np.zeros(len(ages), bool)
+        try:
+            for t in range(-ages[0], 0):
+                self.step({key: x[t] for key, x in actions.items()})
+        except Exception:
+            astray[:] = True
+        return {key: x.copy() for key, x in self.current.items()} | {ASTRAY: astray}
 
     def close(self) -> None:
         """It is the user's."""

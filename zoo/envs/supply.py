@@ -104,7 +104,9 @@ class Supply:
     def _options_for(self, env: EnvLike) -> Options:
         """An environment that is already made brings its own arguments."""
         changes: dict[str, Any] = {"wrappers": self.wrappers or ()}
-        by_same_route = isinstance(env, str) or (callable(env) and self.recipe.env_id is None)
+        by_same_route = isinstance(env, str | type) or (
+            callable(env) and self.recipe.env_id is None
+        )
         if not by_same_route:
             changes["env_kwargs"] = {}
         return self.recipe.options.model_copy(update=changes)
@@ -122,7 +124,8 @@ class Supply:
 
     def pool(self, reader: Reader) -> Pool:
         source, options = self.source, self.recipe.options
-        if source.id is not None:  # the next resume must get what the run last trained on
+        if self.env is not None:  # the next resume must get what the run last trained on
+            self.recipe.settle(env_kwargs=self._options_for(self.env).env_kwargs)
             self.recipe.env_id, self.recipe.env_name = source.id, source.name
         if source.vector is not None:
             if source.vector.num_envs != options.n_envs:
@@ -131,6 +134,10 @@ class Supply:
         if options.vec_env == "subprocess":
             return SubprocessPool(source.portable(), options.n_envs, reader)
         return LocalPool(source.take, options.n_envs, reader, source.release)
+
+    def has_only_one(self) -> bool:
+        """Whether evaluation can only borrow the environment that training uses."""
+        return not self.can_evaluate() and self.source.vector is None
 
     def can_evaluate(self) -> bool:
         return self.eval_env is not None or self.source.can_make_more

@@ -2,17 +2,18 @@
 
 import logging
 import tempfile
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from zoo.errors import OptionError, RunError, WorkerError, ZooError, describe
+from zoo.errors import OptionError, RunError, WorkerError, ZooError, ZooWarning, describe
 from zoo.experiments.jobs import Job, Trainer
 from zoo.export.output import needs
 from zoo.runs import transfer
 from zoo.runs.files import locked
 
-STRETCH_SECONDS = 30.0  # the most training that a dead node takes with it
+STRETCH_SECONDS = 30.0  # the training that a dead node takes with it
 ATTEMPTS = 4  # in a row, before the job itself is taken for the cause
 
 
@@ -39,9 +40,14 @@ class Guest:
         return done, files
 
 
+def _cores(ray: Any, threads: int) -> int:
+    sizes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+    return sum(size // threads * threads for size in sizes)
+
+
 class RayWorker:
     def __init__(self, ray: Any, threads: int) -> None:
-        self.ray, self.kind = ray, ray.remote(num_cpus=threads)(Guest)
+        self.ray, self.threads, self.kind = ray, threads, ray.remote(num_cpus=threads)(Guest)
         self.actor: Any = None
         self.holds: Job | None = None  # the job whose latest files the actor has
         self.interrupted = False
@@ -54,9 +60,8 @@ class RayWorker:
                 files = None if self.holds == job else transfer.pack(job.directory)
                 self.holds, call = None, self.actor.advance.remote(job, files, STRETCH_SECONDS)
                 try:
-                    while not ray.wait([call], timeout=0.25)[0]:
-                        if self.interrupted:
-                            return False
+                    if not self._wait_for(call):
+                        return False
                     answer = ray.get(call)
                 except ray.exceptions.RayError as error:
                     cause = str(error).strip().splitlines()[-1]
@@ -70,7 +75,16 @@ class RayWorker:
                 return done
         raise WorkerError(f"Its Ray worker died {ATTEMPTS} times in a row: {cause}")
 
-    def interrupt(self) -> None:
+    def _wait_for(self, call: Any) -> bool:
+        """Unless interrupted. A cluster may grow again, so one with no room is no error."""
+        warned = False
+        while not self.interrupted and not self.ray.wait([call], timeout=1.0)[0]:
+            if not warned and (warned := not _cores(self.ray, self.threads)):
+                message = "No live node has room for a run. Waiting for one; Ctrl-C loses nothing."
+                warnings.warn(message, ZooWarning, stacklevel=1)
+        return not self.interrupted
+
+    def interrupt(self, force: bool) -> None:
         self.interrupted = True
 
     def close(self) -> None:
@@ -93,8 +107,7 @@ class Cluster:
                     f"Cannot reach a Ray cluster at {address!r}: {str(error).rstrip('.')}. "
                     "Give the address that `ray start --head` printed."
                 ) from error
-        sizes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-        self.cores = sum(size // threads * threads for size in sizes)
+        self.cores = _cores(ray, threads)
         if not self.cores:
             self.close()
             raise OptionError(f"No node at {address} has {threads} CPU for a run. Add a worker.")

@@ -5,7 +5,7 @@ import json
 import math
 import numbers
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Summary:
     mean: float
     mean_interval: list[float]
     seconds: float  # the median run's
+    unfinished: int  # runs that have no score
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,15 @@ class Contrast:
     b: str
     improvement: float  # the chance that b beats a
     test: Equivalence
+    unfinished: bool
 
     @property
     def verdict(self) -> str:
         """With what it would take to decide."""
         if self.test.verdict != "undecided":
             return self.test.verdict
+        if self.unfinished:
+            return "undecided: some runs are unfinished"
         needed = self.test.seeds_needed
         return f"undecided: {f'needs about {needed:,} seeds' if needed else 'too near the margin'}"
 
@@ -69,7 +73,8 @@ class Comparison:
 
     def _tables(self, task: str) -> Iterator[tuple[list[str], list[list[str]]]]:
         yield ["Runs", "Seeds", "IQM [95%]", "Mean [95%]", "Seconds"], [
-            [x.label, str(len(x.scores)), with_interval(x.iqm, *x.iqm_interval)]
+            [x.label, str(len(x.scores)) + f" (+{x.unfinished} unfinished)" * bool(x.unfinished)]
+            + [with_interval(x.iqm, *x.iqm_interval)]
             + [with_interval(x.mean, *x.mean_interval), f"{x.seconds:,.1f}"]
             for x in self.summaries
             if x.task == task
@@ -101,17 +106,21 @@ class Comparison:
 
 def summarise(group: Group) -> Summary:
     values = np.array([score for _, score in sorted(group.scores.items())])
-    found: list[Any] = []
-    for statistic in (statistics.interquartile_mean, statistics.mean):
-        interval = statistics.bootstrap(values, statistic).tolist()
-        found += [float(statistic(values)), interval if len(values) > 1 else [math.nan] * 2]
-    seconds = float(np.median([record.seconds for record in group.records]))
-    return Summary(group.task, group.label, group.scores, *found, seconds)
+    centres = statistics.interquartile_mean, statistics.mean
+    iqm, mean = (float(centre(values)) for centre in centres)
+    ends = [statistics.bootstrap(values, centre).tolist() for centre in centres]
+    if len(values) == 1:
+        ends = [[-math.inf, math.inf]] * 2
+    seconds = float(np.median([record.seconds for record in group.finished]))
+    unfinished = len(group.records) - len(values)
+    return Summary(
+        group.task, group.label, group.scores, iqm, ends[0], mean, ends[1], seconds, unfinished
+    )
 
 
 def default_margin(groups: Sequence[Group]) -> float:
     """Where Gymnasium calls no return solved, the best group's mean stands in for it."""
-    every = [record for group in groups for record in group.records]
+    every = [record for group in groups for record in group.finished]
     random, solved = np.mean([record.random for record in every]), every[0].solved
     if solved is None or solved <= random:
         solved = max(float(np.mean(list(group.scores.values()))) for group in groups)
@@ -128,13 +137,15 @@ def _worth_comparing(groups: Sequence[Group]) -> Iterator[tuple[Group, Group]]:
 
 
 def compare_groups(groups: Sequence[Group], margin: float | None = None) -> Comparison:
-    contrasts = []
+    contrasts, groups = [], [group for group in groups if group.finished]
     for task in dict.fromkeys(group.task for group in groups):
         own = [group for group in groups if group.task == task]
         for a, b in _worth_comparing(own):
             test = statistics.equivalence(a.scores, b.scores, margin or default_margin(own))
             chance = statistics.improvement(a.scores, b.scores)
-            contrasts.append(Contrast(task, a.label, b.label, chance, test))
+            if unfinished := any(x.unfinished for x in a.records + b.records):
+                test = replace(test, verdict="undecided")  # those that survive are no fair sample
+            contrasts.append(Contrast(task, a.label, b.label, chance, test, unfinished))
     return Comparison([summarise(group) for group in groups], contrasts)
 
 

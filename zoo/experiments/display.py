@@ -1,7 +1,7 @@
 """One line of progress for all the runs of an experiment."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Self
 
@@ -24,7 +24,9 @@ class Display:
         self.stack, self.reported = ExitStack(), 0
         self.bar: ProgressDisplay | None = None
 
-    def show(self, waiting: Sequence[Job], active: Sequence[Job], failed: dict[str, str]) -> None:
+    def show(
+        self, waiting: Sequence[Job], active: Sequence[Job], failed: Mapping[str, Exception]
+    ) -> None:
         if not self.shown:
             return
         for directory, reason in list(failed.items())[self.reported :]:

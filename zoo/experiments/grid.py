@@ -61,7 +61,13 @@ def layered(
         if one in in_file and several in in_file:
             raise OptionError(f"{config}: give {one} or {several}, not both.")
     in_file = {PLURALS.get(key, key): value for key, value in in_file.items()}
-    return in_file | dict(given), {key: str(config) for key in in_file if key not in given}
+    settings = in_file | dict(given)
+    if "vary" in in_file:
+        from_file = {key: x for key, x in _varied(in_file["vary"]).items() if key not in given}
+        settings["vary"] = from_file | _varied(given.get("vary", {}))
+    if all(isinstance(layer.get("env_kwargs"), dict) for layer in (in_file, given)):
+        settings["env_kwargs"] = in_file["env_kwargs"] | given["env_kwargs"]
+    return settings, {key: str(config) for key in in_file if key not in given}
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +13,8 @@ from zoo.errors import RunError
 from zoo.experiments import scores
 from zoo.runs.checkpoint import manifest_path, read_manifest
 from zoo.runs.directory import mend
-from zoo.seam import State
+from zoo.seam import Learner, State
+from zoo.training import Callback
 
 
 @dataclass(frozen=True)
@@ -62,15 +64,28 @@ class Job:
         if not manifest_path(self.directory).exists():
             return make(self.algorithm, self.env, self.backend, out=self.directory, **self.options)
         # The job names the environment and wrappers, so they are the user's word, not the file's.
-        wrappers = self.options["wrappers"]
-        return load(self.directory, env=self.env, wrappers=wrappers, out=self.directory)
+        given = {k: x for k in (*ADJUSTABLE, "wrappers") if (x := self.options[k]) is not None}
+        return load(self.directory, self.backend, env=self.env, out=self.directory, **given)
 
 
 def resolved_options(algorithm: str, env: str, backend: str, options: State) -> State:
     """Every option of such a run. A mistake is refused here, before any process starts."""
     # One thread each unless told: runs share the cores, and threads would change the rounding.
-    with make(algorithm, env, backend, **{"threads": 1} | options) as agent:
+    with make(
+        algorithm, env, backend, **options | {"threads": options.get("threads") or 1}
+    ) as agent:
         return agent.options.model_dump(mode="json") | {"total_steps": agent.steps_left}
+
+
+def _for_about(seconds: float) -> Callback:
+    """Or for longer, if starting and saving are so slow that they would be most of the time."""
+    asked = time.monotonic()
+
+    @cache
+    def deadline() -> float:
+        return time.monotonic() + max(seconds, min(10 * (time.monotonic() - asked), 20 * seconds))
+
+    return lambda _: time.monotonic() < deadline()
 
 
 class Trainer:
@@ -79,16 +94,18 @@ class Trainer:
     def __init__(self) -> None:
         self.job: Job | None = None
         self.agent: Agent | None = None
+        self.learners: dict[str, Learner] = {}  # one serves every seed of the same options
 
     def advance(self, job: Job, seconds: float = math.inf) -> bool:
-        """Train for about that long at most. Returns whether the job is then done and scored."""
+        """Train, for about that long. Returns whether the job is then done and scored."""
         if self.agent is None or job != self.job:
             self.close()
             self.job, self.agent = job, job.open()
-        agent, deadline, done = self.agent, time.monotonic() + seconds, True
+            self.agent._run.spare_learners = self.learners
+        agent, done = self.agent, True
         try:
             if job.until > agent.requested_steps:
-                in_time = [lambda _: time.monotonic() < deadline] * math.isfinite(seconds)
+                in_time = [_for_about(seconds)] * math.isfinite(seconds)
                 agent.learn(job.until - agent.requested_steps, in_time)
             else:
                 mend(job.directory)  # it may have been killed between its checkpoint and its logs

@@ -65,7 +65,7 @@ def plot(*folders: PathLike, out: PathLike, by: str = "steps") -> None:
     with written_whole(file, *FORMATS) as partial:
         found = records.find(folders, scored=False)
         if not any(len(record.curve) for record in found):
-            raise RunError("No episode has ended in these runs, so there is nothing to draw.")
+            raise RunError("No episode had ended by these runs' last checkpoints. Try again later.")
         panels: dict[str, list[Group]] = {}
         for group in records.grouped(found):
             panels.setdefault(group.task, []).append(group)

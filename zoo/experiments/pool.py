@@ -1,6 +1,5 @@
 """Jobs over a fixed number of workers, wherever those are. One failure costs no other job."""
 
-import signal
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from zoo.experiments.jobs import Job, Trainer
 from zoo.machine import cores
 from zoo.remote import Remote
 
+GRACE_SECONDS = 20.0
 JOBS_A_WORKER = 20  # frameworks keep what they have compiled, so a process is replaced in time
 
 
@@ -21,8 +21,8 @@ class Worker(Protocol):
     def advance(self, job: Job) -> bool:
         """Take the job further, leaving its directory up to date. Returns whether it is done."""
 
-    def interrupt(self) -> None:
-        """From another thread: make `advance` return soon."""
+    def interrupt(self, force: bool) -> None:
+        """From another thread: make `advance` return soon or, by force, at once."""
 
     def close(self) -> None: ...
 
@@ -34,8 +34,8 @@ class LocalWorker:
     def advance(self, job: Job) -> bool:
         return self.remote.call("advance", job)
 
-    def interrupt(self) -> None:
-        self.remote.process.send_signal(signal.SIGTERM)  # `learn` saves and returns
+    def interrupt(self, force: bool) -> None:
+        (self.remote.process.kill if force else self.remote.process.terminate)()  # `learn` saves
 
     def close(self) -> None:
         self.remote.close()
@@ -79,9 +79,9 @@ class Pool:
         self.slots = [Slot(start) for _ in range(workers or max(room // threads, 1))]
         self.lock, self.stopping = threading.Lock(), False
 
-    def run(self, jobs: Sequence[Job], title: str) -> dict[str, str]:
-        """Do those that are not done. Returns the reason for each failure, by directory."""
-        self.failed: dict[str, str] = {}
+    def run(self, jobs: Sequence[Job], title: str) -> dict[str, ZooError]:
+        """Do those that are not done. Returns the error of each failure, by directory."""
+        self.failed: dict[str, ZooError] = {}
         self.waiting = [job for job in jobs if self._is_due(job)]
         with (
             Display(title, jobs, self.progress) as display,
@@ -99,18 +99,23 @@ class Pool:
                 display.show([], [], self.failed)
             except BaseException:
                 self.stopping = True
-                while wait(running, 0.1).not_done:  # a worker that is starting would miss one call
-                    for worker in filter(None, [slot.job and slot.worker for slot in self.slots]):
-                        worker.interrupt()
-                    wait(running, 5.0)
+                try:
+                    self._interrupt(force=False)
+                    wait(running, GRACE_SECONDS)
+                finally:  # one that is scoring, or stuck, has a checkpoint already
+                    self._interrupt(force=True)
                 raise
         return self.failed
+
+    def _interrupt(self, force: bool) -> None:
+        for worker in filter(None, [slot.job and slot.worker for slot in self.slots]):
+            worker.interrupt(force)
 
     def _is_due(self, job: Job) -> bool:
         try:
             return not job.is_done()
         except ZooError as error:
-            self.failed[str(job.directory)] = str(error)
+            self.failed[str(job.directory)] = error
             return False
 
     def _take(self, slot: Slot) -> Job | None:
@@ -131,7 +136,7 @@ class Pool:
                     pass
             except ZooError as error:
                 with self.lock:
-                    self.failed[str(job.directory)] = str(error)
+                    self.failed[str(job.directory)] = error
                 if isinstance(error, WorkerError):
                     slot.close()
         if self.cluster:  # a job whose node has died may be waiting for these cores

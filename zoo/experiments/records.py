@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ from zoo.runs.history import History
 from zoo.seam import Array
 
 POINTS = 50
+TRIALS = "trials"  # a study's: its winner was picked for their scores, so they must not count
 TASK = ("env_kwargs", "wrappers")  # these make it another task, whose returns do not compare
 INCIDENTAL = ("seed", "vec_env", "eval_freq", "eval_episodes", "log_freq", "checkpoint_freq")
 MACHINE = ("threads", "compile", "device")  # each backend settles these for itself
@@ -39,6 +41,7 @@ class Record:
     random: float = np.nan  # the return of random play
     solved: float | None = None
     source: str = ""  # the folder, of those named, that it was found in
+    unfinished: str = ""  # how far it got, if so
 
 
 @dataclass
@@ -51,7 +54,11 @@ class Group:
 
     @property
     def scores(self) -> dict[int, float]:
-        return {record.seed: record.score for record in self.records}
+        return {record.seed: record.score for record in self.finished}
+
+    @property
+    def finished(self) -> list[Record]:
+        return [record for record in self.records if not record.unfinished]
 
     @property
     def backend(self) -> str:
@@ -72,37 +79,42 @@ def run_directories(folder: Path) -> Iterator[Path]:
     if not folder.is_dir():
         raise RunError(f"{folder} is not a folder. Name one that holds runs.")
     for root, children, _ in os.walk(folder):
-        children.sort()
+        in_study = Path(root, "study.sqlite").exists()
+        children[:] = sorted(name for name in children if not (in_study and name == TRIALS))
         if manifest_path(Path(root)).exists():
             yield Path(root)
 
 
-def read(run: Path, scored: bool, episodes: int = scores.EPISODES) -> Record | None:
+def read(run: Path, scored: bool) -> Record:
     """A run that no sweep has scored is evaluated now. An unfinished one has no final score."""
     saved = Checkpoint(run)
     header, history, recipe = saved.header, saved.history(), saved.header["recipe"]
     saved.close()
     options, steps = dict(recipe["options"]), header["steps"]
-    if not steps or (scored and steps < options["total_steps"]):
-        return None
-    if (taken := steps - header["overshoot"]) > options["total_steps"]:
+    total = options["total_steps"] or 1
+    if (taken := steps - header["overshoot"]) > total:
         options["total_steps"] = taken  # it was trained on, so it is no peer of those that were not
-    named = recipe["algorithm"], recipe["env_name"], recipe["backend"], options["seed"]
-    record = Record(*named, options, history.seconds, curve(history, steps))
+    by_name = recipe["env_id"] is not None  # else the user's code may have made it any way at all
+    env = recipe["env_name"] + " (made in code)" * (not by_name)
+    named = recipe["algorithm"], env, recipe["backend"], options["seed"]
+    record = Record(*named, options, history.seconds, curve(history, max(steps, 1)))
+    if steps < total:
+        return replace(record, unfinished=f"{run} is at step {steps:,} of {total:,}")
     if not scored:
         return record
     if (score := scores.read(run, header).get(steps)) is None:
         try:
             with load(run) as agent:
-                score = scores.measure(agent, episodes)
+                score = scores.measure(agent, scores.EPISODES)
         except Untrusted as error:
-            flags = " ".join(error.flags)
+            command = shlex.join(["zoo", "eval", str(run), *error.flags, "--save-score"])
             raise RunError(
                 f"{run} has no score, and needs code that loading never runs by itself. "
-                f"If you trust it, score it first: zoo eval {run} {flags} --save-score"
+                f"If you trust it, score it first: {command}"
             ) from None
-    mean = float(np.mean(score["returns"]))
-    return replace(record, score=mean, random=score["random"], solved=score["solved"])
+    stock = by_name and not any(options[name] for name in TASK)  # else the threshold is no guide
+    mean, solved = float(np.mean(score["returns"])), score["solved"] if stock else None
+    return replace(record, score=mean, random=score["random"], solved=solved)
 
 
 def find(folders: Sequence[PathLike], scored: bool) -> list[Record]:
@@ -110,14 +122,14 @@ def find(folders: Sequence[PathLike], scored: bool) -> list[Record]:
     for folder in folders:
         for run in run_directories(Path(folder).expanduser()):
             sources.setdefault(run.resolve(), str(folder))
-    found = {run: read(run, scored) for run in sources}
-    records = [replace(record, source=sources[run]) for run, record in found.items() if record]
-    if not records:
-        which = "finished runs" if found else "runs"
-        raise RunError(f"There are no {which} in {', '.join(map(str, folders))}.")
-    if len(records) < len(found):
-        first = next(run for run, record in found.items() if record is None)
-        message = f"{len(found) - len(records)} unfinished runs are left out, such as {first}."
+    if not sources:
+        raise RunError(f"There are no runs in {', '.join(map(str, folders))}.")
+    records = [replace(read(run, scored), source=source) for run, source in sources.items()]
+    if scored and (unfinished := [record.unfinished for record in records if record.unfinished]):
+        fix = "`zoo resume` finishes a run; in Python, total_steps sets its length."
+        if len(unfinished) == len(records):
+            raise RunError(f"No run is finished: {unfinished[0]}. {fix}")
+        message = f"Unfinished runs are left out ({len(unfinished)}): {unfinished[0]}. {fix}"
         warnings.warn(message, ZooWarning, stacklevel=3)
     return records
 
@@ -148,10 +160,10 @@ def grouped(records: Sequence[Record]) -> list[Group]:
         for runs in peers.values():
             label = _label(runs[0], [others[0] for others in peers.values()])
             by_source = len({(x.seed, x.source) for x in runs}) > len({x.seed for x in runs})
-            for run in runs:
+            for run in sorted(runs, key=lambda run: bool(run.unfinished)):
                 name = f"{label} in {run.source}" if by_source else label
                 group = groups.setdefault((task, name), Group(task, name))
-                if run.seed in group.scores:
+                if any(run.seed == other.seed for other in group.records):
                     message = f"{name} has seed {run.seed} twice on {task}; it is counted once."
                     warnings.warn(message, ZooWarning, stacklevel=3)
                 else:

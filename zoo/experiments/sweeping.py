@@ -1,11 +1,13 @@
 """`zoo.sweep`."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from zoo.config import PathLike
+from zoo.errors import ZooWarning
 from zoo.experiments import grid
 from zoo.experiments.pool import Pool
 
@@ -37,7 +39,9 @@ def sweep(
     planned = grid.plan(Path(out).expanduser(), *grid.layered(config, named | settings))
     threads = max(job.options["threads"] for job in planned.jobs)
     with Pool(workers, ray, threads, progress) as pool:
-        failed = planned.refused | pool.run(planned.jobs, "sweep")
+        for reason in dict.fromkeys(planned.refused.values()):
+            warnings.warn(f"Some runs are left out. {reason}", ZooWarning, stacklevel=2)
+        failed = planned.refused | {k: str(x) for k, x in pool.run(planned.jobs, "sweep").items()}
     return Sweep(
         [job.directory for job in planned.jobs if str(job.directory) not in failed], failed
     )

@@ -1,6 +1,7 @@
 """`zoo.tune`: Optuna picks options, and a pool trains several seeds for each pick."""
 
 import json
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from typing import Any
 from zoo import registry
 from zoo.agent import whole_number
 from zoo.config import PathLike, write_config
-from zoo.errors import OptionError, RunError
-from zoo.experiments import comparison, grid
+from zoo.errors import NonFiniteError, OptionError, RunError
+from zoo.experiments import comparison, grid, records
 from zoo.experiments.jobs import Job
 from zoo.experiments.pool import Pool
 from zoo.experiments.study import Study
@@ -41,14 +42,18 @@ class Search:
     def play(self, study: Study, trials: Sequence[Any]) -> None:
         """Take these trials up the rungs together."""
         own = {"seeds": self.seeds, "first_seed": TUNING_SEEDS, "episodes": TRIAL_EPISODES}
-        going = {x: self.jobs(self.out / f"trials/{x.number}", x.params, **own) for x in trials}
+        going = {
+            x: self.jobs(self.out / records.TRIALS / str(x.number), x.params, **own) for x in trials
+        }
         for rung, share in enumerate(RUNGS):
             due = {trial: [job.cut(share) for job in jobs] for trial, jobs in going.items()}
             title = f"trials {trials[0].number}-{trials[-1].number}, to {share:.0%}"
             failed = self.pool.run([job for jobs in due.values() for job in jobs], title)
             for trial, jobs in due.items():
-                if reason := next(filter(None, (failed.get(str(x.directory)) for x in jobs)), None):
-                    study.fail(trial, reason)
+                if error := next(filter(None, (failed.get(str(x.directory)) for x in jobs)), None):
+                    if not isinstance(error, NonFiniteError):
+                        raise error  # no fault of the trial's, so it is kept for the next call
+                    study.fail(trial, str(error))
                 elif study.goes_on(trial, rung, _mean_score(jobs), last=share == RUNGS[-1]):
                     continue
                 del going[trial]
@@ -94,7 +99,9 @@ def tune(
 
     with locked(folder), Pool(workers, ray, base.options["threads"], progress) as pool:
         study, search = Study(folder, identity, space), Search(folder, given, seeds, pool)
-        while batch := study.ask(-(-len(pool.slots) // seeds), trials):
+        # Trials that start together learn nothing from each other.
+        together = min(math.ceil(len(pool.slots) / seeds), math.ceil(trials / 5))
+        while batch := study.ask(together, trials):
             search.play(study, batch)
         best = study.best()
         fixed = {key: base.options[key] for key in [*given, "total_steps"] if key in base.options}

@@ -42,7 +42,8 @@ def check_fits(options: OffPolicyOptions, obs: Fields, action: Fields) -> None:
     if needed > free:
         raise OptionError(
             f"A replay of {options.buffer_size:,} transitions needs {needed / 2**30:,.1f} GiB, but "
-            f"{free / 2**30:.1f} GiB is free. Lower buffer_size, to {free // each // 2:,} say."
+            f"{free / 2**30:.1f} GiB is free. Lower buffer_size, to {free // each // 2:,} say; "
+            "or, to resume a run, free some memory."
         )
 
 

@@ -19,8 +19,9 @@ def row_bytes(fields: Fields) -> int:
 class Ring:
     """cpprb stores and gathers. Its sampling cannot be seeded, so the caller picks the rows."""
 
-    def __init__(self, capacity: int, fields: Fields, first: int = 0) -> None:
-        self.capacity, self.fields, self.first = capacity, fields, first
+    def __init__(self, capacity: int, fields: Fields) -> None:
+        self.capacity, self.fields = capacity, fields
+        self.first = 0  # the number of the row that went in first
         # Flat, with explicit dtypes: cpprb would cast to float32 and give scalars an axis.
         self.sizes = {key: size for key, (shape, _) in fields.items() if (size := math.prod(shape))}
         layout = {key: {"shape": size, "dtype": fields[key][1]} for key, size in self.sizes.items()}

@@ -38,10 +38,14 @@ class BoxPart:
         # A new policy acts near 0. Outside [5, inf), all its actions would be clipped to the same.
         self.centre = np.clip((high + low) / 2, self.low, self.high)
         self.radius = (high - low) / 2
+        self.is_unit = bool((self.low == -1).all() and (self.high == 1).all())
 
     def decode(self, continuous: Array) -> Array:
-        x = self.centre + self.radius * continuous[:, self.columns]
-        x = np.minimum(np.maximum(x, self.low), self.high)
+        x = continuous[:, self.columns]
+        if self.is_unit:  # the usual case, and twice as quick
+            x = np.minimum(np.maximum(x, -1.0), 1.0)
+        else:
+            x = np.minimum(np.maximum(self.centre + self.radius * x, self.low), self.high)
         if self.dtype.kind != "f":
             x = np.rint(x)
         return x.astype(self.dtype).reshape(-1, *self.shape)

@@ -148,7 +148,9 @@ class ObservationCodec:
         """The first row that no network can take, and why."""
         for key in self.boxes:
             x = raw[key]
-            if x.dtype.kind == "f" and x.size and not float(np.abs(x).max()) <= largest:
+            if x.dtype.kind != "f" or math.sqrt(np.vdot(x, x)) <= largest:  # the quickest look
+                continue
+            if not float(np.abs(x).max()) <= largest:
                 row, *at = np.argwhere(~(np.abs(x.astype(float)) <= largest))[0].tolist()
                 name, value = tree.label("observation", self.leaves[key][0]), x[(row, *at)]
                 fix = "It must be finite."

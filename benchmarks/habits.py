@@ -1,0 +1,40 @@
+"""What the frameworks' defaults cost PPO, for docs/lessons/habits.md.
+
+python -m benchmarks.habits
+"""
+
+from pathlib import Path
+from typing import Any
+
+from benchmarks import seeds
+from benchmarks.publishing import publish
+from zoo.experiments import comparison, plotting
+from zoo.experiments.records import Group
+
+ENV, SEEDS = "Pendulum-v1", 20
+TORCH: dict[str, Any] = {"init": "torch", "adam_eps": 1e-8, "grad_clip": "global", "head_scale": 1}
+# Keras's 1e-7 acts as 3.2e-6 at the first step and as less from then on, so this is its worst.
+KERAS: dict[str, Any] = {"init": "keras", "adam_eps": 3.2e-6, "grad_clip": "tensor"}
+ARMS = {
+    "PyTorch's habits": TORCH,
+    "Keras's start": TORCH | {"init": KERAS["init"]},
+    "Keras's epsilon": TORCH | {"adam_eps": KERAS["adam_eps"]},
+    "Keras's clipping": TORCH | {"grad_clip": KERAS["grad_clip"]},
+    "All of Keras's": TORCH | KERAS,
+    "The preset's own": {},
+}
+
+
+def main() -> None:
+    groups = []
+    for label, options in ARMS.items():
+        name = "habits/" + label.lower().replace("'s", "").replace(" ", "_")
+        seeds.extend(name, "ppo", ENV, SEEDS, backends="tensorflow", **options)
+        groups.append(Group(ENV, label, seeds.load(name)))
+    plotting.draw({f"PPO on {ENV}": groups}).savefig("docs/images/habits.png")
+    _, tables = comparison.compare_groups(groups).text(markdown=True).split("\n\n", 1)
+    print(publish(Path("docs/lessons/habits.md"), {"habits": tables}))
+
+
+if __name__ == "__main__":
+    main()
