@@ -72,7 +72,11 @@ def _inductor(step: Callable[..., list[Tensor]], examples: list[Tensor]) -> Kern
     from torch.fx.experimental.proxy_tensor import make_fx
 
     aten = torch.ops.aten
-    rewrites = {aten.mm.default: _product, aten.addmm.default: _affine, aten.pow.Scalar: _power}
+    rewrites: Any = {
+        aten.mm.default: _product,
+        aten.addmm.default: _affine,
+        aten.pow.Scalar: _power,
+    }
     graph, memory = _with_state_as_inputs(make_fx(step, rewrites)(*examples))
     settings = {
         "cpp.threads": torch.get_num_threads(),

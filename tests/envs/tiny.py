@@ -16,7 +16,7 @@ def make(algorithm, env, backend="torch", **options):
     if algorithm in ("vpg", "ppo"):
         small |= {"n_steps": 4}
     else:
-        small |= {"learning_starts": 8, "batch_size": 8, "buffer_size": 1000}
+        small |= {"learning_starts": 8, "batch_size": 8, "buffer_size": 1000, "train_freq": 1}
     return zoo.make(algorithm, env, backend, **small | options)
 
 

@@ -1,5 +1,6 @@
 """A real head and worker node on loopback, with the worker killed in mid-run."""
 
+import re
 import subprocess
 import sys
 
@@ -14,9 +15,9 @@ SETTINGS = {"backends": "torch", "seeds": 2, "total_steps": 4000, "episodes": 2,
 SETTINGS |= {"n_envs": 4, "n_steps": 8, "net_arch": [4], "eval_freq": 0}
 # In a process of its own, since Ray takes over signals and leaves threads behind.
 DRIVER = """
-import sys, threading
+import contextlib, os, signal, sys, threading, traceback
 from concurrent.futures import ThreadPoolExecutor
-import ray, zoo
+import psutil, ray, zoo
 from ray.cluster_utils import Cluster
 from zoo.experiments import cluster
 
@@ -32,7 +33,7 @@ begun, killed = threading.Event(), threading.Event()
 def unpack_and_wait(files, run):
     unpack(files, run)
     if not begun.is_set():
-        print(zoo.load(run).steps, end=" ")
+        print("killed at", zoo.load(run).steps)
         begun.set()
         killed.wait()
 
@@ -45,12 +46,16 @@ try:
     cluster.STRETCH_SECONDS = 30
     killed.set()
     nodes.add_node(num_cpus=1, **node)
-    print(len(sweep.result(100).finished), sweep.result().failed)
+    print("finished", len(sweep.result(100).finished), sweep.result().failed)
+except BaseException:
+    traceback.print_exc()
 finally:
     killed.set()
-    ray.shutdown()
-    for each in nodes.list_all_nodes():
-        each.kill_all_processes(check_alive=False, wait=True)
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.kill()
+    sys.stdout.flush()
+    os.killpg(0, signal.SIGKILL)  # a killed node leaves its agents behind
 """
 
 
@@ -60,11 +65,10 @@ def test_a_killed_node_loses_nothing(tmp_path, in_process, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))  # for the token that it writes
     code = f"SETTINGS = {SETTINGS}\n{DRIVER}"
     done = subprocess.run(
-        [sys.executable, "-c", code, tmp_path / "ray"], capture_output=True, text=True, timeout=240
+        [sys.executable, "-c", code, tmp_path / "ray"], capture_output=True, text=True, process_group=0
     )
-    assert done.returncode == 0, done.stderr
-    killed_at, *rest = done.stdout.splitlines()[-1].split()
-    assert 0 < int(killed_at) < 4000 and rest == ["2", "{}"], done.stdout
+    assert "finished 2 {}" in done.stdout, done.stdout + done.stderr
+    assert 0 < int(re.search(r"killed at (\d+)", done.stdout)[1]) < 4000
     for local in zoo.sweep("vpg", "CartPole-v1", out=tmp_path / "local", **SETTINGS).finished:
         remote = tmp_path / "ray" / local.relative_to(tmp_path / "local")
         assert outcome(remote) == outcome(local)

@@ -20,7 +20,11 @@ from zoo import registry
         (("ppo", "CartPole-v1"), {"net_arch": [64, 0]}, "net_arch cannot be"),
         (("ppo", "CartPole-v1"), {"activation": "swish"}, "'tanh', 'relu' or 'gelu'"),
         (("ppo", "Pendulum-v1"), {"std_min": 3}, "std_min .* must be below std_max"),
-        (("naf", "Pendulum-v1"), {"batch_size": 1}, "batch_norm needs a batch_size of 2"),
+        (
+            ("naf", "Pendulum-v1"),
+            {"batch_size": 1, "batch_norm": True},
+            "batch_norm needs a batch_size of 2",
+        ),
         (("td3", "Pendulum-v1"), {"gradient_steps": 0}, "gradient_steps must be"),
         (("bdq", "CartPole-v1"), {"exploration": "gaussian"}, "needs Box actions"),
         (("bdq", "CartPole-v1"), {"branch_archs": [[4], [4]]}, "each of 1 branches"),

@@ -1,4 +1,5 @@
 import shutil
+import signal
 
 import pytest
 
@@ -10,6 +11,14 @@ from zoo.runs import directory
 def _no_drawing(monkeypatch):
     """A curve costs more than one of these runs. The session's fixtures draw real ones."""
     monkeypatch.setattr(directory, "curve_png", lambda title, episodes: b"")
+
+
+@pytest.fixture(autouse=True)
+def _ctrl_c_works():
+    """A shell starts its background jobs with SIGINT ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture(scope="session")

@@ -14,12 +14,12 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 ON_POLICY = {"n_steps": 8, "log_std_init": -1, "normalize_advantage": True}
 REPLAY = {"n_envs": 8, "train_freq": 1, "batch_size": 64, "learning_starts": 400}
 # An actor that follows an untrained critic runs into tanh's flat ends, and stays there.
-PATIENT = {"learning_starts": 2000, "gradient_steps": 4, "policy_delay": 8, "head_scale": 0.01}
+PATIENT = {"learning_starts": 2000, "gradient_steps": 5, "policy_delay": 4, "head_scale": 0.01}
 SETTINGS = {
     "vpg": (6000, ON_POLICY | {"learning_rate": 1e-2}),
     "ppo": (3000, ON_POLICY | {"learning_rate": 5e-3, "n_epochs": 3, "clip_range": 0.2}),
     "naf": (2000, REPLAY | {"learning_rate": 1e-2, "noise_std": 0.5}),
-    "td3": (3600, REPLAY | PATIENT | {"learning_rate": 1e-2, "noise_std": 0.5}),
+    "td3": (3600, REPLAY | PATIENT | {"learning_rate": 1.5e-2, "activation": "gelu"}),
     "bdq": (1600, REPLAY | {"learning_rate": 1e-2, "bins": 5, "exploration_final_eps": 0.3}),
 }
 

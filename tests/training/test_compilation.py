@@ -58,9 +58,10 @@ def test_compilation_is_on_where_the_run_repays_it(backend, total_steps, expecte
 
 
 def test_a_machine_with_no_compiler_still_trains(monkeypatch):
-    from torch._inductor import config
+    from torch._inductor import cpp_builder
 
-    monkeypatch.setattr(config.cpp, "cxx", ("no-such-compiler",))
+    search = cpp_builder.cpp_compiler_search
+    monkeypatch.setattr(cpp_builder, "cpp_compiler_search", lambda _: search(("no-such-one",)))
     options = PPO | {"total_steps": 10_000_000}
     assert zoo.make("ppo", "Pendulum-v1", "torch", **options).learn(50).options.compile is False
     with pytest.warns(zoo.ZooWarning, match="no C\\+\\+ compiler"):

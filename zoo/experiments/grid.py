@@ -90,7 +90,8 @@ def plan(out: Path, settings: Mapping[str, Any], origins: Mapping[str, str]) -> 
     vary = _varied(options.pop("vary", {}))
     _check_names(algorithms, [*options, *vary], origins)
 
-    grid, runs = Grid(), {}
+    grid = Grid()
+    runs: dict[str, tuple[str, str, str, dict[str, Any]]] = {}
     for algorithm, env, backend in itertools.product(algorithms, envs, backends):
         model = registry.algorithm(algorithm).options_type
         fixed = {key: x for key, x in options.items() if key in model.model_fields}

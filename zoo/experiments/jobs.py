@@ -71,9 +71,8 @@ class Job:
 def resolved_options(algorithm: str, env: str, backend: str, options: State) -> State:
     """Every option of such a run. A mistake is refused here, before any process starts."""
     # One thread each unless told: runs share the cores, and threads would change the rounding.
-    with make(
-        algorithm, env, backend, **options | {"threads": options.get("threads") or 1}
-    ) as agent:
+    given: State = options | {"threads": options.get("threads") or 1}
+    with make(algorithm, env, backend, **given) as agent:
         return agent.options.model_dump(mode="json") | {"total_steps": agent.steps_left}
 
 

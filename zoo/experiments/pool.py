@@ -108,7 +108,7 @@ class Pool:
         return self.failed
 
     def _interrupt(self, force: bool) -> None:
-        for worker in filter(None, [slot.job and slot.worker for slot in self.slots]):
+        for worker in filter(None, [slot.worker for slot in self.slots if slot.job]):
             worker.interrupt(force)
 
     def _is_due(self, job: Job) -> bool:

@@ -107,11 +107,8 @@ def tune(
         fixed = {key: base.options[key] for key in [*given, "total_steps"] if key in base.options}
         write_config(folder / "best.toml", about | fixed | best.params)
         folders = folder / "untuned", folder / f"winner-{best.number}"
-        jobs = [
-            job
-            for where, chosen in zip(folders, ({}, best.params), strict=True)
-            for job in search.jobs(where, chosen, seeds=final_seeds)
-        ]
+        jobs = search.jobs(folders[0], {}, seeds=final_seeds)
+        jobs += search.jobs(folders[1], best.params, seeds=final_seeds)
         if failed := pool.run(jobs, "fresh seeds"):
             raise RunError("On a fresh seed, {} failed: {}".format(*next(iter(failed.items()))))
     return Tuned(folder / "best.toml", best.params, best.value, comparison.compare(*folders))

@@ -72,4 +72,6 @@ def check(pair: Pair, names: Iterable[str] = cases.EDGES) -> list[Result]:
         if isinstance(pair.algorithm, OnPolicy):
             functions.forward("estimate", case.state, case.batch, name)
         functions.backward(case.state, case.minibatches[0], case.rates, name, edge.smooth)
+        if not all(result.passed for result in functions.results):
+            break
     return functions.results

@@ -34,4 +34,6 @@ def check(pair: Pair, names: Iterable[str] = CASES) -> list[Result]:
             ways = (backend, "update"), (backend, "singly")
             whole.judge(pair, Trial(start, both.batch, both.rates, ways), f"{backend}, {name}")
         whole.count += 1
+        if not (step.passed and whole.passed):
+            break
     return [step, whole]
