@@ -11,7 +11,7 @@ from benchmarks.publishing import publish
 from zoo.experiments import comparison, plotting
 from zoo.experiments.records import Group
 
-ENV, SEEDS = "Pendulum-v1", 20
+ENV, SEEDS = "Pendulum-v1", 12
 TORCH: dict[str, Any] = {"init": "torch", "adam_eps": 1e-8, "grad_clip": "global", "head_scale": 1}
 # Keras's 1e-7 acts as 3.2e-6 at the first step and as less from then on, so this is its worst.
 KERAS: dict[str, Any] = {"init": "keras", "adam_eps": 3.2e-6, "grad_clip": "tensor"}

@@ -1,27 +1,32 @@
 """What checkpoints cost a run whose replay holds a million steps.
 
-    python -m benchmarks.resume_cost [--env HalfCheetah-v5] [--seconds 150]
+    python -m benchmarks.resume_cost [--env HalfCheetah-v5] [--seconds 130]
 
-Random actions fill the replay first, off the clock. TD3 then trains for that long, with the
-default spacing of checkpoints. The first and the last count too, and so does drawing the curve.
+The replay is first filled with copies of 1,000 random steps. TD3 then trains for that long, with
+the default spacing of checkpoints. The first and the last count too, and so does drawing the curve.
 """
 
 import argparse
-import json
 import tempfile
+import textwrap
 import time
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import zoo
+from benchmarks.publishing import keep, publish
 from zoo.training import Training
 
 
 def measure(env: str, replay: int, seconds: float, run: Path) -> dict[str, Any]:
-    options: dict[str, Any] = {"buffer_size": replay, "learning_starts": replay, "eval_freq": 0}
+    options: dict[str, Any] = {"buffer_size": replay, "learning_starts": 1000, "eval_freq": 0}
     agent = zoo.make("td3", env, total_steps=2 * replay, compile=False, threads=1, **options)
-    agent.learn(replay).record_to(run)
+    agent.learn(1000).record_to(run)
+    full, small = agent._run.loop.replay, list(agent._run.loop.replay.shards())
+    for ring in (full.observations, full.steps):
+        ring.buffer.clear()
+    full.restore(full.state() | {"count": replay}, iter(small * (replay // 1000)))
     saves: list[float] = []
     checkpoint = Training._checkpoint
 
@@ -56,13 +61,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", default="HalfCheetah-v5")
     parser.add_argument("--replay", type=int, default=1_000_000)
-    parser.add_argument("--seconds", type=float, default=150)
-    parser.add_argument("--out", type=Path, default=Path("benchmarks/results/resume_cost.json"))
+    parser.add_argument("--seconds", type=float, default=130)
     found = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=".") as folder:  # the system's may be in memory
-        text = json.dumps(measure(found.env, found.replay, found.seconds, Path(folder)), indent=2)
-    found.out.write_text(text + "\n")
-    print(text)
+        row = measure(found.env, found.replay, found.seconds, Path(folder))
+    keep("resume_cost", [row])
+    text = (
+        "A checkpoint of TD3 on {env} with {replay_steps:,} steps of replay is "
+        "{checkpoint_megabytes} MB. Saving took **{share_percent}%** of a {run_seconds} s run, its "
+        "first and last saves included. Loading it to predict took {load_and_predict_seconds} s, "
+        "and to train on, {restore_training_seconds} s."
+    )
+    print(publish(Path("docs/runs.md"), {"cost": textwrap.fill(text.format(**row), 100)}))
 
 
 if __name__ == "__main__":

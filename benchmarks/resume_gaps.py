@@ -1,14 +1,12 @@
 """How far a resumed, moved or exported agent is from the original, at default network sizes.
 
-    python -m benchmarks.resume_gaps [--out benchmarks/results/resume_gaps.csv]
+    python -m benchmarks.resume_gaps
 
 Each run is saved in mid-episode. A new process then takes it 256 steps further, in the same
 framework or the other, and so does the original. `gap` is the largest difference in any weight,
 normaliser or Adam moment; `onnx_gap`, that between the exported policy and `predict`.
 """
 
-import argparse
-import csv
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +16,8 @@ import numpy as np
 import onnxruntime
 
 import zoo
-from zoo import registry
+from benchmarks.publishing import keep, publish
+from zoo import registry, tables
 from zoo.remote import Remote
 from zoo.seam import Arrays
 
@@ -98,22 +97,26 @@ def rows(folder: Path) -> Iterator[dict[str, Any]]:
                     "dtype": dtype,
                     "from": backend,
                     "to": to,
-                    "episodes_gap": f"{gaps.pop('episodes'):.1e}",
-                    "gap": f"{max(gaps.values()):.1e}",
+                    "episodes_gap": f"{gaps.pop('episodes'):.2g}",
+                    "gap": f"{max(gaps.values()):.2g}",
                     "onnx_gap": f"{onnx_gap:.1e}",
                 }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("benchmarks/results/resume_gaps.csv"))
-    out = parser.parse_args().out
     with tempfile.TemporaryDirectory() as folder:
         found = list(rows(Path(folder)))
-    with out.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerows([found[0].keys(), *(row.values() for row in found)])
-    print(out.read_text())
+    keep("resume_gaps", found)
+    lines = [
+        [a["algorithm"], a["env"].removeprefix("ale_py:"), a["dtype"]]
+        + ["the same" if a["from"] == a["to"] else "the other", a["gap"], b["gap"]]
+        for a, b in zip(found[::2], found[1::2], strict=True)
+    ]
+    header = ["", "Environment", "dtype", "Resumed in", "From PyTorch", "From TensorFlow"]
+    print(publish(Path("docs/runs.md"), {"gaps": tables.markdown(header, lines)}))
+    largest = max(float(row["onnx_gap"]) for row in found)
+    text = f"Over {len(found)} briefly trained policies, the largest gap was {largest:.1e}."
+    print(publish(Path("docs/export.md"), {"gap": text}))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
 """Kill runs with SIGKILL at random moments, resume them, and compare with the unbroken run.
 
-    python -m benchmarks.resume_kills [--runs 5] [--out benchmarks/results/resume_kills.csv]
+    python -m benchmarks.resume_kills [--runs 5]
 
 Each of the ten learners gets that many runs. A run is killed twice, first in `zoo train` and then
 in the `zoo resume` that follows; a last `zoo resume` finishes it.
 """
 
 import argparse
-import csv
 import importlib
 import multiprocessing
 import os
@@ -21,6 +20,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from benchmarks.publishing import keep, publish
 from zoo import cli, registry
 from zoo.cli.flags import shown
 from zoo.runs import checkpoint
@@ -161,16 +161,12 @@ def experiment(backend: str, algorithms: Sequence[str], runs: int) -> list[dict[
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--out", type=Path, default=Path("benchmarks/results/resume_kills.csv"))
     found = parser.parse_args()
     rows = [row for name in registry.BACKENDS for row in experiment(name, list(CASES), found.runs)]
-    with found.out.open("w", newline="") as file:
-        columns = ["algorithm", "backend", "run", "command", "resumed_from", "inside_write"]
-        writer = csv.DictWriter(file, [*columns, "identical"], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+    keep("resume_kills", rows)
     inside, same = (sum(row.get(key, 0) for row in rows) for key in ("inside_write", "identical"))
-    print(f"{len(rows)} kills, {inside} inside a checkpoint's write; {same} ended identical")
+    text = f"Of {len(rows)} kills, {inside} of them inside a checkpoint's write, **{same}** did."
+    print(publish(Path("docs/runs.md"), {"kills": text}))
     return int(same != len(rows))
 
 

@@ -76,7 +76,7 @@ def replay() -> Rows:
         each = (resident_mib() - before) * 2**20 / (10 * usual)
         times = microseconds([small, large], 3000)
         rows.append(
-            {"Observation": name, "Usual size": usual, "Its bytes": obs.nbytes}
+            {"Observation": name, "Its bytes": obs.nbytes, "Usual size": usual}
             | {"Bytes a row": round(each), "µs a step": times[0], "At ten times the size": times[1]}
         )
         del small, large

@@ -73,7 +73,6 @@ def write_page() -> str:
         verdicts.append(
             [title, test.pairs, difference, tables.number(test.margin), contrast.verdict]
         )
-        verdicts[-1].append(" / ".join(f"{x.seconds:.0f}" for x in result.summaries))
     pictures = []
     for name, own in panels.items():
         if own:
@@ -85,7 +84,7 @@ def write_page() -> str:
         )
         + f"\n\nNot measured: {', '.join(absent)}." * bool(absent),
         "verdicts": tables.markdown(
-            ["", "Pairs", "TensorFlow - PyTorch [90%]", "Margin", "Verdict", "Seconds"], verdicts
+            ["", "Pairs", "TensorFlow - PyTorch [90%]", "Margin", "Verdict"], verdicts
         ),
         "curves": "\n\n".join(pictures),
     }
@@ -95,11 +94,13 @@ def write_page() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--train", nargs="*", metavar="WORD")
-    words = parser.parse_args().train
+    parser.add_argument("--seeds", type=int, help="instead of each row's own number")
+    found = parser.parse_args()
+    words = found.train
     for row in ROWS if words is not None else ():
         if not words or any(word in row.name for word in words):
             settings = {"backends": registry.BACKENDS, "total_steps": row.steps}
-            seeds.extend(row.name, row.algorithm, row.env, row.seeds, **settings)
+            seeds.extend(row.name, row.algorithm, row.env, found.seeds or row.seeds, **settings)
     print(write_page())
 
 

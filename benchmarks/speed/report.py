@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import textwrap
 from collections import defaultdict
 from importlib import metadata
 from pathlib import Path
@@ -57,6 +58,8 @@ def tables(results: dict[str, dict[str, Row]]) -> dict[str, str]:
             f"{ratios[k]:.2f}" if k in by else ""
             for k in ("torch", "tensorflow", "sbx", "environment")
         ]
+        for index, backend in enumerate(TITLES):
+            shown[index] += ", missed" * (ratios[backend] < (WORKLOADS[name].target or 0))
         speed.append([name, f"{WORKLOADS[name].target:g}", *shown])
         for library in (key for key in NAMES if key in by):
             row = by[library]
@@ -97,7 +100,7 @@ def draw(results: dict[str, dict[str, Row]]) -> None:
                 )
                 axes.vlines(index + offset, min(each) / peer, max(each) / peer, color="black", lw=1)
                 axes.text(
-                    index + offset, max(each) / peer, f"{ratio:.1f}", ha="center", va="bottom"
+                    index + offset, max(each) / peer, f"{ratio:.2f}", size=8, ha="center", va="bottom"
                 )
     axes.axhline(1, color="black", linestyle="--", lw=1, label="Stable-Baselines3")
     axes.set_xticks(range(len(names)), names)
@@ -121,4 +124,6 @@ def write(rows: list[Row]) -> str:
             about["versions"][found.name] = found.version
     RESULTS.write_text(json.dumps(about | {"results": results}, indent=1) + "\n")
     draw(results)
-    return publish(Path("docs/speed.md"), tables(results))
+    versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
+    described = textwrap.fill(f"On {about['hardware']}, with {versions}.", 100)
+    return publish(Path("docs/speed.md"), tables(results) | {"machine": described})
