@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from backends.tensorflow import compiler
 from backends.tensorflow.optim import Adam
 from backends.tensorflow.runtime import Runtime, Tensor, Tensors
-from backends.tensorflow.state import read, trainable, unflatten, variables, write
+from backends.tensorflow.state import flatten, read, trainable, unflatten, variables, write
 from zoo.options import Options
 from zoo.seam import Array, Arrays, Rates, Setup, prefixed
 
@@ -127,12 +126,18 @@ class Learner(ABC, Generic[OptionsT]):
         return self.run("state", floats) | counts
 
     def import_state(self, state: Arrays) -> None:
-        for name, tensor in (self.variables | prefixed("target", self.target_variables)).items():
-            write(tensor, state[name])
-        for name, adam in self.optimizers.items():
-            write(adam.m, np.concatenate([state[f"adam.m.{key}"].ravel() for key in adam.weights]))
-            write(adam.v, np.concatenate([state[f"adam.v.{key}"].ravel() for key in adam.weights]))
-            write(adam.count, state[f"adam.count.{name}"])
+        def load(given: Tensors) -> Tensors:
+            for name, tensor in (
+                self.variables | prefixed("target", self.target_variables)
+            ).items():
+                write(tensor, given[name])
+            for name, adam in self.optimizers.items():
+                write(adam.m, flatten([given[f"adam.m.{key}"] for key in adam.weights]))
+                write(adam.v, flatten([given[f"adam.v.{key}"] for key in adam.weights]))
+                write(adam.count, given[f"adam.count.{name}"])
+            return {"done": tf.zeros([])}
+
+        self.run("load", load, dict(sorted(state.items())))
 
     def compile(self) -> bool:
         if not self.xla:

@@ -50,5 +50,5 @@ def read(tensor: tf.Variable) -> Array:
     return np.asarray(tensor.numpy())  # Keras's layout is the canonical one
 
 
-def write(tensor: tf.Variable, array: Array) -> None:
-    tensor.assign(np.asarray(array, tensor.dtype.as_numpy_dtype))
+def write(tensor: tf.Variable, value: Tensor) -> None:
+    tensor.assign(value)
