@@ -83,22 +83,25 @@ def growth() -> tuple[Rows, str]:
     return rows_of(report), f"![The gap between free runs](images/{PICTURE.name})"
 
 
+def outcome(pair: Pair, algorithm: str, check: str) -> str:
+    try:
+        found = api.run(pair, tasks.short(algorithm), [check], ["torch"], ["float64"])
+        return "" if Report(list(found)) else "caught"
+    except zoo.WorkerError:
+        return "crashes"
+
+
 def faults() -> tuple[Rows, str]:
     rows = []
     with Pair(Plantable) as pair:
         for fault in FAULTS:
-            caught = {}
             with planted(pair, fault):
-                for check in api.CHECKS:
-                    found = api.run(
-                        pair, tasks.short(fault.algorithm), [check], ["torch"], ["float64"]
-                    )
-                    caught[check] = not Report(list(found))
+                caught = {check: outcome(pair, fault.algorithm, check) for check in api.CHECKS}
             about = {"fault": fault.name, "algorithm": fault.algorithm, "backend": fault.backend}
-            rows.append(about | caught | {"passed": any(caught.values())})
+            rows.append(about | caught | {"passed": "caught" in caught.values()})
     lines = [
         [tables.escaped(row["fault"]), row["algorithm"], row["backend"]]
-        + ["caught" * row[check] for check in api.CHECKS]
+        + [row[check] for check in api.CHECKS]
         for row in rows
     ]
     header = ["Fault", "In", "Backend", "Functions", "One update", "Shadow", "Free"]

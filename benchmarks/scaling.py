@@ -15,6 +15,7 @@ import psutil
 
 import zoo
 from benchmarks.publishing import keep, publish
+from benchmarks.speed.workloads import TD3
 from zoo import registry, tables
 from zoo.machine import cores, one_numpy_thread
 from zoo.options import OffPolicyOptions
@@ -138,7 +139,7 @@ def together() -> Rows:
     for backend in registry.BACKENDS:
         for algorithm, env, steps, options in (
             ("ppo", "CartPole-v1", 10_240, {}),
-            ("td3", "HalfCheetah-v5", 150, {"learning_starts": 100, "buffer_size": 10_000}),
+            ("td3", "HalfCheetah-v5", 150, TD3 | {"buffer_size": 10_000}),
         ):
             given = backend, algorithm, env, options | {"total_steps": 1_000_000}
             jobs = [Remote(backend, Job, *given) for _ in range(cores())]

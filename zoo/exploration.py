@@ -185,7 +185,7 @@ class EpsilonGreedy(Explorer):
         action = best(outputs["q"], self.shapes.branches)
         count, by_coin = len(action), action.shape[1] - self.noisy
         redraw = self.rng.random((count, 1)) < self.epsilon(progress)
-        if by_coin and redraw.any():
+        if by_coin and np.count_nonzero(redraw):
             if options.explore_one_branch:
                 redraw = redraw & (
                     np.arange(by_coin) == self.rng.integers(by_coin, size=(count, 1))

@@ -87,7 +87,7 @@ class Policy:
     def infer(self, obs: Arrays) -> Arrays:
         """The outputs to act on in training."""
         if self._acts_in_numpy:
-            return self.algorithm.spec.infer(self.algorithm.setup, self.weights, obs)
+            return self.algorithm.infer_to_act(self.weights, obs)
         assert self.learner is not None
         return self.learner.infer(obs)
 

@@ -19,6 +19,9 @@ from backends.torch.runtime import Tensors
 Step = Callable[[Tensors, Tensors], Tensors]
 Kernel = Callable[[list[Tensor]], Sequence[Tensor]]
 
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_supported()
+LARGE_PRODUCT = 2**22  # multiplications; below it, oneDNN's set-up costs more than it saves
+
 
 def can_compile(device: torch.device) -> bool:
     if device.type == "cuda":
@@ -80,6 +83,8 @@ def _inductor(step: Callable[..., list[Tensor]], examples: list[Tensor]) -> Kern
     graph, memory = _with_state_as_inputs(make_fx(step, rewrites)(*examples))
     settings = {
         "cpp.threads": torch.get_num_threads(),
+        "cpp.min_chunk_size": 2**17,  # a shorter loop is done before another thread has woken
+        "cpp.use_decompose_tanh": True,  # by one exp, which is quicker than the library's tanh
         "size_asserts": False,
         "pattern_matcher": False,  # it would undo `_affine`
     }
@@ -90,12 +95,29 @@ def _inductor(step: Callable[..., list[Tensor]], examples: list[Tensor]) -> Kern
 
 
 def _product(a: Tensor, b: Tensor) -> Any:
-    """A product with a single row or column is a loop that fuses with its neighbours."""
+    """A product with a single row or column is a loop that fuses with its neighbours.
+
+    A large one goes to oneDNN: the default, MKL, leaves AVX-512 unused on AMD's processors.
+    """
     if a.shape[1] == 1:
         return a * b
     if b.shape[1] == 1:
         return (a * b.T).sum(dim=1, keepdim=True)
-    return (a.T * b).sum(dim=0, keepdim=True) if len(a) == 1 else NotImplemented
+    if len(a) == 1:
+        return (a.T * b).sum(dim=0, keepdim=True)
+    if HAS_ONEDNN and a.dtype == torch.float32 and len(a) * b.numel() >= LARGE_PRODUCT:
+        return torch.ops.zoo.product(a.contiguous(), b)
+    return NotImplemented
+
+
+def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
+
+
+# As an operator of our own, since Inductor would copy both factors before oneDNN's.
+torch.library.define("zoo::product", "(Tensor a, Tensor b) -> Tensor")
+torch.library.impl("zoo::product", "cpu", _onednn_product)
+torch.library.register_fake("zoo::product", lambda a, b: a.new_empty(len(a), b.shape[1]))
 
 
 def _affine(bias: Tensor, a: Tensor, b: Tensor) -> Tensor:

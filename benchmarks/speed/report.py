@@ -100,7 +100,12 @@ def draw(results: dict[str, dict[str, Row]]) -> None:
                 )
                 axes.vlines(index + offset, min(each) / peer, max(each) / peer, color="black", lw=1)
                 axes.text(
-                    index + offset, max(each) / peer, f"{ratio:.2f}", size=8, ha="center", va="bottom"
+                    index + offset,
+                    max(each) / peer,
+                    f"{ratio:.2f}",
+                    size=8,
+                    ha="center",
+                    va="bottom",
                 )
     axes.axhline(1, color="black", linestyle="--", lw=1, label="Stable-Baselines3")
     axes.set_xticks(range(len(names)), names)

@@ -33,9 +33,12 @@ PLAIN = {
     "normalize_reward": False,
     "grad_clip": "global",
     "lr_schedule": "constant",
+    "activation": "tanh",
+    "log_std_init": 0.0,
 }
 PLAIN_PPO = PLAIN | {"recompute_advantages": False, "clip_schedule": "constant"}
 PLAIN_DQN = {"value_arch": (), "advantage_arch": (), "grad_clip": "global", "normalize_obs": False}
+PLAIN_TD3 = {"normalize_obs": False, "lr_schedule": "constant", "noise_std": 0.1, "n_steps": 1}
 DQN = {
     "n_envs": 1,
     "net_arch": (64, 64),
@@ -73,7 +76,7 @@ WORKLOADS = {
         "vpg", "CartPole-v1", 400, 4000,
         ON_POLICY | {"n_envs": 8, "n_steps": 5}, PLAIN, 2.5, sbx=False,
     ),
-    "td3-cheetah": Workload("td3", "HalfCheetah-v5", 120, 50, TD3, {}, 2),
+    "td3-cheetah": Workload("td3", "HalfCheetah-v5", 120, 50, TD3, PLAIN_TD3, 2),
     "bdq-cartpole": Workload(
         "bdq", "CartPole-v1", 200, 1000, DQN,
         PLAIN_DQN, 2.5,

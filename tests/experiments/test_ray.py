@@ -65,7 +65,10 @@ def test_a_killed_node_loses_nothing(tmp_path, in_process, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))  # for the token that it writes
     code = f"SETTINGS = {SETTINGS}\n{DRIVER}"
     done = subprocess.run(
-        [sys.executable, "-c", code, tmp_path / "ray"], capture_output=True, text=True, process_group=0
+        [sys.executable, "-c", code, tmp_path / "ray"],
+        capture_output=True,
+        text=True,
+        process_group=0,
     )
     assert "finished 2 {}" in done.stdout, done.stdout + done.stderr
     assert 0 < int(re.search(r"killed at (\d+)", done.stdout)[1]) < 4000

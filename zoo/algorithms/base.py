@@ -24,6 +24,8 @@ OnT = TypeVar("OnT", bound=OnPolicyOptions)
 OffT = TypeVar("OffT", bound=OffPolicyOptions)
 DeterministicT = TypeVar("DeterministicT", bound=DeterministicOptions)
 
+NORMALIZED = {"normalize_obs": True, "normalize_reward": True}
+
 
 class Algorithm(ABC, Generic[OptionsT]):
     title: ClassVar[str]
@@ -73,6 +75,10 @@ class Algorithm(ABC, Generic[OptionsT]):
     def stops_update(self, metrics: Arrays) -> bool:
         """Whether an update ends at the step that gave these metrics."""
         return False
+
+    def infer_to_act(self, weights: Arrays, obs: Arrays) -> Arrays:
+        """Outputs that lead to the same actions as the spec's `infer`."""
+        return self.spec.infer(self.setup, weights, obs)
 
     def greedy(self, outputs: Arrays) -> Arrays:
         action = {}
@@ -196,7 +202,9 @@ class Deterministic(OffPolicy[DeterministicT]):
 
     @classmethod
     def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
-        return {"buffer_size": 100_000, "batch_size": 64} if pixels else {}
+        if pixels:
+            return {"buffer_size": 100_000, "batch_size": 64}
+        return {"normalize_obs": True, "learning_rate": 1e-3, "tau": 0.01}
 
     def explorer(self, rng: np.random.Generator) -> exploration.Explorer:
         return exploration.CONTINUOUS[self.options.exploration](self.options, rng)

@@ -23,6 +23,7 @@ from zoo.schedules import crossed
 from zoo.seam import Arrays
 from zoo.spaces.actions import ActionCodec
 from zoo.specs import bdq
+from zoo.specs.distributions import forbid
 from zoo.streams import Streams
 
 
@@ -81,7 +82,7 @@ class BDQ(OffPolicy[BDQOptions]):
                 "train_freq": 4,
                 "learning_rate": 1e-4,
             }
-        return {}
+        return {"normalize_obs": True, "n_steps": 3, "learning_rate": 1e-3}
 
     @classmethod
     def bins(cls, options: BDQOptions) -> int:
@@ -103,6 +104,12 @@ class BDQ(OffPolicy[BDQOptions]):
             widths = options.advantage_widths(d)
             weights |= layout.mlp(f"advantages.{d}", width, widths, size, options.head_scale)
         return weights
+
+    def infer_to_act(self, weights: Arrays, obs: Arrays) -> Arrays:
+        """V and the mean shift a whole branch alike, so the advantages rank actions as Q does."""
+        _, branches = bdq.advantages(self.setup, weights, obs)
+        scores = branches[0] if len(branches) == 1 else np.concatenate(branches, axis=1)
+        return {"q": forbid(scores, obs)}
 
     def explorer(self, rng: np.random.Generator) -> Explorer:
         return EpsilonGreedy(self.options, self.shapes, self.binned, rng)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.algorithms.base import OnPolicy
+from zoo.algorithms.base import NORMALIZED, OnPolicy
 from zoo.options import Count, OnPolicyOptions, Real, Schedule, option
 from zoo.schedules import scheduled
 from zoo.seam import Arrays, Rates
@@ -50,7 +50,10 @@ class PPO(OnPolicy[PPOOptions]):
                 "clip_range": 0.1,
                 "ent_coef": 0.01,
             }
-        return {}
+        vector = NORMALIZED | {"recompute_advantages": True}
+        if actions.continuous:
+            return vector | {"n_steps": 256, "learning_rate": 4e-4, "log_std_init": -0.5}
+        return vector | {"batch_size": 256, "learning_rate": 1e-3}
 
     def rates(self, progress: float) -> Rates:
         options = self.options

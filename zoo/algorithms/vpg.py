@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from zoo.algorithms.base import OnPolicy
+from zoo.algorithms.base import NORMALIZED, OnPolicy
 from zoo.options import Count, OnPolicyOptions, Real, changed
 from zoo.seam import Arrays
 from zoo.spaces.actions import ActionCodec
@@ -32,7 +32,7 @@ class VPG(OnPolicy[VPGOptions]):
                 "ent_coef": 0.01,
                 "n_steps": 5,
             }
-        return {}
+        return dict(NORMALIZED)
 
     def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:
         yield batch

@@ -95,11 +95,11 @@ class LocalPool:
         return self.reader.reward(index, reward), terminated, truncated
 
     def step(self, action: Arrays) -> Outcome:
-        raw = self.reader.observations.empty(len(self.envs))
-        rows = [
-            self._step_one(raw, *each) for each in enumerate(self.reader.actions.for_each(action))
-        ]
-        reward, terminated, truncated = map(np.array, zip(*rows, strict=True))
+        count = len(self.envs)
+        raw, reward = self.reader.observations.empty(count), np.empty(count)
+        terminated, truncated = np.empty(count, bool), np.empty(count, bool)
+        for i, own in enumerate(self.reader.actions.for_each(action)):
+            reward[i], terminated[i], truncated[i] = self._step_one(raw, i, own)
         return Outcome(self.reader.checked(raw), reward, terminated, truncated)
 
     def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:

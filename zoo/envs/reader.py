@@ -11,6 +11,8 @@ from zoo.seam import Arrays
 from zoo.spaces.actions import ActionCodec
 from zoo.spaces.observations import ObservationCodec
 
+NUMBERS = (float, int, np.floating)
+
 
 class Reader:
     def __init__(
@@ -52,7 +54,7 @@ class Reader:
 
     def reward(self, index: int, value: Any) -> float:
         try:
-            reward = float(value if isinstance(value, float | int) else np.asarray(value).item())
+            reward = float(value if isinstance(value, NUMBERS) else np.asarray(value).item())
         except (TypeError, ValueError):
             problem = EnvError(f"the reward {value!r} is not one number. Return a float.")
             raise self.located(index, problem) from None

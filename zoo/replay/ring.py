@@ -22,6 +22,7 @@ class Ring:
     def __init__(self, capacity: int, fields: Fields) -> None:
         self.capacity, self.fields = capacity, fields
         self.first = 0  # the number of the row that went in first
+        self.stored = 0  # rows that have gone in since
         # Flat, with explicit dtypes: cpprb would cast to float32 and give scalars an axis.
         self.sizes = {key: size for key, (shape, _) in fields.items() if (size := math.prod(shape))}
         layout = {key: {"shape": size, "dtype": fields[key][1]} for key, size in self.sizes.items()}
@@ -36,6 +37,7 @@ class Ring:
 
     def flush(self) -> None:
         waiting, self.waiting = self.waiting, []
+        self.stored += sum(len(next(iter(rows.values()))) for rows in waiting)
         if len(waiting) == 1:
             self.buffer.add(**{key: waiting[0][key] for key in self.sizes})
         elif waiting:
@@ -46,8 +48,10 @@ class Ring:
                 )
 
     def get(self, numbers: Array) -> Arrays:
-        self.flush()
-        rows = self.buffer._encode_sample((numbers - self.first) % self.capacity)
+        numbers = numbers - self.first
+        if self.waiting and numbers.max() >= self.stored:  # seldom, once the ring is well filled
+            self.flush()
+        rows = self.buffer._encode_sample(numbers % self.capacity)
         return {
             key: (rows[key] if key in rows else np.empty(0, dtype)).reshape(len(numbers), *shape)
             for key, (shape, dtype) in self.fields.items()

@@ -48,7 +48,7 @@ class BoxPart:
             x = np.minimum(np.maximum(self.centre + self.radius * x, self.low), self.high)
         if self.dtype.kind != "f":
             x = np.rint(x)
-        return x.astype(self.dtype).reshape(-1, *self.shape)
+        return x.astype(self.dtype, copy=False).reshape(-1, *self.shape)
 
 
 class ChoicePart:
@@ -59,7 +59,8 @@ class ChoicePart:
         self.binary = isinstance(leaf, spaces.MultiBinary)
 
     def decode(self, discrete: Array) -> Array:
-        return (discrete[:, self.columns] + self.starts).astype(self.dtype).reshape(-1, *self.shape)
+        chosen = discrete[:, self.columns] + self.starts
+        return chosen.astype(self.dtype, copy=False).reshape(-1, *self.shape)
 
     def flat_mask(self, mask: Any) -> Array:
         """One flag a choice. A MultiBinary may use Gymnasium's form: 0, 1, or 2 for either."""
@@ -101,6 +102,10 @@ class ActionCodec:
         self.continuous = self.box_size - self.binned
         self._choosing = {at: p for at, p in self.parts.items() if isinstance(p, ChoicePart)}
         self._offsets = np.cumsum((0, *self.choices[:-1]))
+        # The usual discrete space, whose actions are the network's own.
+        self._is_index = (
+            isinstance(space, spaces.Discrete) and not space.start and space.dtype == np.int64
+        )
 
     def decode(self, action: Arrays) -> list[Array]:
         """One new array [B, ...] for each leaf, always inside its space."""
@@ -119,6 +124,9 @@ class ActionCodec:
 
     def for_each(self, action: Arrays) -> list[Any]:
         """One action for each environment."""
+        if self._is_index:
+            chosen = action["discrete"]
+            return [chosen[i, 0] for i in range(len(chosen))]
         leaves = self.decode(_finite(action))
         if () in self.parts:
             return _rows(leaves[0], self.parts[()])
@@ -174,4 +182,4 @@ def _finite(action: Arrays) -> Arrays:
 def _rows(leaf: Array, part: BoxPart | ChoicePart) -> list[Any]:
     if not part.shape and isinstance(part, BoxPart):
         return [np.array(x) for x in leaf]  # a Box with no axes still holds arrays
-    return list(leaf)
+    return [leaf[i] for i in range(len(leaf))]  # list(leaf) ends by raising, which is slow

@@ -75,11 +75,17 @@ class ObservationCodec:
         self.images: dict[str, tuple[tuple[int, ...], Image]] = {}
         for key, (_, leaf) in self.leaves.items():
             self._add(key, leaf, stacked)
+        self._whole = None if isinstance(space, spaces.Dict | spaces.Tuple) else self.fields["0"]
         if mask_size:
             self.fields["mask"] = (mask_size,), np.dtype(bool)
         self.box_size = sum(size for size, _ in self.boxes.values())
         one_hot = sum(len(values) for _, values in self.one_hots.values())
         self.vector_size = self.box_size + sum(self.bits.values()) + one_hot
+        # The usual case, which is met on every step and so has a shorter way through `encode`.
+        shapes = [shape for shape, _ in self.fields.values()]
+        self._is_vector = shapes == [(self.box_size,)] and self.boxes == {
+            "0": (self.box_size, False)
+        }
         if not self.vector_size and not self.images:
             raise SpaceError(
                 f"The observation space {space} is empty. Give it at least one number."
@@ -114,6 +120,9 @@ class ObservationCodec:
 
     def write(self, raw: Arrays, index: int | slice, obs: Any, batch: tuple[int, ...] = ()) -> None:
         """Copy an observation into row `index`: the environment may reuse its array."""
+        if type(obs) is np.ndarray and (obs.shape, obs.dtype) == self._whole and not batch:
+            raw["0"][index] = obs
+            return
         for key, (path, _) in self.leaves.items():
             try:
                 value = np.asarray(tree.descend(obs, path, "observation") if path else obs)
@@ -200,6 +209,9 @@ class ObservationCodec:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def encode(self, raw: Arrays, normalize: Callable[[Array], Array] | None = None) -> Arrays:
+        if self._is_vector:
+            vector = normalize(raw["0"]) if normalize else raw["0"]
+            return {"vector": vector.astype(self.dtype, copy=False)}
         parts = []
         if self.boxes:
             parts.append(normalize(self.box_values(raw)) if normalize else self.box_values(raw))

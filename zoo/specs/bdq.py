@@ -20,17 +20,23 @@ if TYPE_CHECKING:
     from zoo.algorithms.bdq import BDQOptions
 
 
-def q_values(setup: Setup[BDQOptions], weights: Arrays, obs: Arrays) -> Array:
-    """The branches side by side, unmasked: [B, sum(branches)]."""
+def advantages(setup: Setup[BDQOptions], weights: Arrays, obs: Arrays) -> tuple[Array, list[Array]]:
+    """The trunk's output, and A_d [B, size] for each branch."""
     options, activation = setup.options, setup.options.activation
     features = networks.encode(weights, "encoder", obs, setup.shapes)
     trunk = networks.hidden(weights, "trunk", features, options.net_arch, activation)
-    v = networks.mlp(weights, "state_value", trunk, options.value_arch, activation)
-    branches = []
-    for d in range(len(setup.shapes.branches)):
-        a = networks.mlp(weights, f"advantages.{d}", trunk, options.advantage_widths(d), activation)
-        branches.append(v + a - a.sum(axis=1, keepdims=True) / a.shape[1])
-    return np.concatenate(branches, axis=1)
+    return trunk, [
+        networks.mlp(weights, f"advantages.{d}", trunk, options.advantage_widths(d), activation)
+        for d in range(len(setup.shapes.branches))
+    ]
+
+
+def q_values(setup: Setup[BDQOptions], weights: Arrays, obs: Arrays) -> Array:
+    """The branches side by side, unmasked: [B, sum(branches)]."""
+    options = setup.options
+    trunk, branches = advantages(setup, weights, obs)
+    v = networks.mlp(weights, "state_value", trunk, options.value_arch, options.activation)
+    return np.concatenate([v + a - a.mean(axis=1, keepdims=True) for a in branches], axis=1)
 
 
 def chosen(q: Array, action: Array, branches: tuple[int, ...]) -> list[Array]:
