@@ -73,7 +73,7 @@ class Options(BaseModel):
     action_masks: bool = option(True, "obey info['action_mask'] if the environment gives one")
 
     gamma: Real = option(0.99, "discount", ge=0, le=1)
-    normalize_obs: bool = option(False, "standardise Box observations by running statistics")
+    normalize_obs: bool = option(True, "standardise Box observations, other than images")
     clip_obs: Real = option(10.0, "bound on a standardised observation", gt=0)
     reward_clip: Real | None = option(None, "bound on the raw reward, for training only", gt=0)
     reward_shift: Real = option(0.0, "added to the reward, after clipping")
@@ -84,7 +84,7 @@ class Options(BaseModel):
     init: Literal["orthogonal", "torch", "keras"] = option("orthogonal", "initial weights")
     head_scale: Real = option(1.0, "multiplies the policy head's initial weights", gt=0)
 
-    learning_rate: Real = option(3e-4, "Adam's step size, for every optimiser", gt=0)
+    learning_rate: Real = option(1e-3, "Adam's step size, for every optimiser", gt=0)
     lr_schedule: Schedule = option("constant", "course of the learning rates")
     final_fraction: Real = option(
         0.01, "share of its start where a linear schedule ends", gt=0, le=1
@@ -131,7 +131,7 @@ class OnPolicyOptions(Options):
     ent_coef: Real = option(0.0, "weight of the entropy bonus", ge=0)
     vf_coef: Real = option(0.5, "weight of the value loss", ge=0)
     normalize_advantage: bool = option(True, "standardise advantages in each minibatch")
-    normalize_reward: bool = option(False, "divide rewards by the running deviation of returns")
+    normalize_reward: bool = option(True, "divide rewards by the running deviation of returns")
     temperature: Real = option(1.0, "divides the logits, in acting and in training", gt=0)
     critic_arch: Widths | None = option(None, "the critic's hidden widths, if not net_arch")
     critic_activation: Activation | None = option(None, "the critic's, if not activation")
@@ -187,7 +187,7 @@ class OffPolicyOptions(Options):
 class DeterministicOptions(OffPolicyOptions):
     """Options of the off-policy algorithms with one continuous action per state: NAF and TD3."""
 
-    tau: Real = option(0.005, "Polyak step of the target networks", gt=0, le=1)
+    tau: Real = option(0.01, "Polyak step of the target networks", gt=0, le=1)
     exploration: Literal["gaussian", "ou", "parameter"] = option(
         "gaussian", "action noise, Ornstein-Uhlenbeck noise, or adaptive parameter noise"
     )

@@ -115,9 +115,10 @@ def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
 
 
 # As an operator of our own, since Inductor would copy both factors before oneDNN's.
-torch.library.define("zoo::product", "(Tensor a, Tensor b) -> Tensor")
-torch.library.impl("zoo::product", "cpu", _onednn_product)
-torch.library.register_fake("zoo::product", lambda a, b: a.new_empty(len(a), b.shape[1]))
+if not hasattr(torch.ops.zoo, "product"):  # it outlives a reload of this module
+    torch.library.define("zoo::product", "(Tensor a, Tensor b) -> Tensor")
+    torch.library.impl("zoo::product", "cpu", _onednn_product)
+    torch.library.register_fake("zoo::product", lambda a, b: a.new_empty(len(a), b.shape[1]))
 
 
 def _affine(bias: Tensor, a: Tensor, b: Tensor) -> Tensor:

@@ -60,7 +60,7 @@ class Count(gym.Env):
 
 @pytest.mark.parametrize("env", [Count, same_step(Count)])
 def test_a_truncation_keeps_its_true_last_observation(env):
-    replay = make("bdq", env, n_envs=2).learn(14)._run.loop.replay
+    replay = make("bdq", env, n_envs=2, n_steps=1).learn(14)._run.loop.replay
     rows = replay.transitions(np.arange(14))
     assert rows["obs.0"][::2, 0].tolist() == [0, 1, 2, 0, 1, 2, 0]
     assert (rows["next.0"] == rows["obs.0"] + 1).all() and (rows["discount"] == 0.99).all()
@@ -96,7 +96,7 @@ def test_a_file_in_the_working_directory_with_arguments_and_wrappers(file, tmp_p
 
 
 def test_atari_is_preprocessed_and_scored_over_the_whole_unclipped_game():
-    agent = make("bdq", "ALE/SpaceInvaders-v5", learning_starts=10**6, buffer_size=1000)
+    agent = make("bdq", "ALE/SpaceInvaders-v5", learning_starts=10**6, n_steps=1)
     agent.learn(1000, lambda agent: not len(agent.episodes))
     assert agent.observation_space == gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)
     _, score, length = agent.episodes[0]

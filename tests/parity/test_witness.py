@@ -87,6 +87,7 @@ def test_gae_and_one_on_policy_update(algorithm, env, backend):
 
     options |= {"critic_arch": None, "grad_clip": "global", "max_grad_norm": 0.5}
     options |= {"normalize_obs": False, "normalize_reward": False, "log_std_init": 0}
+    options |= {"activation": "tanh", "squash_mean": False}
     options |= {"recompute_advantages": False} if algorithm == "ppo" else {}
     agent = zoo.make(algorithm, env, backend, n_envs=N, **options | network)
     agent.set_weights(before)
@@ -135,7 +136,7 @@ def test_one_td3_update(backend, monkeypatch):
     batch |= {"reward": batch["reward"][..., 0], "discount": 0.9 * (1 - done), "noise": noise}
     assert done.any() and np.abs(noise).max() > 0.5
 
-    agent = zoo.make("td3", "InvertedPendulum-v5", backend, **options | network)
+    agent = zoo.make("td3", "InvertedPendulum-v5", backend, normalize_obs=False, **options | network)
     agent.set_weights(before)
     rates = dict.fromkeys(["actor", "critic"], SHARED["learning_rate"])
     agent.learner.update(batch | {"weight": np.ones((2, 32))}, rates)

@@ -12,6 +12,7 @@ from tests.envs.tiny import Walk, make
 from zoo.options import OffPolicyOptions
 from zoo.replay.buffer import Replay
 from zoo.replay.priorities import Priorities
+from zoo.replay.ring import Ring
 
 OBS, ACTION = {"0": ((), np.dtype(np.int64))}, {"continuous": ((1,), np.dtype(np.float64))}
 
@@ -30,6 +31,14 @@ def filled(options, steps, rng):
         rows += zip(obs, action, reward, terminated, truncated, next_obs, strict=True)
         obs = next_obs + n * (terminated | truncated)
     return replay, rows
+
+
+def test_a_row_is_right_whether_or_not_later_ones_have_been_stored():
+    ring = Ring(5, OBS)
+    for number in range(100):
+        ring.add({"0": np.array([number])})
+        for wanted in range(max(number - 4, 0), number + 1 - number % 4):
+            assert ring.get(np.array([wanted]))["0"] == wanted
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)

@@ -50,6 +50,27 @@ def test_the_compiled_run_is_the_plain_run_compiles_once_and_resumes_exactly(
     np.testing.assert_equal(resumed.learner.export_state(), fast.learner.export_state())
 
 
+def test_large_products_and_tanh_compile_to_the_same_numbers():
+    import torch
+
+    from backends.torch.compiler import LARGE_PRODUCT, Compiled
+
+    rng = np.random.default_rng(0)
+    x, w = (
+        torch.tensor(rng.normal(0, 0.3, s), dtype=torch.float32) for s in [(200, 160), (160, 144)]
+    )
+    x[0], x[1] = 1e3, 0.0  # tanh saturated, and at 0
+    assert len(x) * w.numel() >= LARGE_PRODUCT
+
+    def step(batch, rates):
+        y = torch.tanh(batch["x"] @ w.requires_grad_())
+        return {"y": y.detach(), "gradient": torch.autograd.grad(y[1:].square().sum(), w)[0]}
+
+    torch.testing.assert_close(
+        Compiled(step, {"w": w})({"x": x}, {}), step({"x": x}, {}), rtol=1e-4, atol=1e-4
+    )
+
+
 @pytest.mark.parametrize("backend", ["torch", "tensorflow"])
 @pytest.mark.parametrize(("total_steps", "expected"), [(2_000, False), (1_000_000, True)])
 def test_compilation_is_on_where_the_run_repays_it(backend, total_steps, expected):

@@ -121,3 +121,13 @@ def test_each_kind_of_exploration_reaches_the_environment(algorithm):
         for kind in exploration.CONTINUOUS
     }
     assert len(returns) == 3
+
+
+def test_branching_dqn_acts_as_its_q_values_say():
+    policy = zoo.make("bdq", "Reacher-v5", bins=5)._run.policy
+    algorithm, obs = policy.algorithm, {"vector": np.random.default_rng(0).normal(0, 9, (50, 10))}
+    acted = algorithm.greedy(algorithm.infer_to_act(policy.stored, obs))["discrete"]
+    assert len(np.unique(acted)) > 2
+    np.testing.assert_equal(
+        acted, algorithm.greedy(policy.infer_with(policy.stored, obs))["discrete"]
+    )

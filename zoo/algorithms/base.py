@@ -24,8 +24,6 @@ OnT = TypeVar("OnT", bound=OnPolicyOptions)
 OffT = TypeVar("OffT", bound=OffPolicyOptions)
 DeterministicT = TypeVar("DeterministicT", bound=DeterministicOptions)
 
-NORMALIZED = {"normalize_obs": True, "normalize_reward": True}
-
 
 class Algorithm(ABC, Generic[OptionsT]):
     title: ClassVar[str]
@@ -202,9 +200,7 @@ class Deterministic(OffPolicy[DeterministicT]):
 
     @classmethod
     def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
-        if pixels:
-            return {"buffer_size": 100_000, "batch_size": 64}
-        return {"normalize_obs": True, "learning_rate": 1e-3, "tau": 0.01}
+        return {"buffer_size": 100_000, "batch_size": 64, "learning_rate": 3e-4} if pixels else {}
 
     def explorer(self, rng: np.random.Generator) -> exploration.Explorer:
         return exploration.CONTINUOUS[self.options.exploration](self.options, rng)

@@ -50,7 +50,7 @@ class BDQOptions(OffPolicyOptions):
 
     net_arch: Widths = changed(OffPolicyOptions, "net_arch", (128, 128))
     activation: Activation = changed(OffPolicyOptions, "activation", "relu")
-    learning_rate: Real = changed(OffPolicyOptions, "learning_rate", 5e-4)
+    n_steps: Count = changed(OffPolicyOptions, "n_steps", 3)
     batch_size: Count = changed(OffPolicyOptions, "batch_size", 64)
     max_grad_norm: Real | None = changed(OffPolicyOptions, "max_grad_norm", 10.0)
     grad_clip: Literal["global", "network", "tensor"] = changed(
@@ -82,7 +82,7 @@ class BDQ(OffPolicy[BDQOptions]):
                 "train_freq": 4,
                 "learning_rate": 1e-4,
             }
-        return {"normalize_obs": True, "n_steps": 3, "learning_rate": 1e-3}
+        return {}
 
     @classmethod
     def bins(cls, options: BDQOptions) -> int:

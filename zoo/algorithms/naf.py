@@ -15,7 +15,6 @@ class NAFOptions(DeterministicOptions):
 
     net_arch: Widths = changed(DeterministicOptions, "net_arch", (128, 128))
     head_scale: Real = changed(DeterministicOptions, "head_scale", 0.1)
-    learning_rate: Real = changed(DeterministicOptions, "learning_rate", 1e-3)
     max_grad_norm: Real | None = changed(DeterministicOptions, "max_grad_norm", 1.0)
     batch_size: Count = changed(DeterministicOptions, "batch_size", 128)
     noise_std: Real = changed(DeterministicOptions, "noise_std", 0.2)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.algorithms.base import NORMALIZED, OnPolicy
+from zoo.algorithms.base import OnPolicy
 from zoo.options import Count, OnPolicyOptions, Real, Schedule, option
 from zoo.schedules import scheduled
 from zoo.seam import Arrays, Rates
@@ -17,7 +17,7 @@ from zoo.streams import Streams
 
 
 class PPOOptions(OnPolicyOptions):
-    batch_size: Count = option(128, "samples in a minibatch", ge=1)
+    batch_size: Count = option(256, "samples in a minibatch", ge=1)
     n_epochs: Count = option(10, "passes over each rollout", ge=1)
     clip_range: Real = option(0.2, "how far the probability ratio may profit from moving", gt=0)
     clip_schedule: Schedule = option("constant", "course of clip_range")
@@ -25,7 +25,7 @@ class PPOOptions(OnPolicyOptions):
     target_kl: Real | None = option(
         None, "stop before a step whose KL is over 1.5 times this", gt=0
     )
-    recompute_advantages: bool = option(False, "estimate advantages again before each epoch")
+    recompute_advantages: bool = option(True, "estimate advantages again before each epoch")
 
 
 class PPO(OnPolicy[PPOOptions]):
@@ -45,15 +45,15 @@ class PPO(OnPolicy[PPOOptions]):
             return {
                 "net_arch": (),
                 "learning_rate": 2.5e-4,
-                "batch_size": 256,
                 "n_epochs": 4,
                 "clip_range": 0.1,
                 "ent_coef": 0.01,
+                "normalize_reward": False,
+                "recompute_advantages": False,
             }
-        vector = NORMALIZED | {"recompute_advantages": True}
         if actions.continuous:
-            return vector | {"n_steps": 256, "learning_rate": 4e-4, "log_std_init": -0.5}
-        return vector | {"batch_size": 256, "learning_rate": 1e-3}
+            return {"n_steps": 256, "batch_size": 128, "learning_rate": 4e-4, "log_std_init": -0.5}
+        return {}
 
     def rates(self, progress: float) -> Rates:
         options = self.options

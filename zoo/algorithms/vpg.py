@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from zoo.algorithms.base import NORMALIZED, OnPolicy
-from zoo.options import Count, OnPolicyOptions, Real, changed
+from zoo.algorithms.base import OnPolicy
+from zoo.options import Count, OnPolicyOptions, changed
 from zoo.seam import Arrays
 from zoo.spaces.actions import ActionCodec
 from zoo.specs import vpg
@@ -12,7 +12,6 @@ from zoo.specs import vpg
 
 class VPGOptions(OnPolicyOptions):
     n_steps: Count = changed(OnPolicyOptions, "n_steps", 16)
-    learning_rate: Real = changed(OnPolicyOptions, "learning_rate", 1e-3)
     normalize_advantage: bool = changed(OnPolicyOptions, "normalize_advantage", False)
 
 
@@ -31,8 +30,9 @@ class VPG(OnPolicy[VPGOptions]):
                 "vf_coef": 1.0,
                 "ent_coef": 0.01,
                 "n_steps": 5,
+                "normalize_reward": False,
             }
-        return dict(NORMALIZED)
+        return {}
 
     def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:
         yield batch
