@@ -136,7 +136,9 @@ def test_one_td3_update(backend, monkeypatch):
     batch |= {"reward": batch["reward"][..., 0], "discount": 0.9 * (1 - done), "noise": noise}
     assert done.any() and np.abs(noise).max() > 0.5
 
-    agent = zoo.make("td3", "InvertedPendulum-v5", backend, normalize_obs=False, **options | network)
+    agent = zoo.make(
+        "td3", "InvertedPendulum-v5", backend, normalize_obs=False, **options | network
+    )
     agent.set_weights(before)
     rates = dict.fromkeys(["actor", "critic"], SHARED["learning_rate"])
     agent.learner.update(batch | {"weight": np.ones((2, 32))}, rates)
