@@ -77,7 +77,9 @@ class Options(BaseModel):
     clip_obs: Real = option(10.0, "bound on a standardised observation", gt=0)
     reward_clip: Real | None = option(None, "bound on the raw reward, for training only", gt=0)
     reward_shift: Real = option(0.0, "added to the reward, after clipping")
-    reward_scale: Real = option(1.0, "multiplies the reward, after the shift", gt=0)
+    reward_scale: Real = option(
+        1.0, "multiplies the shifted reward; normalize_reward undoes it", gt=0
+    )
 
     net_arch: Widths = option((64, 64), "hidden widths")
     activation: Activation = option("tanh", "hidden activation; GELU is the exact one")

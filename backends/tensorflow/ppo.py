@@ -74,7 +74,7 @@ class PPO(OnPolicyLearner["PPOOptions"]):
         going = tf.constant(True)
         for epoch in tf.range(epochs):
             if self.options.recompute_advantages:
-                samples = samples | self.advantages(batches)
+                samples = samples | self.advantages(batches) | {"value": samples["value"]}
             order = batches["order"][epoch]
             groups = [tf.reshape(order[: full * size], [full, size]), order[None, full * size :]]
             for group in groups[: 1 + (rows % size > 0)]:

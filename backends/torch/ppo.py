@@ -66,7 +66,7 @@ class PPO(OnPolicyLearner["PPOOptions"]):
         steps = []
         for epoch, order in enumerate(batches["order"]):
             if epoch > 0 and self.options.recompute_advantages:
-                samples |= self.advantages(batches)
+                samples |= self.advantages(batches) | {"value": samples["value"]}
             columns = [x[order].split(self.options.batch_size) for x in samples.values()]
             for minibatch in zip(*columns, strict=True):
                 steps.append(self.train_step(dict(zip(samples, minibatch, strict=True)), rates))

@@ -39,6 +39,7 @@ PLAIN = {
 PLAIN_PPO = PLAIN | {"recompute_advantages": False, "clip_schedule": "constant"}
 PLAIN_DQN = {"value_arch": (), "advantage_arch": (), "grad_clip": "global", "normalize_obs": False}
 PLAIN_TD3 = {"normalize_obs": False, "lr_schedule": "constant", "noise_std": 0.1, "n_steps": 1}
+PLAIN_TD3 |= {"gamma": 0.99, "tau": 0.005, "target_policy_noise": 0.2, "head_scale": 1.0}
 DQN = {
     "n_envs": 1,
     "net_arch": (64, 64),

@@ -169,3 +169,10 @@ def test_bdq_lets_the_online_network_choose_and_the_target_score(mask, next_q):
     assert found["td_error"] == approx([4])
     assert bdq.value(setup, state, {"vector": np.zeros((1, 1))}) == approx([12])
     assert bdq.objective(setup, "trunk.hidden.0.weight") == ("loss", 1 / 3)
+
+
+def test_recomputed_advantages_keep_the_anchor_of_the_value_clip():
+    setup, _ = linear("ppo", Shapes(1, (), (2,), 0, False), {}, recompute_advantages=True)
+    estimates = (dict.fromkeys(["value", "advantage", "return"], array([x])) for x in (1, 2, 3))
+    seen = list(ppo.minibatches(setup, {"order": np.zeros((3, 1), int)}, estimates.__next__))
+    assert [(x["value"][0], x["return"][0]) for x in seen] == [(1, 1), (1, 2), (1, 3)]

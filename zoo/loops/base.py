@@ -57,7 +57,7 @@ class Loop(ABC):
             found = ", ".join(f"{key} is {x}" for key, x in metrics.items() if not math.isfinite(x))
             raise NonFiniteError(
                 f"In the update, {found}. It has not reached the weights. "
-                "Try a lower learning_rate or reward_scale, or normalize_obs."
+                "Try a lower learning_rate, or smaller rewards and observations."
             )
         self.history.note_update(metrics)
         return result

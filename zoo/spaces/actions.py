@@ -174,7 +174,7 @@ def _finite(action: Arrays) -> Arrays:
     if (x := action.get("continuous")) is not None and not math.isfinite(np.vdot(x, x)):
         raise NonFiniteError(
             "The policy's action is not finite: its network has overflowed. "
-            "Try a lower learning_rate, or normalize_obs."
+            "Try a lower learning_rate, or smaller observations."
         )
     return action
 

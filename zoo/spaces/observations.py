@@ -164,7 +164,7 @@ class ObservationCodec:
                 name, value = tree.label("observation", self.leaves[key][0]), x[(row, *at)]
                 fix = "It must be finite."
                 if np.isfinite(value):
-                    fix = f"That would overflow in {self.dtype}: scale it, or set normalize_obs."
+                    fix = f"That would overflow in {self.dtype}: scale it down."
                 return row, NonFiniteError(f"{name} is {value!s} at index {at}. {fix}")
         for key, (start, end) in self.ranges.items():
             outside = (raw[key] < start) | (raw[key] >= end)

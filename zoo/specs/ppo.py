@@ -34,8 +34,10 @@ def minibatches(
     per_sample = ("obs.", "discrete", "continuous", "log_prob")
     samples = returns.flatten_time({k: v for k, v in rollout.items() if k.startswith(per_sample)})
     for epoch, order in enumerate(rollout["order"]):
-        if epoch == 0 or setup.options.recompute_advantages:
+        if epoch == 0:
             samples |= estimate_now()
+        elif setup.options.recompute_advantages:  # the value's clip stays where the update began
+            samples |= estimate_now() | {"value": samples["value"]}
         for start in range(0, len(order), size):
             yield {key: array[order[start : start + size]] for key, array in samples.items()}
 
