@@ -3,6 +3,7 @@
 python -m benchmarks.habits
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +33,15 @@ def main() -> None:
         seeds.extend(name, "ppo", ENV, SEEDS, backends="tensorflow", **options)
         groups.append(Group(ENV, label, seeds.load(name)))
     plotting.draw({f"PPO on {ENV}": groups}).savefig("docs/images/habits.png")
-    _, tables = comparison.compare_groups(groups).text(markdown=True).split("\n\n", 1)
-    print(publish(Path("docs/lessons/habits.md"), {"habits": tables}))
+    on_the_way = [
+        Group(ENV, group.label, [replace(x, score=x.curve[:, 2].mean()) for x in group.records])
+        for group in groups
+    ]
+    final, whole = (
+        comparison.compare_groups(x).text(markdown=True).split("\n\n") for x in (groups, on_the_way)
+    )
+    filled = {"habits": "\n\n".join(final[1:]), "pace": whole[-1]}
+    print(publish(Path("docs/lessons/habits.md"), filled))
 
 
 if __name__ == "__main__":
