@@ -37,7 +37,7 @@ def minibatches(
         if epoch == 0:
             samples |= estimate_now()
         elif setup.options.recompute_advantages:  # the value's clip stays where the update began
-            samples |= estimate_now() | {"value": samples["value"]}
+            samples |= {key: x for key, x in estimate_now().items() if key != "value"}
         for start in range(0, len(order), size):
             yield {key: array[order[start : start + size]] for key, array in samples.items()}
 
