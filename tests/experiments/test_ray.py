@@ -27,7 +27,7 @@ head = node | {"num_cpus": 0, "include_dashboard": False, "_system_config": soon
 nodes = Cluster(initialize_head=True, head_node_args=head)
 doomed = nodes.add_node(num_cpus=1, **node)
 ray.init(nodes.address, _node_ip_address="127.0.0.1")
-cluster.STRETCH_SECONDS, unpack = 0.02, cluster.transfer.unpack
+cluster.STRETCH_SECONDS, unpack = 0, cluster.transfer.unpack
 begun, killed = threading.Event(), threading.Event()
 
 def unpack_and_wait(files, run):

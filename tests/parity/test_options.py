@@ -38,6 +38,7 @@ VARIANTS = {
             "grad_clip": "network",
             "batch_size": 6,  # so that an epoch's last minibatch is smaller
             "n_epochs": 2,
+            "recompute_advantages": False,
         },
     ),
     "naf": (

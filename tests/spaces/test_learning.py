@@ -166,5 +166,5 @@ def test_the_best_open_door_is_learned(algorithm, backend):
 def test_q_targets_look_only_at_open_doors(backend):
     # The better of two open doors pays 10/3 on average, so Q(door) = door + gamma (10/3) / (1 -
     # gamma). A target that ignored the mask would put 4 in place of 10/3.
-    agent = trained("bdq", backend, Doors, gamma=0.5, target_update_interval=48)
+    agent = trained("bdq", backend, Doors, gamma=0.5, target_update_interval=48, n_steps=1)
     assert agent.outputs(0)["q"][0] == pytest.approx(np.arange(1, 5) + 10 / 3, abs=0.2)
