@@ -16,7 +16,8 @@ theme:
   features: [navigation.sections, toc.integrate, content.code.copy]
 markdown_extensions:
   - md_in_html
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      line_spans: line  # so that a wrapped line can hang
   - pymdownx.superfences
 nav:
   - Quick start: index.md
