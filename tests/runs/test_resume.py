@@ -83,6 +83,17 @@ def test_atari(tmp_path):
     assert_same(*resumed(agent, tmp_path, 55))
 
 
+@pytest.mark.parametrize("stop", [45, 50, 90])
+def test_atari_games_that_share_a_seed(tmp_path, monkeypatch, stop):
+    """Games of 25 steps: saved in the second, at its end, and in the first of the next seed."""
+    monkeypatch.setattr(collector, "ATARI_STEPS_A_SEED", 60)
+    options = {"n_envs": 1, "total_steps": 110, "eval_freq": 0, "train_freq": 64, "threads": 1}
+    options |= {"batch_size": 2, "wrappers": ["TimeLimit(25)"]}
+    agent = small("bdq", env="ale_py:ALE/Breakout-v5", **options)
+    assert_same(*resumed(agent, tmp_path, stop, wrappers=options["wrappers"]))
+    assert agent._run.loop.collector.seeded == [75]
+
+
 def test_a_ready_made_vector_environment(tmp_path):
     def vector():
         return gym.vector.SyncVectorEnv([Walk, Walk], autoreset_mode="SameStep")

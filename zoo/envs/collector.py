@@ -1,6 +1,6 @@
 """The episodes in progress: their observations and returns, and how to come back to them.
 
-An environment cannot be saved, so every episode is seeded and its actions are kept. Giving a new
+An environment cannot be saved, so its episodes are seeded and its actions are kept. Giving a new
 environment the same seed and actions brings it to the same place.
 """
 
@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.envs.pools import ASTRAY, Pool
+from zoo.envs.pools import LENGTH, Pool
 from zoo.errors import ZooWarning
 from zoo.seam import Array, Arrays, State
 
-MAX_REPLAYED_STEPS = 30_000  # above Atari's longest game, 27,000
+ATARI_STEPS_A_SEED = 3_000  # a seed makes ALE load the game again, which costs hundreds of steps
+MAX_REPLAYED_STEPS = 30_000  # that, and then Atari's longest game
 
 
 class Transition(NamedTuple):
@@ -26,10 +27,11 @@ class Transition(NamedTuple):
 
 
 class Collector:
-    def __init__(self, count: int, rng: np.random.Generator) -> None:
+    def __init__(self, count: int, rng: np.random.Generator, atari: bool) -> None:
         self.pool: Pool | None = None
+        self.steps_a_seed = ATARI_STEPS_A_SEED if atari else 0  # at least
         self.obs: Arrays = {}
-        self.seeds: list[int] = rng.integers(2**31, size=count).tolist()  # + 1 for each episode
+        self.seeds: list[int] = rng.integers(2**31, size=count).tolist()  # + 1 at each use
         self.returns = np.zeros(count)
         self.clock = 0  # steps of the pool
         self.began = [0] * count  # the clock at each episode's start
@@ -48,11 +50,11 @@ class Collector:
         ages = [self.clock - start for start in self.seeded]
         kept = [age if age <= len(self.actions) else 0 for age in ages]
         now = pool.replay(self.seeds, self._stacked_actions(), kept)
-        astray = now.pop(ASTRAY)
+        length = now.pop(LENGTH)
         lost = [
             index
             for index in everyone
-            if astray[index]
+            if length[index] != self.clock - self.began[index]
             or kept[index] != ages[index]
             or not all(np.array_equal(now[key][index], before[key][index]) for key in now)
         ]
@@ -62,7 +64,7 @@ class Collector:
             self.seeded = [self.clock] * len(everyone)
             pool.start(self.seeds)
         for index in lost:
-            self._next_episode(pool, index, now)
+            self._next_episode(pool, index, now, reseed=True)
         if lost:
             warnings.warn(
                 f"Environments {lost} did not come back to their saved observations (they failed, "
@@ -74,11 +76,12 @@ class Collector:
         self.obs, self.pool = now, pool
         return before, lost
 
-    def _next_episode(self, pool: Pool, index: int, obs: Arrays) -> None:
-        if pool.seeds_episodes:
-            self.seeds[index] = (self.seeds[index] + 1) % 2**31
+    def _next_episode(self, pool: Pool, index: int, obs: Arrays, reseed: bool) -> None:
+        seed = None
+        if reseed and pool.seeds_episodes:
+            seed = self.seeds[index] = (self.seeds[index] + 1) % 2**31
             self.seeded[index] = self.clock
-        for key, first in pool.reset(index, self.seeds[index]).items():
+        for key, first in pool.reset(index, seed).items():
             obs[key][index] = first[0]
         self.returns[index], self.began[index] = 0.0, self.clock
 
@@ -95,7 +98,8 @@ class Collector:
             obs = {key: x.copy() for key, x in next_obs.items()}
             for index in ended.tolist():
                 finished.append((index, float(self.returns[index]), self.clock - self.began[index]))
-                self._next_episode(self.pool, index, obs)
+                reseed = self.clock - self.seeded[index] >= self.steps_a_seed
+                self._next_episode(self.pool, index, obs, reseed)
             while len(self.actions) > self.clock - min(self.seeded):
                 self.actions.popleft()
         self.obs = obs

@@ -92,7 +92,7 @@ def construct(factory: Factory, options: Options, **extra: Any) -> Any:
         raise EnvError(f"Cannot make the environment: {reason}.{hint}") from error
 
 
-def reset(env: Env, seed: int) -> tuple[Any, dict[str, Any]]:
+def reset(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
     fix = "Port it: reset(seed=None, options=None) must return (observation, info)."
     try:
         result = env.reset(seed=seed)

@@ -17,7 +17,7 @@ from zoo.errors import EnvError, SpaceError, describe
 from zoo.remote import Remote
 from zoo.seam import Array, Arrays
 
-ASTRAY = "astray"
+LENGTH = "length"
 
 
 class Outcome(NamedTuple):
@@ -28,12 +28,12 @@ class Outcome(NamedTuple):
 
 
 class Pool(Protocol):
-    seeds_episodes: bool  # whether every reset takes a seed, or only the first
+    seeds_episodes: bool  # whether any reset can take a seed, or only the first
 
     def start(self, seeds: Sequence[int]) -> Arrays:
         """Reset all the environments."""
 
-    def reset(self, index: int, seed: int) -> Arrays:
+    def reset(self, index: int, seed: int | None) -> Arrays:
         """The first observation [1, ...] of one environment's next episode."""
 
     def step(self, action: Arrays) -> Outcome: ...
@@ -41,7 +41,7 @@ class Pool(Protocol):
     def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
         """Reset each environment, give it the last `age` of its actions [T, N, ...], and look.
 
-        With the observations come flags, under ASTRAY, for those that ended or raised on the way.
+        With the observations comes the LENGTH of each episode in progress: -1 after an exception.
         """
 
     def close(self) -> None: ...
@@ -73,7 +73,7 @@ class LocalPool:
     def start(self, seeds: Sequence[int]) -> Arrays:
         return join([self.reset(index, seed) for index, seed in enumerate(seeds)])
 
-    def reset(self, index: int, seed: int) -> Arrays:
+    def reset(self, index: int, seed: int | None) -> Arrays:
         raw = self.reader.observations.empty(len(self.envs))
         self.reader.write(raw, index, *reset(self.envs[index], seed))
         return self.reader.checked({key: x[index : index + 1] for key, x in raw.items()}, index)
@@ -103,15 +103,18 @@ class LocalPool:
         return Outcome(self.reader.checked(raw), reward, terminated, truncated)
 
     def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
-        raw, astray = self.start(seeds), np.zeros(len(ages), bool)
+        raw, length = self.start(seeds), np.zeros(len(ages), int)
         for index in np.flatnonzero(ages).tolist():
             own = {key: x[-ages[index] :, index] for key, x in actions.items()}
-            steps = (self._step_one(raw, index, x) for x in self.reader.actions.for_each(own))
             try:
-                astray[index] = any(terminated or truncated for _, terminated, truncated in steps)
+                for action in self.reader.actions.for_each(own):
+                    length[index] += 1
+                    if any(self._step_one(raw, index, action)[1:]):
+                        self.reader.write(raw, index, *reset(self.envs[index], None))
+                        length[index] = 0
             except Exception:  # in another deal, say, the saved moves may be illegal
-                astray[index] = True
-        return raw | {ASTRAY: astray}
+                length[index] = -1
+        return raw | {LENGTH: length}
 
     def close(self) -> None:
         while self.envs:
@@ -145,7 +148,7 @@ class SubprocessPool:
     def start(self, seeds: Sequence[int]) -> Arrays:
         return join(self._all("start", lambda i: (seeds[i : i + 1],)))
 
-    def reset(self, index: int, seed: int) -> Arrays:
+    def reset(self, index: int, seed: int | None) -> Arrays:
         return self.workers[index].call("reset", 0, seed)
 
     def step(self, action: Arrays) -> Outcome:
@@ -198,7 +201,7 @@ class VectorPool:
     def start(self, seeds: Sequence[int]) -> Arrays:
         return self._read(*self.vector.reset(seed=seeds[0]))
 
-    def reset(self, index: int, seed: int) -> Arrays:
+    def reset(self, index: int, seed: int | None) -> Arrays:
         return {key: x[index : index + 1] for key, x in self.current.items()}
 
     def step(self, action: Arrays) -> Outcome:
@@ -217,13 +220,14 @@ class VectorPool:
 
     def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
         self.start(seeds)
-        astray = np.zeros(len(ages), bool)
+        length = np.zeros(len(ages), int)
         try:
             for t in range(-ages[0], 0):
-                self.step({key: x[t] for key, x in actions.items()})
+                outcome = self.step({key: x[t] for key, x in actions.items()})
+                length = np.where(outcome.terminated | outcome.truncated, 0, length + 1)
         except Exception:
-            astray[:] = True
-        return {key: x.copy() for key, x in self.current.items()} | {ASTRAY: astray}
+            length[:] = -1
+        return {key: x.copy() for key, x in self.current.items()} | {LENGTH: length}
 
     def close(self) -> None:
         """It is the user's."""

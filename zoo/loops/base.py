@@ -19,7 +19,9 @@ class Loop(ABC):
         options = policy.algorithm.options
         self.n_envs: int = options.n_envs
         self.streams = Streams(options.seed)
-        self.collector = Collector(options.n_envs, self.streams["environments"])
+        self.collector = Collector(
+            options.n_envs, self.streams["environments"], bool(options.atari)
+        )
         self.history = History()
         self.steps = 0
 
