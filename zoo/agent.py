@@ -5,13 +5,12 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from zoo import presets
-from zoo.config import PathLike
+from zoo.config import PathLike, as_path
 from zoo.envs.making import Env
 from zoo.envs.source import EnvLike
 from zoo.envs.supply import trust_flags
@@ -118,12 +117,22 @@ class Agent:
         if steps is None:
             steps = self.steps_left
         steps = whole_number("steps", steps, 0)
-        callbacks = [callback] if callable(callback) else list(callback or ())
+        callbacks: Any = callback if isinstance(callback, Sequence) else [callback]
+        callbacks = [] if callback is None else callbacks
+        if not all(map(callable, callbacks)):
+            raise OptionError(f"callback must be a function or a list of them, not {callback!r}.")
+        if run.learning:
+            raise OptionError("A callback cannot call learn: that call is still running.")
         if steps:
             Training(self, run, steps)(callbacks, progress)
         return self
 
     def _actor(self, deterministic: bool, rng: np.random.Generator) -> Callable[[Arrays], Arrays]:
+        if not isinstance(deterministic, bool | np.bool_):
+            raise OptionError(
+                f"deterministic must be True or False, not {deterministic!r}. "
+                "Pass other arguments, such as action_mask, by name."
+            )
         policy, algorithm = self._policy, self._policy.algorithm
         weights = policy.current(algorithm.acting_weights)
 
@@ -146,7 +155,10 @@ class Agent:
         )
 
     def value(self, obs: Any, action_mask: Any = None) -> Any:
-        """The state's value in the environment's reward units: a float, or an array for a batch."""
+        """The state's value in the environment's reward units: a float, or an array for a batch.
+
+        Scaling and normalisation are undone. `reward_shift` and `reward_clip` are not.
+        """
         policy = self._policy
         encoded, batched = policy.from_user(obs, action_mask)
         values = policy.value_with(policy.current(list(policy.algorithm.weight_shapes)), encoded)
@@ -210,7 +222,7 @@ class Agent:
         with global_random_state_kept(), ExitStack() as stack:
             if video is not None:
                 render_without_a_screen()
-                watchers.append(stack.enter_context(recording(Path(video).expanduser())))
+                watchers.append(stack.enter_context(recording(as_path(video, "A video"))))
             played, cap = stack.enter_context(self._run.supply.lent(env, video is not None))
             cap = max_steps or self.options.eval_max_steps or cap
             rng, encode = stream(seed, "actions"), self._policy.encode
@@ -242,14 +254,14 @@ class Agent:
 
     def record_to(self, path: PathLike) -> None:
         """From now on, `learn` keeps logs and checkpoints in this run directory."""
-        directory = RunDirectory(path, self._run.recipe)
+        directory = RunDirectory(path, self._run.recipe, self._run.ancestors)
         directory.check_may_write(self.steps)
         self._run.directory = directory
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
-        """Write a run directory. Only `overwrite` replaces another run, or a later state."""
+        """Write a run directory. Only `overwrite` replaces a save that this agent is not from."""
         run = self._run
-        directory = RunDirectory(path, run.recipe)
+        directory = RunDirectory(path, run.recipe, run.ancestors)
         if run.directory and run.directory.path.resolve() == directory.path.resolve():
             directory = run.directory
         with directory.held(run.steps, overwrite):
@@ -258,7 +270,7 @@ class Agent:
 
     def export(self, path: PathLike) -> None:
         """Write `predict` as an ONNX model, from raw observations to the environment's actions."""
-        file = Path(path).expanduser()
+        file = as_path(path, "A model")
         needs("onnx", "onnx")
         from zoo.export.model import onnx_model
 
@@ -271,6 +283,8 @@ class Agent:
 
     def close(self) -> None:
         """Close the environments and any subprocesses. A later `learn` makes them again."""
+        if self._run.learning:
+            raise OptionError("A callback cannot close the agent. Return False to stop learning.")
         self._run.close()
 
     def __enter__(self) -> Self:

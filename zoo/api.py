@@ -3,17 +3,17 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from zoo import registry
 from zoo.agent import Agent
-from zoo.algorithms.base import OffPolicy
-from zoo.config import PathLike
+from zoo.algorithms.base import OffPolicy, OnPolicy
+from zoo.config import PathLike, as_path
 from zoo.envs.source import EnvLike
 from zoo.envs.supply import Supply
 from zoo.errors import OptionError, RunError, ZooWarning
 from zoo.loops.off_policy import check_replay_fits
+from zoo.loops.on_policy import check_rollout_fits
 from zoo.options import validate
 from zoo.recipe import Recipe, resolve
 from zoo.run import Run
@@ -52,6 +52,8 @@ def make(
     run = Run(recipe, supply)
     if isinstance(run.policy.algorithm, OffPolicy):
         check_replay_fits(run.policy, run.policy.algorithm)
+    elif isinstance(run.policy.algorithm, OnPolicy):
+        check_rollout_fits(run.policy.algorithm)
     if recipe.options.device == "cuda":
         run.learner  # noqa: B018  (refuse an absent device now)
     return _agent(run, out)
@@ -74,7 +76,7 @@ def load(
     `env` unless it was a registered id, and any `wrappers`. `best` takes the weights of the best
     evaluation, which makes it a run of its own. With `out=path`, `learn` goes on writing there.
     """
-    saved = Checkpoint(Path(path).expanduser())
+    saved = Checkpoint(as_path(path, "A run"))
     with _understood(saved):
         recipe = Recipe.from_json(saved.header["recipe"])
     trained_with = recipe.options.wrappers
@@ -89,7 +91,7 @@ def load(
     recipe.options = validate(type(recipe.options), dict(recipe.options) | options | given)
 
     supply = Supply(recipe, env, None if wrappers is None else recipe.options.wrappers, eval_env)
-    if wrappers and recipe.options.wrappers != trained_with:
+    if recipe.options.wrappers != trained_with:
         message = f"The run was trained with the wrappers {list(trained_with)}, not these."
         warnings.warn(message, ZooWarning, stacklevel=2)
     with _understood(saved):

@@ -16,10 +16,16 @@ PathLike = str | os.PathLike[str]
 SPELLINGS = {"steps": "total_steps", "algo": "algorithm", "wrapper": "wrappers"}
 
 
+def as_path(given: PathLike, what: str) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise OptionError(f"{what} must be given by its path, not as {given!r}.")
+    return Path(given).expanduser()
+
+
 def read_config(path: PathLike) -> dict[str, Any]:
     """Its options, spelled as flags or keywords, and perhaps algorithm, env and backend."""
     try:
-        table = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(as_path(path, "A config file").read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise OptionError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -33,6 +39,9 @@ def read_config(path: PathLike) -> dict[str, Any]:
         if key in values:
             raise OptionError(f"{path}: {key} is set twice, the second time as {written!r}.")
         values[key] = or_none(value)
+    for key in ("algorithm", "env", "backend"):
+        if isinstance(values.get(key), list):
+            raise OptionError(f"{path}: {key} is one name. A sweep takes a list, as {key}s.")
     try:
         for key, canonical in (
             ("algorithm", registry.algorithm_name),

@@ -5,17 +5,31 @@ import os
 import platform
 from contextlib import AbstractContextManager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy  # noqa: F401  (its BLAS must be loaded to be found)
+import psutil
 from threadpoolctl import ThreadpoolController
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # glibc's malloc.h
 MIB = 2**20
+CONTAINER_LIMITS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def free_memory() -> int:
+    """The machine's, or less in a container, which would be killed at its limit."""
+    limits = [path.read_text().strip() for path in CONTAINER_LIMITS if path.exists()]
+    used = psutil.Process().memory_info().rss
+    rooms = [max(int(limit) - used, 0) for limit in limits if limit != "max"]
+    return min([int(psutil.virtual_memory().available), *rooms])
 
 
 @cache

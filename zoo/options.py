@@ -1,7 +1,7 @@
 """Options shared by several algorithms. Flags, validation and the reference derive from these."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
@@ -202,6 +202,11 @@ class DeterministicOptions(OffPolicyOptions):
 AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 
+def suggest_option(name: str, known: Iterable[str]) -> str:
+    """By its letters alone, "steps" is nearer to n_steps, which is no run's length."""
+    return suggest("total_steps" if name == "steps" or "timesteps" in name else name, known)
+
+
 def validate(
     model: type[AnyOptions], values: Mapping[str, Any], origins: Mapping[str, str] | None = None
 ) -> AnyOptions:
@@ -220,6 +225,8 @@ def validate(
     where = f"{origins[name]}: " if origins and name in origins else ""
     if problem["type"] == "extra_forbidden":
         algorithm = model.__name__.removesuffix("Options").lower()
-        hint = suggest(name, model.model_fields) or f" `zoo list {algorithm}` shows them all."
+        hint = (
+            suggest_option(name, model.model_fields) or f" `zoo list {algorithm}` shows them all."
+        )
         raise OptionError(f"{where}{algorithm} has no option {name!r}.{hint}")
     raise OptionError(f"{where}{name} cannot be {values[name]!r}: {reason[0].lower()}{reason[1:]}.")

@@ -34,6 +34,7 @@ class Recipe:
     options: Options
     least_steps: int = 0  # the preset's length: the least that total_steps becomes, if not given
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    has_eval_env: bool = False
 
     def settle(self, **values: Any) -> None:
         """Fix options that were left to the run. They are saved with it."""

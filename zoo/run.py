@@ -15,7 +15,7 @@ from zoo.loops.on_policy import OnPolicyLoop
 from zoo.machine import cores, one_numpy_thread, reuse_freed_memory
 from zoo.policy import Policy
 from zoo.recipe import Recipe
-from zoo.runs.checkpoint import Checkpoint
+from zoo.runs.checkpoint import Checkpoint, token_of
 from zoo.runs.directory import RunDirectory
 from zoo.seam import Arrays, Learner, State
 
@@ -28,6 +28,7 @@ class Run:
         self.recipe, self.supply, self.saved = recipe, supply, saved
         self.policy = Policy(recipe)
         self.directory: RunDirectory | None = None
+        self.ancestors = {token_of(saved.header)} if saved else set()
         self.overshoot: int = saved.header["overshoot"] if saved else 0  # of the last `learn`
         self.compiled = self.learning = False
         # Runs that follow one another may share this, and so trace and compile only once.

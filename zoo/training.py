@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
-from zoo.errors import RunError, ZooError
+from zoo.errors import RunError, ZooError, ZooWarning
 from zoo.evaluation import global_random_state_kept
 from zoo.machine import one_numpy_thread
 from zoo.run import Run
@@ -72,6 +73,11 @@ class Training:
         self.loop, self.history = run.loop, run.loop.history
         run.settle(self.steps)
         self.options = run.recipe.options
+        self.eval_freq = self.options.eval_freq
+        if self.eval_freq and run.recipe.has_eval_env and run.supply.eval_env is None:
+            self.eval_freq = 0  # another environment's scores would displace the best policy
+            message = "The run goes on without evaluations, as zoo.load was not given its eval_env."
+            warnings.warn(message, ZooWarning, stacklevel=4)
         if run.saved:
             run.best  # noqa: B018  (the last part still unread)
             run.saved.close()  # an open file keeps its disk space after the next save removes it
@@ -85,7 +91,7 @@ class Training:
             except BaseException:
                 pool.close()
                 raise
-        if self.options.eval_freq:
+        if self.eval_freq:
             with global_random_state_kept():
                 self.run.supply.evaluation  # noqa: B018  (if it cannot be made, say so now)
 
@@ -125,11 +131,11 @@ class Training:
             history.add_progress(steps)
             if history.updates:
                 history.add_metrics(steps, self.run.policy.algorithm.report(history.take_means()))
-        if options.eval_freq and (finishes or crossed(before, steps, options.eval_freq)):
+        if self.eval_freq and (finishes or crossed(before, steps, self.eval_freq)):
             self._evaluate()
         if crossed(before, steps, options.checkpoint_freq or 0):
             self._checkpoint()
-        intervals = options.log_freq, options.eval_freq, options.checkpoint_freq, total
+        intervals = options.log_freq, self.eval_freq, options.checkpoint_freq, total
         return min((steps // interval + 1) * interval for interval in intervals if interval)
 
     def _evaluate(self) -> None:

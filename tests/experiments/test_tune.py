@@ -43,6 +43,7 @@ def test_a_study_prunes_resumes_and_measures_its_winner_again(tmp_path, in_proce
         assert min(run.options.seed for run in runs) == tuning.TUNING_SEEDS
 
     untuned, winner = tuned.comparison.summaries
+    assert untuned.label == "vpg torch untuned" and winner.label.startswith("vpg torch winner-")
     assert set(winner.scores) == {0, 1} and winner.mean > untuned.mean
     assert [set(x.scores) for x in zoo.compare(tmp_path).summaries] == [{0, 1}] * 2
     again = zoo.make(config=tuned.config, seed=1).learn()

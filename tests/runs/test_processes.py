@@ -70,7 +70,8 @@ def test_a_forked_child_that_outlives_the_writer_holds_no_lock(run):
     script = """if True:
         import os, sys, zoo
         from zoo.runs.directory import RunDirectory
-        with RunDirectory(sys.argv[1], zoo.load(sys.argv[1])._run.recipe).held(200):
+        run = zoo.load(sys.argv[1])._run
+        with RunDirectory(sys.argv[1], run.recipe, run.ancestors).held(200):
             if os.fork() == 0:
                 print(flush=True)
                 sys.stdin.read()

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -46,7 +47,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = _plainly(warnings.showwarning)
             if words[0] not in COMMANDS:
                 raise OptionError(f"Unknown command {words[0]!r}.{suggest(words[0], COMMANDS)}")
-            return importlib.import_module(f"zoo.cli.{words[0]}").main(words[1:])
+            status = importlib.import_module(f"zoo.cli.{words[0]}").main(words[1:])
+            sys.stdout.flush()
+            return status
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except ZooError as error:
         print(f"zoo: error: {error}", file=sys.stderr)
         return 2

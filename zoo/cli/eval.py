@@ -8,8 +8,11 @@ from pathlib import Path
 
 from zoo.api import load
 from zoo.cli import flags
+from zoo.envs.importing import plain_id
 from zoo.envs.supply import Untrusted
+from zoo.errors import OptionError
 from zoo.experiments import scores
+from zoo.runs.checkpoint import read_manifest
 
 
 def main(words: Sequence[str]) -> int:
@@ -34,6 +37,8 @@ def main(words: Sequence[str]) -> int:
     usual = scores.EPISODES if found.save_score else 1 if found.video else 10
     episodes = usual if found.episodes is None else found.episodes
     wrappers = getattr(found, "wrappers", None)
+    if found.save_score:
+        _check_is_own_task(Path(found.directory).expanduser(), found.env, wrappers)
     with load(
         found.directory, found.backend, env=found.env, wrappers=wrappers, best=found.best
     ) as agent:
@@ -65,3 +70,12 @@ def main(words: Sequence[str]) -> int:
         if found.video:
             print(f"Wrote {found.video}.")
     return 0
+
+
+def _check_is_own_task(run: Path, env: str | None, wrappers: list[str] | None) -> None:
+    recipe = read_manifest(run)["recipe"]
+    own_env, own_wrappers = recipe["env_id"], recipe["options"]["wrappers"]
+    if env and own_env and plain_id(env) != plain_id(own_env):
+        raise OptionError(f"--save-score needs the run's own environment, {own_env}, not {env}.")
+    if wrappers is not None and list(wrappers) != own_wrappers:
+        raise OptionError(f"--save-score needs the run's own wrappers, {own_wrappers}.")

@@ -48,6 +48,14 @@ def import_own(name: str) -> ModuleType:
     return import_installed(top + dot + rest)
 
 
+def plain_id(env_id: str) -> str:
+    """One spelling for ./maze.py:Maze and maze:Maze."""
+    module, _, name = env_id.rpartition(":")
+    if module in ("", "ale_py"):
+        return name
+    return f"{os.path.normpath(module.removesuffix('.py'))}:{name}"
+
+
 def _unhidden(name: str, folder: str) -> str:
     """A name to import the folder's module by, even if it is called `test` or `random`."""
     own = PathFinder.find_spec(name, [folder])

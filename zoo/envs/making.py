@@ -2,6 +2,7 @@
 
 import copy
 import importlib.util
+import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -103,3 +104,17 @@ def reset(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise EnvError(f"This is an old-style Gym environment: its reset returns no info. {fix}")
     return result
+
+
+def explain_bad_step(error: Exception) -> None:
+    """Raises if the error came of unpacking what `step` returned, which any wrapper may do."""
+    line = traceback.extract_tb(error.__traceback__)[-1].line or ""
+    if "expected 5, got 4" in str(error):
+        problem = "This is an old-style Gym environment: its step returns four values. Port it"
+    elif "unpack" in str(error) and ".step(" in line:
+        problem = f"The environment's step does not return five values ({error}). Change it"
+    else:
+        return
+    raise EnvError(
+        f"{problem} to return (observation, reward, terminated, truncated, info)."
+    ) from error

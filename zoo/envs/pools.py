@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import iterate
 
-from zoo.envs.making import Env, reset
+from zoo.envs.making import Env, explain_bad_step, reset
 from zoo.envs.reader import Reader
 from zoo.errors import EnvError, SpaceError, describe
 from zoo.remote import Remote
@@ -83,13 +83,9 @@ class LocalPool:
             obs, reward, terminated, truncated, info = self.envs[index].step(action)
         except SpaceError as error:  # from under the frame stack
             raise self.reader.located(index, error) from None
-        except ValueError as error:
-            if "expected 5, got 4" not in str(error):  # raised here, or in any wrapper
-                raise
-            raise EnvError(
-                "This is an old-style Gym environment: its step returns four values. "
-                "Port it to return (observation, reward, terminated, truncated, info)."
-            ) from error
+        except (ValueError, TypeError) as error:
+            explain_bad_step(error)
+            raise
         terminated, truncated = bool(terminated), bool(truncated)
         self.reader.write(raw, index, obs, info, terminated or truncated)
         return self.reader.reward(index, reward), terminated, truncated

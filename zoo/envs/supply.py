@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,7 +17,7 @@ from zoo.envs.making import Env, find
 from zoo.envs.pools import LocalPool, Pool, SubprocessPool, VectorPool
 from zoo.envs.reader import Reader
 from zoo.envs.source import EnvLike, Source
-from zoo.errors import EnvError, SpaceError
+from zoo.errors import EnvError, SpaceError, ZooWarning
 from zoo.options import Options
 from zoo.spaces import tree
 
@@ -84,6 +85,7 @@ class Supply:
         eval_env: EnvLike | None = None,
     ) -> None:
         self.recipe, self.env, self.wrappers, self.eval_env = recipe, env, wrappers, eval_env
+        recipe.has_eval_env |= eval_env is not None
 
     @cached_property
     def source(self) -> Source:
@@ -125,6 +127,7 @@ class Supply:
     def pool(self, reader: Reader) -> Pool:
         source, options = self.source, self.recipe.options
         if self.env is not None:  # the next resume must get what the run last trained on
+            self._warn_if_another(source)
             self.recipe.settle(env_kwargs=self._options_for(self.env).env_kwargs)
             self.recipe.env_id, self.recipe.env_name = source.id, source.name
         if source.vector is not None:
@@ -134,6 +137,14 @@ class Supply:
         if options.vec_env == "subprocess":
             return SubprocessPool(source.portable(), options.n_envs, reader)
         return LocalPool(source.take, options.n_envs, reader, source.release)
+
+    def _warn_if_another(self, source: Source) -> None:
+        """By name alone: a class may be given by its id, as itself or as an instance."""
+        names = source.name, source.preset_key, getattr(self.env, "__name__", "")
+        before = self.recipe.env_id
+        if before and before.rpartition(":")[2] not in [x.rpartition(":")[2] for x in names]:
+            message = f"The run was trained on {before}, and now goes on in {source.name}."
+            warnings.warn(message, ZooWarning, stacklevel=2)
 
     def has_only_one(self) -> bool:
         """Whether evaluation can only borrow the environment that training uses."""

@@ -4,21 +4,23 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from zoo import registry
 from zoo.agent import whole_number
-from zoo.config import PathLike, or_none, read_config
-from zoo.errors import OptionError, ZooError, suggest
+from zoo.config import SPELLINGS, PathLike, or_none, read_config
+from zoo.errors import OptionError, ZooError
 from zoo.experiments import scores
 from zoo.experiments.jobs import Job, resolved_options
-from zoo.options import validate
+from zoo.options import suggest_option, validate
 
 MOST_RUNS = 100_000
 LONGEST_NAME = 120
+ARGUMENT = "env_kwargs."  # as in vary = {"env_kwargs.size": [3, 5]}
 PLURALS = {"algorithm": "algorithms", "env": "envs", "backend": "backends"}
 
 
@@ -62,12 +64,28 @@ def layered(
             raise OptionError(f"{config}: give {one} or {several}, not both.")
     in_file = {PLURALS.get(key, key): value for key, value in in_file.items()}
     settings = in_file | dict(given)
+    origins = {key: str(config) for key in in_file if key not in given}
     if "vary" in in_file:
-        from_file = {key: x for key, x in _varied(in_file["vary"]).items() if key not in given}
-        settings["vary"] = from_file | _varied(given.get("vary", {}))
+        with _blaming(str(config)):
+            from_file = _varied(in_file["vary"])
+        fixed = [key for key in given if key != "env_kwargs"]
+        if isinstance(given.get("env_kwargs"), dict):
+            fixed += [ARGUMENT + key for key in given["env_kwargs"]]
+        from_file = {key: x for key, x in from_file.items() if key not in fixed}
+        overriding = _varied(given.get("vary", {}))
+        settings["vary"] = from_file | overriding
+        origins |= dict.fromkeys(from_file.keys() - overriding.keys(), str(config))
     if all(isinstance(layer.get("env_kwargs"), dict) for layer in (in_file, given)):
         settings["env_kwargs"] = in_file["env_kwargs"] | given["env_kwargs"]
-    return settings, {key: str(config) for key in in_file if key not in given}
+    return settings, origins
+
+
+@contextmanager
+def _blaming(file: str | None) -> Iterator[None]:
+    try:
+        yield
+    except OptionError as error:
+        raise OptionError(f"{file}: {error}" if file else str(error)) from None
 
 
 @dataclass
@@ -79,28 +97,35 @@ class Grid:
 def plan(out: Path, settings: Mapping[str, Any], origins: Mapping[str, str]) -> Grid:
     """Seed by seed, so that a sweep stopped early is still balanced."""
     options = dict(settings)
-    algorithms = [*map(registry.algorithm_name, names(options.pop("algorithms", ()), "algorithms"))]
-    envs = names(options.pop("envs", ()), "envs")
+    with _blaming(origins.get("algorithms")):
+        named = names(options.pop("algorithms", ()), "algorithms")
+        algorithms = [*map(registry.algorithm_name, named)]
+    with _blaming(origins.get("envs")):
+        envs = names(options.pop("envs", ()), "envs")
     if not algorithms or not envs:
         raise OptionError("Name an algorithm and an environment, such as ppo and CartPole-v1.")
-    chosen: Sequence[str | None] = names(options.pop("backends", ()), "backends") or [None]
-    backends = [registry.choose_backend(name) for name in chosen]
-    seeds = seed_list(options.pop("seeds", 5), options.pop("first_seed", 0))
-    episodes = whole_number("episodes", options.pop("episodes", scores.EPISODES), 1)
+    with _blaming(origins.get("backends")):
+        chosen: Sequence[str | None] = names(options.pop("backends", ()), "backends") or [None]
+        backends = [registry.choose_backend(name) for name in chosen]
+    with _blaming(origins.get("seeds") or origins.get("first_seed")):
+        seeds = seed_list(options.pop("seeds", 5), options.pop("first_seed", 0))
+    with _blaming(origins.get("episodes")):
+        episodes = whole_number("episodes", options.pop("episodes", scores.EPISODES), 1)
     vary = _varied(options.pop("vary", {}))
-    _check_names(algorithms, [*options, *vary], origins)
+    _check_names(algorithms, [*options, *(x for x in vary if not x.startswith(ARGUMENT))], origins)
 
     grid = Grid()
     runs: dict[str, tuple[str, str, str, dict[str, Any]]] = {}
     for algorithm, env, backend in itertools.product(algorithms, envs, backends):
         model = registry.algorithm(algorithm).options_type
         fixed = {key: x for key, x in options.items() if key in model.model_fields}
-        own = {key: x for key, x in vary.items() if key in model.model_fields}
+        own = {key: x for key, x in vary.items() if key.split(".")[0] in model.model_fields}
         for values in itertools.product(*own.values()):
             if len(runs) * len(seeds) >= MOST_RUNS:
                 raise OptionError(f"This sweep has over {MOST_RUNS:,} runs. Split it.")
-            given = fixed | dict(zip(own, values, strict=True))
-            typed = validate(model, given, origins).model_dump(mode="json")
+            picked = dict(zip(own, values, strict=True))
+            given = _over(fixed, picked)
+            typed = picked | validate(model, given, origins).model_dump(mode="json")
             name = folder_name(algorithm, env, backend, *(f"{k}={shown(typed[k])}" for k in own))
             try:
                 runs[name] = (
@@ -121,15 +146,31 @@ def plan(out: Path, settings: Mapping[str, Any], origins: Mapping[str, str]) -> 
     return grid
 
 
+def _over(fixed: dict[str, Any], picked: dict[str, Any]) -> dict[str, Any]:
+    """Arguments of the environment that are varied join those that are fixed."""
+    single = {k.removeprefix(ARGUMENT): x for k, x in picked.items() if k.startswith(ARGUMENT)}
+    given = fixed | {key: x for key, x in picked.items() if not key.startswith(ARGUMENT)}
+    tables = fixed.get("env_kwargs", {}), picked.get("env_kwargs", {})
+    if all(isinstance(table, dict) for table in tables):
+        given["env_kwargs"] = tables[0] | tables[1] | single
+    return given
+
+
 def _varied(vary: Any) -> dict[str, list[Any]]:
     if not isinstance(vary, Mapping):
         raise OptionError("vary must give a list of values for each option.")
-    found = {}
+    found: dict[str, list[Any]] = {}
     for key, values in vary.items():
+        if key.replace("-", "_") == "env_kwargs" and isinstance(values, Mapping):
+            found |= _varied({ARGUMENT + name: x for name, x in values.items()})
+            continue
         if not isinstance(values, list | tuple) or not values:
             raise OptionError(f"vary needs a list of values for {key}, not {values!r}.")
-        name = key.replace("-", "_")
-        found["total_steps" if name == "steps" else name] = [or_none(x) for x in values]
+        option, dot, argument = key.partition(".")
+        name = option.replace("-", "_")
+        found[SPELLINGS.get(name, name) + dot + argument] = [
+            *(values if dot else map(or_none, values))
+        ]
     return found
 
 
@@ -145,5 +186,5 @@ def _check_names(algorithms: list[str], given: list[str], origins: Mapping[str, 
                 f"{where}An experiment sets each run's seed. Use seeds and first_seed."
             )
         if name not in known:
-            hint = suggest(name, [*known, *PLURALS.values(), "seeds", "episodes", "vary"])
+            hint = suggest_option(name, [*known, *PLURALS.values(), "seeds", "episodes", "vary"])
             raise OptionError(f"{where}{' or '.join(algorithms)} has no option {name!r}.{hint}")

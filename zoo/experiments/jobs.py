@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from zoo.agent import Agent
 from zoo.api import ADJUSTABLE, load, make
-from zoo.errors import RunError
+from zoo.envs.making import find
+from zoo.errors import EnvError, RunError
 from zoo.experiments import scores
 from zoo.runs.checkpoint import manifest_path, read_manifest
-from zoo.runs.directory import mend
 from zoo.seam import Learner, State
 from zoo.training import Callback
 
@@ -56,15 +56,25 @@ class Job:
 
     def returns(self, header: State) -> list[float]:
         """Those of its score at `until`, if it has one. The run may have gone on since."""
-        by_step = scores.read(self.directory, header)
-        reached = [step for step in by_step if 0 <= step - self.until < self.options["n_envs"]]
-        return by_step[reached[0]]["returns"] if reached else []
+        for step, score in scores.read(self.directory, header).items():
+            same_cap = score.get("eval_max_steps") == self.options["eval_max_steps"]
+            if same_cap and 0 <= step - self.until < self.options["n_envs"]:
+                return score["returns"]
+        return []
 
     def open(self) -> Agent:
+        try:
+            find(self.env)
+        except EnvError as error:
+            raise EnvError(
+                f"A worker, which is a new process, cannot find {self.env}. Define or register it "
+                f"in a module that workers can import, and name it as module:Id. ({error})"
+            ) from error
         if not manifest_path(self.directory).exists():
             return make(self.algorithm, self.env, self.backend, out=self.directory, **self.options)
         # The job names the environment and wrappers, so they are the user's word, not the file's.
         given = {k: x for k in (*ADJUSTABLE, "wrappers") if (x := self.options[k]) is not None}
+        given["eval_max_steps"] = self.options["eval_max_steps"]  # None too: it decides the score
         return load(self.directory, self.backend, env=self.env, out=self.directory, **given)
 
 
@@ -107,7 +117,7 @@ class Trainer:
                 in_time = [_for_about(seconds)] * math.isfinite(seconds)
                 agent.learn(job.until - agent.requested_steps, in_time)
             else:
-                mend(job.directory)  # it may have been killed between its checkpoint and its logs
+                agent.save(job.directory)  # its logs may lag its checkpoint, or its cap be new
             if done := agent.steps >= job.until:
                 scores.write(job.directory, scores.measure(agent, job.episodes))
             return done

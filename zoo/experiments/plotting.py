@@ -2,15 +2,15 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from zoo.config import PathLike
+from zoo.config import PathLike, as_path
 from zoo.errors import OptionError, RunError
 from zoo.experiments import records, statistics
 from zoo.experiments.records import Group
@@ -18,6 +18,7 @@ from zoo.export.output import writing, written_whole
 from zoo.runs.curves import COLOURS
 
 AXES = {"steps": (0, "environment steps"), "time": (1, "seconds of training")}
+LEGEND_WIDTH = 50
 FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -30,7 +31,8 @@ def _band(axes: Any, group: Group, column: int, colour: str) -> None:
     x = np.linspace(min(max(rows[0, column] for rows in curves), end), end, records.POINTS)
     y = np.array([np.interp(x, rows[:, column], rows[:, 2]) for rows in curves])
     style = "--" if group.backend == "tensorflow" else "-"  # twins may lie on each other
-    label = f"{group.label} ({len(y)} seed{'s' * (len(y) > 1)})".replace("$", r"\$")
+    label = f"{group.label} ({len(y)} seed{'s' * (len(y) > 1)})"
+    label = textwrap.fill(label, LEGEND_WIDTH).replace("$", r"\$")
     axes.plot(x, y.mean(axis=0), style if x[0] < end else "o", color=colour, label=label)
     if len(y) > 1:
         axes.fill_between(
@@ -61,7 +63,7 @@ def plot(*folders: PathLike, out: PathLike, by: str = "steps") -> None:
     """Draw the runs under these folders, finished or not, by "steps" or by wall "time"."""
     if by not in AXES:
         raise OptionError(f"by cannot be {by!r}. Choose steps or time.")
-    file = Path(out).expanduser()
+    file = as_path(out, "out")
     with written_whole(file, *FORMATS) as partial:
         found = records.find(folders, scored=False)
         if not any(len(record.curve) for record in found):

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from zoo.api import load
-from zoo.config import PathLike
+from zoo.config import PathLike, as_path
+from zoo.envs.importing import plain_id
 from zoo.envs.supply import Untrusted
 from zoo.errors import RunError, ZooWarning
 from zoo.experiments import scores
@@ -22,6 +23,7 @@ from zoo.runs.history import History
 from zoo.seam import Array
 
 POINTS = 50
+STUDY = "study.sqlite"
 TRIALS = "trials"  # a study's: its winner was picked for their scores, so they must not count
 TASK = ("env_kwargs", "wrappers")  # these make it another task, whose returns do not compare
 INCIDENTAL = ("seed", "vec_env", "eval_freq", "eval_episodes", "log_freq", "checkpoint_freq")
@@ -42,6 +44,7 @@ class Record:
     solved: float | None = None
     source: str = ""  # the folder, of those named, that it was found in
     unfinished: str = ""  # how far it got, if so
+    role: str = ""  # in a study: the winner, or untuned
 
 
 @dataclass
@@ -78,8 +81,13 @@ def curve(history: History, steps: int, points: int = POINTS) -> Array:
 def run_directories(folder: Path) -> Iterator[Path]:
     if not folder.is_dir():
         raise RunError(f"{folder} is not a folder. Name one that holds runs.")
-    for root, children, _ in os.walk(folder):
-        in_study = Path(root, "study.sqlite").exists()
+    seen = set()
+    for root, children, _ in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(root)) in seen:  # links may form a loop
+            children.clear()
+            continue
+        seen.add(real)
+        in_study = Path(root, STUDY).exists()
         children[:] = sorted(name for name in children if not (in_study and name == TRIALS))
         if manifest_path(Path(root)).exists():
             yield Path(root)
@@ -95,9 +103,11 @@ def read(run: Path, scored: bool) -> Record:
     if (taken := steps - header["overshoot"]) > total:
         options["total_steps"] = taken  # it was trained on, so it is no peer of those that were not
     by_name = recipe["env_id"] is not None  # else the user's code may have made it any way at all
-    env = recipe["env_name"] + " (made in code)" * (not by_name)
+    env = plain_id(recipe["env_id"]) if by_name else f"{recipe['env_name']} (made in code)"
     named = recipe["algorithm"], env, recipe["backend"], options["seed"]
     record = Record(*named, options, history.seconds, curve(history, max(steps, 1)))
+    if (run.parent.parent.parent / STUDY).exists():
+        record = replace(record, role=run.parent.parent.name)
     if steps < total:
         return replace(record, unfinished=f"{run} is at step {steps:,} of {total:,}")
     if not scored:
@@ -120,7 +130,7 @@ def read(run: Path, scored: bool) -> Record:
 def find(folders: Sequence[PathLike], scored: bool) -> list[Record]:
     sources: dict[Path, str] = {}
     for folder in folders:
-        for run in run_directories(Path(folder).expanduser()):
+        for run in run_directories(as_path(folder, "Each folder")):
             sources.setdefault(run.resolve(), str(folder))
     if not sources:
         raise RunError(f"There are no runs in {', '.join(map(str, folders))}.")
@@ -135,12 +145,15 @@ def find(folders: Sequence[PathLike], scored: bool) -> list[Record]:
 
 
 def _task(record: Record) -> str:
-    return " ".join([record.env, *(json.dumps(x) for k in TASK if (x := record.options.get(k)))])
+    changes = [json.dumps(x, sort_keys=True) for k in TASK if (x := record.options.get(k))]
+    return " ".join([record.env, *changes])
 
 
 def _label(record: Record, peers: Sequence[Record]) -> str:
     """Its algorithm and backend, and the options in which its peers differ."""
     words = [record.algorithm, record.backend]
+    if record.role and sum((x.role, x.backend) == (record.role, record.backend) for x in peers) < 2:
+        return " ".join([*words, record.role])
     for name, value in record.options.items():
         among = [x for x in peers if name not in MACHINE or x.backend == record.backend]
         if name not in INCIDENTAL and any(x.options.get(name) != value for x in among):

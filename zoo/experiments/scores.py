@@ -19,6 +19,7 @@ def measure(agent: Agent, episodes: int) -> State:
         "returns": agent.evaluate(episodes).returns.tolist(),
         "random": agent.evaluate(RANDOM_EPISODES, uniform=True).mean,
         "solved": agent.reward_threshold,
+        "eval_max_steps": agent.options.eval_max_steps,
     }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from zoo.algorithms.base import SearchSpace
 from zoo.errors import RunError
+from zoo.experiments.records import STUDY
 from zoo.export.output import needs
 
 STARTUP_TRIALS = 5  # drawn at random, and never pruned
@@ -18,7 +19,7 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         from sqlalchemy import URL  # Optuna's own dependency
 
-        where = URL.create("sqlite", database=str(folder / "study.sqlite")).render_as_string()
+        where = URL.create("sqlite", database=str(folder / STUDY)).render_as_string()
         self.study = optuna.create_study(
             study_name="zoo",
             storage=where,

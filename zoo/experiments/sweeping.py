@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zoo.config import PathLike
+from zoo.config import PathLike, as_path
 from zoo.errors import ZooWarning
 from zoo.experiments import grid
 from zoo.experiments.pool import Pool
@@ -36,7 +36,7 @@ def sweep(
     options). `config` is a TOML file of the same. `ray` is a cluster's address.
     """
     named = {key: x for key, x in {"algorithms": algorithms, "envs": envs}.items() if x}
-    planned = grid.plan(Path(out).expanduser(), *grid.layered(config, named | settings))
+    planned = grid.plan(as_path(out, "out"), *grid.layered(config, named | settings))
     threads = max(job.options["threads"] for job in planned.jobs)
     with Pool(workers, ray, threads, progress) as pool:
         for reason in dict.fromkeys(planned.refused.values()):

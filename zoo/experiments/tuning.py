@@ -10,7 +10,7 @@ from typing import Any
 
 from zoo import registry
 from zoo.agent import whole_number
-from zoo.config import PathLike, write_config
+from zoo.config import PathLike, as_path, write_config
 from zoo.errors import NonFiniteError, OptionError, RunError
 from zoo.experiments import comparison, grid, records
 from zoo.experiments.jobs import Job
@@ -86,7 +86,7 @@ def tune(
     given, origins = grid.layered(config, {k: x for k, x in named.items() if x} | settings)
     counts = {"trials": 30, "seeds": 3, "final_seeds": 10}
     trials, seeds, final_seeds = (whole_number(k, given.pop(k, x), 1) for k, x in counts.items())
-    folder = Path(out).expanduser()
+    folder = as_path(out, "out")
     planned = grid.plan(folder, given | {"seeds": 1}, origins)
     if len(planned.jobs) + len(planned.refused) > 1:
         raise OptionError("A study takes one algorithm, environment and backend, and no vary.")

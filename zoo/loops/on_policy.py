@@ -1,5 +1,6 @@
 """Fill a [T, N] rollout with the current policy, learn from it, and drop it."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +9,9 @@ import numpy as np
 from zoo import exploration, normalizers
 from zoo.algorithms.base import OnPolicy
 from zoo.envs.pools import join
+from zoo.errors import OptionError
 from zoo.loops.base import Loop
+from zoo.machine import free_memory
 from zoo.policy import Policy
 from zoo.seam import Array, Arrays, State, prefixed
 
@@ -34,6 +37,20 @@ class Rows:
         for key, x in state.items():
             self.arrays[key] = np.empty((self.length, *x.shape[1:]), x.dtype)
             self.arrays[key][: len(x)] = x
+
+
+def check_rollout_fits(algorithm: OnPolicy[Any]) -> None:
+    options, shapes = algorithm.options, algorithm.shapes
+    floats = shapes.vector + sum(shapes.branches) + 3 * shapes.continuous + 1
+    pixels = sum(math.prod(image.shape) for image in shapes.images)
+    each = floats * np.dtype(options.dtype).itemsize + pixels
+    needed, free = options.n_steps * options.n_envs * each, free_memory()
+    if needed > free:
+        raise OptionError(
+            f"A rollout of {options.n_envs:,} x {options.n_steps:,} steps needs "
+            f"{needed / 2**30:,.1f} GiB, but {free / 2**30:.1f} GiB is free. Lower n_steps; the "
+            "run's length is total_steps."
+        )
 
 
 class OnPolicyLoop(Loop):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo import registry
-from zoo.config import PathLike, read_config
+from zoo.config import PathLike, as_path, read_config
 from zoo.envs.source import EnvLike
 from zoo.errors import OptionError, RunError, suggest
 from zoo.parity import failure, free, functions, shadow, tasks, update
@@ -53,7 +53,7 @@ def check_parity(
 
     with Pair() as pair:
         chosen = tasks.choose(algorithm, env, config, options)
-        report = Report([], None if out is None else _claim(Path(out).expanduser()))
+        report = Report([], None if out is None else _claim(as_path(out, "out")))
         for task in chosen:
             for result in run(pair, task, checks, leaders, dtypes, progress):
                 report.results.append(result)
@@ -93,7 +93,7 @@ def run(
 
 def replay_parity(path: PathLike) -> Report:
     """Repeat a saved failure, and compare each backend with the spec on its state and batch."""
-    about, algorithm, trial = failure.load(Path(path).expanduser())
+    about, algorithm, trial = failure.load(as_path(path, "A failure"))
     with Pair() as pair:
         pair.open(about["algorithm"], algorithm, about["steps"])
         return Report(_labelled(failure.replay(pair, trial, about["where"]), pair, about["env"]))

@@ -6,30 +6,17 @@ newest rows, and truncated ones. What follows a terminated row is never used.
 """
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
-import psutil
 
 from zoo.errors import OptionError
+from zoo.machine import free_memory
 from zoo.options import OffPolicyOptions
 from zoo.replay.priorities import Priorities
 from zoo.replay.ring import Fields, Ring, row_bytes
 from zoo.seam import Array, Arrays, State, part, prefixed
 
 SHARD_BYTES = 2**26  # saving copies this much of the buffer at a time
-CONTAINER_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
-
-
-def free_memory() -> int:
-    """The machine's, or less in a container, which would be killed at its limit."""
-    limits = [path.read_text().strip() for path in CONTAINER_LIMITS if path.exists()]
-    used = psutil.Process().memory_info().rss
-    rooms = [max(int(limit) - used, 0) for limit in limits if limit != "max"]
-    return min([int(psutil.virtual_memory().available), *rooms])
 
 
 def step_fields(action: Fields) -> Fields:

@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import re
-import uuid
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -58,8 +57,13 @@ def manifest_path(run: Path) -> Path:
     return run / FOLDER / MANIFEST
 
 
-def write(run: Path, header: State, parts: Iterable[tuple[str, State]]) -> None:
-    folder, token = run / FOLDER, uuid.uuid4().hex[:8]
+def token_of(header: State) -> str:
+    """What tells one save from every other."""
+    return header["parts"]["latest"]["file"].split(".")[1]
+
+
+def write(run: Path, header: State, parts: Iterable[tuple[str, State]], token: str) -> None:
+    folder = run / FOLDER
     folder.mkdir(exist_ok=True)
     remove_unnamed(run)  # a killed save's files may be all that fills the disk
     try:

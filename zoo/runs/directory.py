@@ -4,13 +4,14 @@ import errno
 import json
 import os
 import platform
+import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from zoo.config import PathLike
+from zoo.config import PathLike, as_path
 from zoo.errors import RunError
 from zoo.recipe import Recipe
 from zoo.runs import checkpoint, files
@@ -42,8 +43,9 @@ def versions() -> dict[str, str]:
 
 
 class RunDirectory:
-    def __init__(self, path: PathLike, recipe: Recipe) -> None:
-        self.path, self.recipe = Path(path).expanduser().absolute(), recipe
+    def __init__(self, path: PathLike, recipe: Recipe, ancestors: set[str]) -> None:
+        self.path, self.recipe = as_path(path, "A run directory").absolute(), recipe
+        self.ancestors = ancestors  # the tokens of the saves that the writer read or made
         self.lock = files.lock(self.path)
         self.logs: Logs | None = None
 
@@ -65,6 +67,11 @@ class RunDirectory:
                 raise RunError(
                     f"{self.path} holds this run at step {header['steps']:,}, later than this "
                     f"agent's {steps:,}. Choose another directory."
+                )
+            if checkpoint.token_of(header) not in self.ancestors:
+                raise RunError(
+                    f"{self.path} holds a save of this run that this agent does not come from. "
+                    "Choose another directory, or save with overwrite=True."
                 )
         elif taken := [name for name in OUR_FILES if os.path.exists(self.path / name)]:
             raise RunError(f"{self.path} already holds {taken[0]}. Choose another directory.")
@@ -108,8 +115,9 @@ class RunDirectory:
     def save(self, header: State, parts: Iterable[tuple[str, State]], history: History) -> None:
         """The checkpoint goes first: everything else can be made again from it."""
         header = {"recipe": self.recipe.to_json(), "versions": versions()} | header
+        self.ancestors.add(token := secrets.token_hex(4))
         with self.reporting():
-            checkpoint.write(self.path, header, parts)
+            checkpoint.write(self.path, header, parts, token)
         self.describe(header)
         self.log(history)
 
@@ -143,7 +151,8 @@ class RunDirectory:
 def mend(path: Path) -> None:
     """Check a run's whole checkpoint, and make its other files again from it."""
     saved = checkpoint.Checkpoint(path)
-    directory = RunDirectory(path, Recipe.from_json(saved.header["recipe"]))
+    recipe = Recipe.from_json(saved.header["recipe"])
+    directory = RunDirectory(path, recipe, {checkpoint.token_of(saved.header)})
     with directory.held(saved.header["steps"]):
         for name in saved.header["parts"]:
             saved.verify(name)

@@ -194,6 +194,16 @@ class ObservationCodec:
                 raise SpaceError("this is (observation, info). Pass the observation alone.")
             shape = first.shape if hasattr(first, "shape") else np.array(first, object).shape
             batched = len(shape) == len(self.fields["0"][0]) + 1
+            if isinstance(self.space, spaces.Tuple):
+                if batched and not isinstance(obs, tuple):
+                    raise SpaceError(
+                        "this could hold an observation in each row or in each column. "
+                        "Pass a list of tuples, or a tuple of arrays."
+                    )
+                if len(obs) != len(self.space):
+                    raise SpaceError(
+                        f"the observation has {len(obs)} parts, not {len(self.space)}."
+                    )
             raw = self.empty(shape[0] if batched else 1)
             self.write(raw, slice(None), obs, shape[:1] if batched else ())
         if fault := self.first_fault(raw, float(np.finfo(self.dtype).max)):
