@@ -117,8 +117,9 @@ class Agent:
         if steps is None:
             steps = self.steps_left
         steps = whole_number("steps", steps, 0)
-        callbacks: Any = callback if isinstance(callback, Sequence) else [callback]
-        callbacks = [] if callback is None else callbacks
+        if callback is None:
+            callback = []
+        callbacks = callback if isinstance(callback, Sequence) else [callback]
         if not all(map(callable, callbacks)):
             raise OptionError(f"callback must be a function or a list of them, not {callback!r}.")
         if run.learning:

@@ -2,6 +2,8 @@
 
 import os
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,17 @@ def as_path(given: PathLike, what: str) -> Path:
     if not isinstance(given, str | os.PathLike):
         raise OptionError(f"{what} must be given by its path, not as {given!r}.")
     return Path(given).expanduser()
+
+
+@contextmanager
+def blaming(file: PathLike | None) -> Iterator[None]:
+    """Names the file, if there is one, in any mistake found inside."""
+    try:
+        yield
+    except OptionError as error:
+        if file is None:
+            raise
+        raise OptionError(f"{file}: {error}") from None
 
 
 def read_config(path: PathLike) -> dict[str, Any]:
@@ -42,15 +55,13 @@ def read_config(path: PathLike) -> dict[str, Any]:
     for key in ("algorithm", "env", "backend"):
         if isinstance(values.get(key), list):
             raise OptionError(f"{path}: {key} is one name. A sweep takes a list, as {key}s.")
-    try:
+    with blaming(path):
         for key, canonical in (
             ("algorithm", registry.algorithm_name),
             ("backend", registry.backend_name),
         ):
             if key in values:
                 values[key] = canonical(values[key])
-    except OptionError as error:
-        raise OptionError(f"{path}: {error}") from None
     if not isinstance(values.get("env", ""), str):
         raise OptionError(f"{path}: env must be an id in quotes; its arguments go in [env_kwargs].")
     return values

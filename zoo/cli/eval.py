@@ -36,12 +36,10 @@ def main(words: Sequence[str]) -> int:
 
     usual = scores.EPISODES if found.save_score else 1 if found.video else 10
     episodes = usual if found.episodes is None else found.episodes
-    wrappers = getattr(found, "wrappers", None)
+    run, wrappers = Path(found.directory).expanduser(), getattr(found, "wrappers", None)
     if found.save_score:
-        _check_is_own_task(Path(found.directory).expanduser(), found.env, wrappers)
-    with load(
-        found.directory, found.backend, env=found.env, wrappers=wrappers, best=found.best
-    ) as agent:
+        _check_is_own_task(run, found.env, wrappers)
+    with load(run, found.backend, env=found.env, wrappers=wrappers, best=found.best) as agent:
         try:
             with redirect_stdout(sys.stderr):  # what an environment prints must not spoil the JSON
                 result = agent.evaluate(
@@ -52,8 +50,7 @@ def main(words: Sequence[str]) -> int:
                     video=found.video,
                 )
                 if found.save_score:
-                    score = scores.measure(agent, episodes)
-                    scores.write(Path(found.directory).expanduser(), score)
+                    scores.write(run, scores.measure(agent, episodes))
         except Untrusted as error:
             raise error.as_command(["zoo", "eval", *words]) from None
     if found.json:

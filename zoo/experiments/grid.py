@@ -4,15 +4,14 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from zoo import registry
 from zoo.agent import whole_number
-from zoo.config import SPELLINGS, PathLike, or_none, read_config
+from zoo.config import SPELLINGS, PathLike, blaming, or_none, read_config
 from zoo.errors import OptionError, ZooError
 from zoo.experiments import scores
 from zoo.experiments.jobs import Job, resolved_options
@@ -66,7 +65,7 @@ def layered(
     settings = in_file | dict(given)
     origins = {key: str(config) for key in in_file if key not in given}
     if "vary" in in_file:
-        with _blaming(str(config)):
+        with blaming(config):
             from_file = _varied(in_file["vary"])
         fixed = [key for key in given if key != "env_kwargs"]
         if isinstance(given.get("env_kwargs"), dict):
@@ -80,14 +79,6 @@ def layered(
     return settings, origins
 
 
-@contextmanager
-def _blaming(file: str | None) -> Iterator[None]:
-    try:
-        yield
-    except OptionError as error:
-        raise OptionError(f"{file}: {error}" if file else str(error)) from None
-
-
 @dataclass
 class Grid:
     jobs: list[Job] = field(default_factory=list)
@@ -97,19 +88,19 @@ class Grid:
 def plan(out: Path, settings: Mapping[str, Any], origins: Mapping[str, str]) -> Grid:
     """Seed by seed, so that a sweep stopped early is still balanced."""
     options = dict(settings)
-    with _blaming(origins.get("algorithms")):
+    with blaming(origins.get("algorithms")):
         named = names(options.pop("algorithms", ()), "algorithms")
         algorithms = [*map(registry.algorithm_name, named)]
-    with _blaming(origins.get("envs")):
+    with blaming(origins.get("envs")):
         envs = names(options.pop("envs", ()), "envs")
     if not algorithms or not envs:
         raise OptionError("Name an algorithm and an environment, such as ppo and CartPole-v1.")
-    with _blaming(origins.get("backends")):
+    with blaming(origins.get("backends")):
         chosen: Sequence[str | None] = names(options.pop("backends", ()), "backends") or [None]
         backends = [registry.choose_backend(name) for name in chosen]
-    with _blaming(origins.get("seeds") or origins.get("first_seed")):
+    with blaming(origins.get("seeds") or origins.get("first_seed")):
         seeds = seed_list(options.pop("seeds", 5), options.pop("first_seed", 0))
-    with _blaming(origins.get("episodes")):
+    with blaming(origins.get("episodes")):
         episodes = whole_number("episodes", options.pop("episodes", scores.EPISODES), 1)
     vary = _varied(options.pop("vary", {}))
     _check_names(algorithms, [*options, *(x for x in vary if not x.startswith(ARGUMENT))], origins)
@@ -168,9 +159,9 @@ def _varied(vary: Any) -> dict[str, list[Any]]:
             raise OptionError(f"vary needs a list of values for {key}, not {values!r}.")
         option, dot, argument = key.partition(".")
         name = option.replace("-", "_")
-        found[SPELLINGS.get(name, name) + dot + argument] = [
-            *(values if dot else map(or_none, values))
-        ]
+        name = SPELLINGS.get(name, name) + dot + argument
+        # To an environment, "none" is text.
+        found[name] = list(values) if dot else [or_none(x) for x in values]
     return found
 
 
@@ -180,11 +171,11 @@ def _check_names(algorithms: list[str], given: list[str], origins: Mapping[str, 
         key for name in algorithms for key in registry.algorithm(name).options_type.model_fields
     }
     for name in given:
-        where = f"{origins[name]}: " if name in origins else ""
-        if name == "seed":
-            raise OptionError(
-                f"{where}An experiment sets each run's seed. Use seeds and first_seed."
-            )
-        if name not in known:
-            hint = suggest_option(name, [*known, *PLURALS.values(), "seeds", "episodes", "vary"])
-            raise OptionError(f"{where}{' or '.join(algorithms)} has no option {name!r}.{hint}")
+        with blaming(origins.get(name)):
+            if name == "seed":
+                raise OptionError("An experiment sets each run's seed. Use seeds and first_seed.")
+            if name not in known:
+                hint = suggest_option(
+                    name, [*known, *PLURALS.values(), "seeds", "episodes", "vary"]
+                )
+                raise OptionError(f"{' or '.join(algorithms)} has no option {name!r}.{hint}")
