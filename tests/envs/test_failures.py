@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from functools import partial
 
 import gymnasium as gym
@@ -73,6 +75,10 @@ def test_a_stuck_subprocess_ends_with_its_killed_parent():
         child = psutil.Process(int(parent.stderr.readline()))
         parent.kill()
         assert parent.stderr.read() == b""  # returns once the child, which shares it, has gone
+    deadline = time.monotonic() + 5  # the kernel closes its files just before it marks it dead
+    with suppress(psutil.NoSuchProcess):
+        while child.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+            time.sleep(0.01)
     assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
 
 
