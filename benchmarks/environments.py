@@ -11,8 +11,9 @@ from typing import Any
 
 import zoo
 from benchmarks.publishing import keep, publish
-from zoo import registry, tables
+from zoo.algorithms import registry
 from zoo.experiments import records
+from zoo.system import tables
 
 RUNS = Path("runs/environments")
 TASKS: dict[str, tuple[str, str, dict[str, Any]]] = {

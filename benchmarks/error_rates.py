@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.publishing import publish
-from zoo import tables
 from zoo.experiments.statistics import equivalence
+from zoo.system import tables
 
 MARGIN, EXPERIMENTS = 1.0, 4000
 Scores = dict[int, float]

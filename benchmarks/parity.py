@@ -12,10 +12,11 @@ import zoo
 from benchmarks.publishing import keep, publish
 from tests.parity.faults import FAULTS
 from tests.parity.planting import Plantable, planted
-from zoo import registry, tables
+from zoo.algorithms import registry
 from zoo.parity import api, tasks
 from zoo.parity.pair import Pair
 from zoo.parity.report import Report
+from zoo.system import tables
 
 PAGE, PICTURE = Path("docs/parity.md"), Path("docs/images/parity.png")
 # Algorithm, environment, leader, steps (None: the whole preset).

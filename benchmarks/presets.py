@@ -11,8 +11,9 @@ from pathlib import Path
 
 import zoo
 from benchmarks.publishing import keep, publish
-from zoo import registry, tables
+from zoo.algorithms import registry
 from zoo.experiments import records
+from zoo.system import tables
 
 RUNS, SEEDS = Path("runs/presets"), 3
 # Algorithm, environment, and the least median return that will do.

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from zoo.machine import cores
-from zoo.runs.directory import versions
+from zoo.storage.directory import versions
+from zoo.system.machine import cores
 
 
 def machine() -> dict[str, Any]:

@@ -17,7 +17,7 @@ from unittest import mock
 import zoo
 from benchmarks.publishing import keep, publish
 from benchmarks.speed.workloads import TD3
-from zoo.training import Training
+from zoo.training.learning import Training
 
 
 def measure(env: str, replay: int, seconds: float, run: Path) -> dict[str, Any]:

@@ -17,9 +17,10 @@ import onnxruntime
 
 import zoo
 from benchmarks.publishing import keep, publish
-from zoo import registry, tables
-from zoo.remote import Remote
+from zoo.algorithms import registry
 from zoo.seam import Arrays
+from zoo.system import tables
+from zoo.system.remote import Remote
 
 FURTHER = 256
 PONG = "ale_py:ALE/Pong-v5"

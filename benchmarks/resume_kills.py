@@ -21,9 +21,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.publishing import keep, publish
-from zoo import cli, registry
+from zoo import cli
+from zoo.algorithms import registry
 from zoo.cli.flags import shown
-from zoo.runs import checkpoint
+from zoo.storage import checkpoint
 
 STEPS = 600
 LONGEST_DELAY = 0.04  # seconds; a few checkpoint intervals

@@ -16,11 +16,12 @@ import psutil
 import zoo
 from benchmarks.publishing import keep, publish
 from benchmarks.speed.workloads import TD3
-from zoo import registry, tables
-from zoo.machine import cores, one_numpy_thread
-from zoo.options import OffPolicyOptions
-from zoo.remote import Remote
+from zoo.algorithms import registry
 from zoo.replay.buffer import Replay
+from zoo.settings.options import OffPolicyOptions
+from zoo.system import tables
+from zoo.system.machine import cores, one_numpy_thread
+from zoo.system.remote import Remote
 
 Rows = list[dict[str, Any]]
 FLOAT = np.dtype(np.float32)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from benchmarks import seeds
 from benchmarks.publishing import publish
-from zoo import registry, tables
+from zoo.algorithms import registry
 from zoo.experiments import comparison, plotting
 from zoo.experiments.comparison import with_interval
 from zoo.experiments.records import Group
+from zoo.system import tables
 
 
 class Row(NamedTuple):

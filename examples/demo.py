@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import zoo
-from zoo.runs.curves import curve_png
+from zoo.storage.curves import curve_png
 
 
 def train(backend: str) -> np.ndarray:

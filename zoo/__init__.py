@@ -18,12 +18,12 @@ from zoo.errors import (
 if TYPE_CHECKING:
     from zoo.agent import Agent
     from zoo.api import load, make
-    from zoo.evaluation import Evaluation
     from zoo.experiments.comparison import compare
     from zoo.experiments.plotting import plot
     from zoo.experiments.sweeping import sweep
     from zoo.experiments.tuning import tune
     from zoo.parity.api import check_parity, replay_parity
+    from zoo.training.evaluation import Evaluation
 
 __version__ = "0.1.0"
 __all__ = [
@@ -51,7 +51,7 @@ __all__ = [
 # Imported on first use, so that `zoo --help` is instant and a backend brings in no Gymnasium.
 _HOMES = {
     "Agent": "agent",
-    "Evaluation": "evaluation",
+    "Evaluation": "training.evaluation",
     "check_parity": "parity.api",
     "compare": "experiments.comparison",
     "load": "api",

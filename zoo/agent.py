@@ -9,24 +9,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from zoo import presets
-from zoo.config import PathLike, as_path
+from zoo.algorithms.exploration import uniform_action
 from zoo.envs.making import Env
 from zoo.envs.source import EnvLike
 from zoo.envs.supply import trust_flags
 from zoo.errors import OptionError, suggest
-from zoo.evaluation import Evaluation, global_random_state_kept, play
-from zoo.exploration import uniform_action
 from zoo.export.output import needs, writing, written_whole
 from zoo.export.video import recording, render_without_a_screen
-from zoo.options import Options
-from zoo.run import Run
-from zoo.runs.directory import RunDirectory
-from zoo.runs.history import History
 from zoo.seam import Array, Arrays, Learner
+from zoo.settings import presets
+from zoo.settings.config import PathLike, as_path
+from zoo.settings.options import Options
+from zoo.settings.streams import stream
 from zoo.specs import distributions
-from zoo.streams import stream
-from zoo.training import Callback, Training
+from zoo.storage.directory import RunDirectory
+from zoo.storage.history import History
+from zoo.training.evaluation import Evaluation, global_random_state_kept, play
+from zoo.training.learning import Callback, Training
+from zoo.training.session import Run
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from zoo import registry
 from zoo.agent import Agent
+from zoo.algorithms import registry
 from zoo.algorithms.base import OffPolicy, OnPolicy
-from zoo.config import PathLike, as_path
 from zoo.envs.source import EnvLike
 from zoo.envs.supply import Supply
 from zoo.errors import OptionError, RunError, ZooWarning
-from zoo.loops.off_policy import check_replay_fits
-from zoo.loops.on_policy import check_rollout_fits
-from zoo.options import validate
-from zoo.recipe import Recipe, resolve
-from zoo.run import Run
-from zoo.runs.checkpoint import Checkpoint, manifest_path
+from zoo.settings.config import PathLike, as_path
+from zoo.settings.options import validate
+from zoo.storage.checkpoint import Checkpoint, manifest_path
+from zoo.training.off_policy import check_replay_fits
+from zoo.training.on_policy import check_rollout_fits
+from zoo.training.planning import Recipe, resolve
+from zoo.training.session import Run
 
 # What a loaded run may change and still be the same run.
 ADJUSTABLE = (

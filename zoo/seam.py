@@ -10,6 +10,7 @@ Keys of a batch, where the leading axes depend on the call:
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -72,7 +73,7 @@ class Learner(Protocol):
     """One algorithm in one framework. It draws no random numbers."""
 
     model: Any  # the nn.Module or keras.Model
-    steps_to_repay_compiling: int  # gradient steps
+    compiled: bool  # false again once a compiled step has failed, and the plain one took over
     threads: int  # that it really has; 0 for one a core
 
     def infer(self, obs: Arrays) -> Arrays:
@@ -106,8 +107,17 @@ class Learner(Protocol):
     def import_state(self, state: Arrays) -> None:
         """The reverse of `export_state`."""
 
+    def worth_compiling(self, gradient_steps: float) -> bool:
+        """Whether a run of that many steps would end sooner if it were compiled."""
+
     def compile(self) -> bool:
         """Switch to machine code (Inductor or XLA). Returns whether this machine can."""
+
+    def active(self) -> AbstractContextManager[Any]:
+        """Holds the process-wide settings that it needs, such as threads, and then restores them.
+
+        Every method does this for itself. Around many calls, it saves doing so for each.
+        """
 
 
 def part(arrays: dict[str, Any], prefix: str) -> dict[str, Any]:

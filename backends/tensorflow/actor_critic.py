@@ -7,13 +7,13 @@ import tensorflow as tf
 
 from backends.tensorflow import returns
 from backends.tensorflow.distributions import forbid
+from backends.tensorflow.engine.runtime import Tensor, Tensors
+from backends.tensorflow.engine.state import trainable
+from backends.tensorflow.layers import MLP, Encoder
 from backends.tensorflow.learner import Learner
-from backends.tensorflow.networks import MLP, Encoder
 from backends.tensorflow.optim import Adam
-from backends.tensorflow.runtime import Tensor, Tensors
-from backends.tensorflow.state import trainable
-from zoo.options import OnPolicyOptions
 from zoo.seam import Setup, part
+from zoo.settings.options import OnPolicyOptions
 
 OptionsT = TypeVar("OptionsT", bound=OnPolicyOptions)
 

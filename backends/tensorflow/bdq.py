@@ -8,12 +8,12 @@ import keras
 import tensorflow as tf
 
 from backends.tensorflow import optim
-from backends.tensorflow.compiler import control_flow
 from backends.tensorflow.distributions import forbid, pick, split
+from backends.tensorflow.engine.compiler import control_flow
+from backends.tensorflow.engine.runtime import Tensor, Tensors
+from backends.tensorflow.layers import MLP, Encoder
 from backends.tensorflow.learner import Learner
 from backends.tensorflow.losses import squared_error, td_target
-from backends.tensorflow.networks import MLP, Encoder
-from backends.tensorflow.runtime import Tensor, Tensors
 from zoo.seam import Setup, part
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from backends.tensorflow.runtime import Tensor, Tensors
+from backends.tensorflow.engine.runtime import Tensor, Tensors
 
 LOG_SQRT_2PI = 0.5 * math.log(2.0 * math.pi)
 

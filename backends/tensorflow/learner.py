@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Generic, TypeVar
 
 import keras
 import tensorflow as tf
 
-from backends.tensorflow import compiler
+from backends.tensorflow.engine import compiler
+from backends.tensorflow.engine.runtime import Runtime, Tensor, Tensors
+from backends.tensorflow.engine.state import flatten, read, trainable, unflatten, variables, write
 from backends.tensorflow.optim import Adam
-from backends.tensorflow.runtime import Runtime, Tensor, Tensors
-from backends.tensorflow.state import flatten, read, trainable, unflatten, variables, write
-from zoo.options import Options
 from zoo.seam import Array, Arrays, Rates, Setup, prefixed
+from zoo.settings.options import Options
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -37,7 +38,7 @@ class Learner(ABC, Generic[OptionsT]):
                 self.target: Any = self.network(setup)
                 self.target_variables = variables(self.target)
             self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
-        self.xla = False
+        self.compiled = False
         self.graphs: dict[Any, compiler.Compiled] = {}
 
     @abstractmethod
@@ -74,7 +75,7 @@ class Learner(ABC, Generic[OptionsT]):
     ) -> Arrays:
         """Call a function of tensors as a graph, which is kept under `key`."""
         if key not in self.graphs:
-            self.graphs[key] = compiler.Compiled(function, self.runtime, self.xla)
+            self.graphs[key] = compiler.Compiled(function, self.runtime, self.compiled)
         return self.graphs[key](*arguments)
 
     def infer(self, obs: Arrays) -> Arrays:
@@ -139,10 +140,16 @@ class Learner(ABC, Generic[OptionsT]):
 
         self.run("load", load, dict(sorted(state.items())))
 
+    def active(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def worth_compiling(self, gradient_steps: float) -> bool:
+        return gradient_steps >= self.steps_to_repay_compiling
+
     def compile(self) -> bool:
-        if not self.xla:
-            self.xla, self.graphs = compiler.can_compile(), {}
-        return self.xla
+        if not self.compiled:
+            self.compiled, self.graphs = compiler.can_compile(), {}
+        return self.compiled
 
     def stacked(self, metrics: Tensors) -> Tensor:
         return tf.stack([metrics[key] for key in self.metrics])

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from backends.tensorflow.runtime import Tensor
+from backends.tensorflow.engine.runtime import Tensor
 
 
 def check_per_sample(*tensors: Tensor) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import tensorflow as tf
 
-from backends.tensorflow.runtime import Tensor, Tensors
-from backends.tensorflow.state import flatten, unflatten
-from zoo.options import Options
+from backends.tensorflow.engine.runtime import Tensor, Tensors
+from backends.tensorflow.engine.state import flatten, unflatten
+from zoo.settings.options import Options
 
 BETA1, BETA2 = 0.9, 0.999
 

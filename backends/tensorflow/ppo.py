@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from backends.tensorflow import distributions, optim, returns
 from backends.tensorflow.actor_critic import OnPolicyLearner
-from backends.tensorflow.compiler import control_flow
+from backends.tensorflow.engine.compiler import control_flow
+from backends.tensorflow.engine.runtime import Tensor, Tensors
 from backends.tensorflow.losses import check_per_sample, squared_error
-from backends.tensorflow.runtime import Tensor, Tensors
 from zoo.seam import part
 
 if TYPE_CHECKING:

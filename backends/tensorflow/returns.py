@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from backends.tensorflow.runtime import Tensor, Tensors
+from backends.tensorflow.engine.runtime import Tensor, Tensors
 
 
 def gae(

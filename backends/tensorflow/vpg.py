@@ -4,10 +4,10 @@ import tensorflow as tf
 
 from backends.tensorflow import distributions, optim, returns
 from backends.tensorflow.actor_critic import OnPolicyLearner
+from backends.tensorflow.engine.runtime import Tensors
 from backends.tensorflow.losses import check_per_sample, squared_error
-from backends.tensorflow.runtime import Tensors
-from zoo.options import OnPolicyOptions
 from zoo.seam import part
+from zoo.settings.options import OnPolicyOptions
 
 
 class VPG(OnPolicyLearner[OnPolicyOptions]):

@@ -7,13 +7,13 @@ from torch import Tensor, nn
 
 from backends.torch import returns
 from backends.torch.distributions import forbid
+from backends.torch.engine.runtime import Tensors
+from backends.torch.engine.state import trainable
+from backends.torch.layers import MLP, Encoder
 from backends.torch.learner import Learner
-from backends.torch.networks import MLP, Encoder
 from backends.torch.optim import Adam
-from backends.torch.runtime import Tensors
-from backends.torch.state import trainable
-from zoo.options import OnPolicyOptions
 from zoo.seam import Setup, part
+from zoo.settings.options import OnPolicyOptions
 
 OptionsT = TypeVar("OptionsT", bound=OnPolicyOptions)
 

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from backends.torch import optim
 from backends.torch.distributions import forbid, pick, split
+from backends.torch.engine.runtime import Tensors
+from backends.torch.layers import MLP, Encoder
 from backends.torch.learner import Learner, detached
 from backends.torch.losses import squared_error, td_target
-from backends.torch.networks import MLP, Encoder
-from backends.torch.runtime import Tensors
 from zoo.seam import Setup, part
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from backends.torch.runtime import Tensors
+from backends.torch.engine.runtime import Tensors
 
 LOG_SQRT_2PI = 0.5 * math.log(2.0 * math.pi)
 

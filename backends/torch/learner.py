@@ -3,18 +3,19 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import nn
 
-from backends.torch import compiler
+from backends.torch.engine import compiler
+from backends.torch.engine.runtime import Runtime, Tensors
+from backends.torch.engine.state import canonical, read, trainable, unflatten, variables, write
 from backends.torch.optim import Adam
-from backends.torch.runtime import Runtime, Tensors
-from backends.torch.state import canonical, read, trainable, unflatten, variables, write
-from zoo.options import Options
 from zoo.seam import Array, Arrays, Rates, Setup, prefixed
+from zoo.settings.options import Options
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -39,6 +40,7 @@ class Learner(ABC, Generic[OptionsT]):
             self.target: Any = copy.deepcopy(self.model).requires_grad_(False).eval()
             self.target_variables = variables(self.target)
         self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
+        self.compiled = False
         self.views = {name: read(x) for name, x in self.state().items() if self.runtime.on_cpu}
 
     @abstractmethod
@@ -122,12 +124,19 @@ class Learner(ABC, Generic[OptionsT]):
         for name, tensor in self.state().items():
             write(tensor, state[name])
 
+    def active(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def worth_compiling(self, gradient_steps: float) -> bool:
+        return gradient_steps >= self.steps_to_repay_compiling
+
     def compile(self) -> bool:
         if not compiler.can_compile(self.runtime.device):
             return False
         for name in self.compiled_steps:
             if not isinstance(step := getattr(self, name), compiler.Compiled):
                 setattr(self, name, compiler.Compiled(step, self.state()))
+        self.compiled = True
         return True
 
 

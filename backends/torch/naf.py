@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from backends.torch import optim
+from backends.torch.engine.runtime import Tensors
+from backends.torch.layers import MLP, Encoder
 from backends.torch.learner import Learner, detached
 from backends.torch.losses import squared_error, td_target
-from backends.torch.networks import MLP, Encoder
-from backends.torch.runtime import Tensors
 from zoo.seam import Setup, part
 
 if TYPE_CHECKING:

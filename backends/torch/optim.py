@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from backends.torch.runtime import Tensors
-from backends.torch.state import flatten, unflatten
-from zoo.options import Options
+from backends.torch.engine.runtime import Tensors
+from backends.torch.engine.state import flatten, unflatten
+from zoo.settings.options import Options
 
 BETA1, BETA2 = 0.9, 0.999
 

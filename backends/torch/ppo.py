@@ -9,9 +9,9 @@ from torch import Tensor
 
 from backends.torch import distributions, optim, returns
 from backends.torch.actor_critic import OnPolicyLearner
+from backends.torch.engine.runtime import Tensors
 from backends.torch.learner import average, detached
 from backends.torch.losses import check_per_sample, squared_error
-from backends.torch.runtime import Tensors
 from zoo.seam import part
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from backends.torch.runtime import Tensors
+from backends.torch.engine.runtime import Tensors
 
 
 def gae(

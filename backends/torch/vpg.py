@@ -2,11 +2,11 @@
 
 from backends.torch import distributions, optim, returns
 from backends.torch.actor_critic import OnPolicyLearner
+from backends.torch.engine.runtime import Tensors
 from backends.torch.learner import detached
 from backends.torch.losses import check_per_sample, squared_error
-from backends.torch.runtime import Tensors
-from zoo.options import OnPolicyOptions
 from zoo.seam import part
+from zoo.settings.options import OnPolicyOptions
 
 
 class VPG(OnPolicyLearner[OnPolicyOptions]):

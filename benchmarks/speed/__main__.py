@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks.speed import report
 from benchmarks.speed.workloads import PRESETS, WORKLOADS, Workload, preset_workload
-from zoo.machine import cores
+from zoo.system.machine import cores
 
 JOURNAL = Path("runs/speed.jsonl")
 SBX_PYTHON = ".venv/sbx/bin/python"

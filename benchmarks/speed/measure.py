@@ -67,7 +67,7 @@ def peer(library: str, workload: Workload, threads: int) -> Learn:
 
 def environment_alone(workload: Workload) -> Learn:
     from zoo.envs.source import Source
-    from zoo.options import Options
+    from zoo.settings.options import Options
 
     atari = workload.env.startswith("ALE/")
     env = Source(workload.env, Options(atari=atari, frame_stack=4 if atari else 1)).take()

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 from benchmarks.publishing import machine, publish
 from benchmarks.speed.workloads import STEADY_RUN, WORKLOADS
-from zoo.registry import TITLES
-from zoo.runs.curves import COLOURS
-from zoo.tables import markdown
+from zoo.algorithms.registry import TITLES
+from zoo.storage.curves import COLOURS
+from zoo.system.tables import markdown
 
 RESULTS, CHART = Path("benchmarks/results/speed.json"), Path("docs/images/speed.png")
 NAMES = TITLES | {"sb3": "Stable-Baselines3", "sbx": "SBX"}

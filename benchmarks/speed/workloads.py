@@ -98,7 +98,7 @@ PRESETS = [
 def preset_workload(algorithm: str, env: str) -> Workload:
     """A shipped preset, whole, with the settings that decide its cost spelled out for the peer."""
     import zoo
-    from zoo.presets import preset
+    from zoo.settings.presets import preset
 
     options = zoo.make(algorithm, env).options.model_dump()
     names = ["n_envs", "net_arch", "gamma", "learning_rate", "n_steps", "batch_size", "n_epochs"]

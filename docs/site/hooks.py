@@ -12,9 +12,12 @@ from unittest import mock
 from latex2mathml.converter import convert
 
 import zoo
-from zoo import cli, presets, registry, tables
+from zoo import cli
+from zoo.algorithms import registry
 from zoo.cli import flags
-from zoo.options import Options
+from zoo.settings import presets
+from zoo.settings.options import Options
+from zoo.system import tables
 from zoo.teaching import topics
 
 LESSONS = Path(__file__).parents[2] / "lessons"

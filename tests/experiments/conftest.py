@@ -20,4 +20,4 @@ class Here:
 def in_process(monkeypatch):
     monkeypatch.setattr(pool, "LocalWorker", Here)
     monkeypatch.setattr(pool, "cores", lambda: 1)
-    monkeypatch.setattr("zoo.runs.directory.curve_png", lambda title, episodes: b"")
+    monkeypatch.setattr("zoo.storage.directory.curve_png", lambda title, episodes: b"")

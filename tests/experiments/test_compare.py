@@ -8,10 +8,10 @@ import pytest
 
 import zoo
 from tests.envs.tiny import Walk, make
-from zoo import tables
 from zoo.cli import main
 from zoo.experiments import plotting, records
 from zoo.experiments.comparison import compare_groups
+from zoo.system import tables
 
 
 class Lever(gym.Env):

@@ -8,8 +8,8 @@ import pytest
 
 import zoo
 from benchmarks.resume_kills import outcome
-from zoo.runs import transfer
-from zoo.runs.checkpoint import manifest_path, read_manifest
+from zoo.storage import transfer
+from zoo.storage.checkpoint import manifest_path, read_manifest
 
 SETTINGS = {"backends": "torch", "seeds": 2, "total_steps": 4000, "episodes": 2, "compile": False}
 SETTINGS |= {"n_envs": 4, "n_steps": 8, "net_arch": [4], "eval_freq": 0}

@@ -3,10 +3,10 @@ import pytest
 
 import zoo
 from tests.experiments.test_compare import LEVER
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.algorithms.vpg import VPG
 from zoo.experiments import jobs, study, tuning
-from zoo.options import validate
+from zoo.settings.options import validate
 
 SETTINGS = {"total_steps": 128, "n_steps": 2, "net_arch": [], "log_std_init": -1, "eval_freq": 0}
 SETTINGS |= {"compile": False, "seeds": 2, "final_seeds": 2, "episodes": 1, "trials": 7}

@@ -13,7 +13,7 @@ from gymnasium.vector.utils import batch_space
 
 import zoo
 from tests.runs.common import small
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.cli import main
 from zoo.specs import networks
 

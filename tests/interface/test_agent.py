@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo import registry
+from zoo.algorithms import registry
 
 ENVS = {
     "vpg": "CartPole-v1",
@@ -129,7 +129,7 @@ def test_options_layer_as_defaults_preset_file_keywords(tmp_path):
     config = tmp_path / "run.toml"
     config.write_text("n_epochs = 3\nbatch_size = 16\n")
     options = zoo.make("ppo", "CartPole-v1", config=config, batch_size=32).options
-    preset = zoo.presets.preset("ppo", "CartPole-v1")
+    preset = zoo.settings.presets.preset("ppo", "CartPole-v1")
     assert (options.vf_coef, options.gamma, options.n_epochs, options.batch_size) == (
         0.5,
         preset["gamma"],
@@ -140,8 +140,10 @@ def test_options_layer_as_defaults_preset_file_keywords(tmp_path):
 
 
 def test_every_preset_is_valid():
-    for algorithm, by_env in zoo.presets.presets().items():
+    for algorithm, by_env in zoo.settings.presets.presets().items():
         for env, values in by_env.items():
             assert env in gym.registry or env.startswith("ALE/")
-            options = zoo.options.validate(registry.algorithm(algorithm).options_type, values)
+            options = zoo.settings.options.validate(
+                registry.algorithm(algorithm).options_type, values
+            )
             assert options.total_steps

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo import registry
+from zoo.algorithms import registry
 
 
 @pytest.mark.parametrize(

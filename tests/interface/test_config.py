@@ -6,7 +6,7 @@ import pytest
 
 import zoo
 from tests.spaces.test_learning import ACTIONS, OBSERVATIONS, Quiz
-from zoo.config import write_config
+from zoo.settings.config import write_config
 
 CLEAN = """algorithm = "ppo"
 env = "CartPole-v1"

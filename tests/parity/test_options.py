@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.parity import api, cases, functions, tasks, update
 from zoo.parity.gaps import Call
 from zoo.parity.report import Report

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import zoo
 from tests.envs.tiny import Walk, make
-from zoo.options import OffPolicyOptions
 from zoo.replay.buffer import Replay
 from zoo.replay.priorities import Priorities
 from zoo.replay.ring import Ring
+from zoo.settings.options import OffPolicyOptions
 
 OBS, ACTION = {"0": ((), np.dtype(np.int64))}, {"continuous": ((1,), np.dtype(np.float64))}
 

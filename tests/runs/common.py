@@ -7,7 +7,7 @@ import numpy as np
 
 import zoo
 from benchmarks.resume_kills import CASES
-from zoo.runs import checkpoint
+from zoo.storage import checkpoint
 
 TOTAL = 400
 

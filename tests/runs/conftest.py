@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from tests.runs.common import small
-from zoo.runs import directory
+from zoo.storage import directory
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ import safetensors.numpy
 import zoo
 from tests.runs.common import assert_same, contents, part_file, rewrite, small
 from zoo.cli import main
-from zoo.runs import checkpoint
+from zoo.storage import checkpoint
 
 OWN_CODE = """
 import gymnasium as gym

@@ -13,9 +13,9 @@ from tensorboard.compat.proto.event_pb2 import Event
 import zoo
 from benchmarks.resume_kills import outcome
 from tests.runs.common import TOTAL, Walk, assert_same, contents, small
-from zoo import training
 from zoo.cli import main
-from zoo.runs import checkpoint
+from zoo.storage import checkpoint
+from zoo.training import learning
 
 
 @contextmanager
@@ -56,9 +56,9 @@ def test_checkpoints_come_first_at_intervals_and_last(tmp_path):
 
 @pytest.mark.parametrize("share, expected", [(1e9, [2, 4, 6]), (1e-9, [0, 0, 0])])
 def test_by_default_they_follow_the_clock_and_their_cost(tmp_path, monkeypatch, share, expected):
-    monkeypatch.setattr(training, "SECONDS_BETWEEN_REPORTS", 0.0)
-    monkeypatch.setattr(training, "SECONDS_BETWEEN_CHECKPOINTS", 0.0)
-    monkeypatch.setattr(training, "CHECKPOINT_SHARE", share)
+    monkeypatch.setattr(learning, "SECONDS_BETWEEN_REPORTS", 0.0)
+    monkeypatch.setattr(learning, "SECONDS_BETWEEN_CHECKPOINTS", 0.0)
+    monkeypatch.setattr(learning, "CHECKPOINT_SHARE", share)
     steps = []
     small(out=tmp_path).learn(6, lambda _: steps.append(saved_step(tmp_path)))
     assert steps == expected
@@ -155,7 +155,7 @@ def test_a_save_that_does_not_fit_leaves_the_previous_checkpoint(run, unbroken, 
 
 
 def test_a_log_that_does_not_fit_holds_no_half_row(run, unbroken, monkeypatch):
-    monkeypatch.setattr(training, "SECONDS_BETWEEN_REPORTS", 0.0)
+    monkeypatch.setattr(learning, "SECONDS_BETWEEN_REPORTS", 0.0)
     agent, log = zoo.load(run, out=run), run / "episodes.csv"
     before = log.read_bytes()
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo import registry
-from zoo.runs import checkpoint
+from zoo.algorithms import registry
+from zoo.storage import checkpoint
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 every_fixture = pytest.mark.parametrize(

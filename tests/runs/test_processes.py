@@ -14,7 +14,8 @@ import zoo
 from benchmarks.resume_kills import experiment, outcome
 from tests.runs.common import TOTAL
 from zoo.cli import main
-from zoo.runs import checkpoint, signals
+from zoo.storage import checkpoint
+from zoo.system import signals
 
 ZOO = [sys.executable, "-m", "zoo"]
 WITHOUT_FRAMEWORKS = """
@@ -69,7 +70,7 @@ def test_a_forked_child_that_outlives_the_writer_holds_no_lock(run):
     """Some simulators fork. This child lives until its standard input closes."""
     script = """if True:
         import os, sys, zoo
-        from zoo.runs.directory import RunDirectory
+        from zoo.storage.directory import RunDirectory
         run = zoo.load(sys.argv[1])._run
         with RunDirectory(sys.argv[1], run.recipe, run.ancestors).held(200):
             if os.fork() == 0:

@@ -16,8 +16,8 @@ from gymnasium.spaces import (
 import zoo
 from tests.envs.tiny import Doors, Walk, make
 from tests.spaces.test_properties import Sampler
-from zoo.spaces.actions import ActionCodec
-from zoo.spaces.observations import NATURE_CNN, ObservationCodec
+from zoo.envs.spaces.actions import ActionCodec
+from zoo.envs.spaces.observations import NATURE_CNN, ObservationCodec
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 VECTOR, MOST = Box(-1, 1, (2,)), float(np.finfo(np.float32).max)

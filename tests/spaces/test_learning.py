@@ -8,7 +8,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 from tests.envs.tiny import Doors, make
-from zoo.spaces import tree
+from zoo.envs.spaces import tree
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 ON_POLICY = {"n_steps": 8, "log_std_init": -1, "normalize_advantage": True}

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from tests.envs.tiny import make
 from tests.spaces import generated
 from tests.spaces.generated import action_spaces, nested, observation_spaces, quick, seeds
-from zoo.spaces import tree
-from zoo.spaces.actions import ActionCodec
-from zoo.spaces.observations import ObservationCodec
+from zoo.envs.spaces import tree
+from zoo.envs.spaces.actions import ActionCodec
+from zoo.envs.spaces.observations import ObservationCodec
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 WILD = [0.0, 1.0, -1.0, 0.3, -7.0, 1e15, -1e15]

@@ -7,7 +7,7 @@ import pytest
 from numpy import array
 from pytest import approx
 
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.seam import Shapes, prefixed
 from zoo.specs import bdq, naf, ppo, td3, vpg
 

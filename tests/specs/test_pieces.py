@@ -7,8 +7,8 @@ import pytest
 from numpy import array
 from pytest import approx
 
-from zoo.options import Options
 from zoo.seam import Image, Shapes
+from zoo.settings.options import Options
 from zoo.specs import distributions, losses, networks, optim, returns
 
 LN2, LN3 = math.log(2), math.log(3)

@@ -19,7 +19,7 @@ def test_ddpg_needs_four_files_and_a_line(tmp_path):
     *files, (_, _, commands) = BLOCK.findall((ROOT / "docs/adding-an-algorithm.md").read_text())
     for _, name, text in files:
         (tmp_path / name).write_text(text)
-    registry = tmp_path / "zoo/registry.py"
+    registry = tmp_path / "zoo/algorithms/registry.py"
     registry.write_text(registry.read_text().replace('"BDQ",', '"BDQ", "ddpg": "DDPG",'))
     done = subprocess.run(
         [sys.executable, "-c", RUN], input=commands, cwd=tmp_path, capture_output=True, text=True

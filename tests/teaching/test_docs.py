@@ -33,7 +33,7 @@ def brief(monkeypatch, tmp_path):
         return learn(agent, 16, *rest, **keywords)
 
     monkeypatch.setattr(zoo.Agent, "learn", briefly)
-    monkeypatch.setattr("zoo.runs.directory.curve_png", lambda title, episodes: b"")
+    monkeypatch.setattr("zoo.storage.directory.curve_png", lambda title, episodes: b"")
     monkeypatch.setattr(Pool, "run", mock.Mock(side_effect=Accepted))
     monkeypatch.setattr(
         api, "Pair", mock.MagicMock(**{"return_value.__exit__.return_value": False})

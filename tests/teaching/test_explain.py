@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.cli import main
 from zoo.teaching import topics
 

@@ -7,8 +7,8 @@ import pytest
 
 import zoo
 from tests.envs.tiny import make
-from zoo.machine import cores
 from zoo.parity.drift import Drift
+from zoo.system.machine import cores
 
 PPO = {
     "n_envs": 2,
@@ -53,7 +53,7 @@ def test_the_compiled_run_is_the_plain_run_compiles_once_and_resumes_exactly(
 def test_large_products_and_tanh_compile_to_the_same_numbers():
     import torch
 
-    from backends.torch.compiler import LARGE_PRODUCT, Compiled
+    from backends.torch.engine.compiler import LARGE_PRODUCT, Compiled
 
     rng = np.random.default_rng(0)
     x, w = (
@@ -99,7 +99,7 @@ def test_threads_follow_the_size_of_the_network():
 
 
 def test_a_compiler_is_no_use_without_pythons_headers(monkeypatch, tmp_path):
-    from backends.torch import compiler
+    from backends.torch.engine import compiler
 
     monkeypatch.setattr(compiler, "Path", lambda folder, name: tmp_path / name)
     agent = zoo.make("ppo", "Pendulum-v1", "torch", **PPO | {"total_steps": 10_000_000})

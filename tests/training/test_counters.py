@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo.normalizers import RunningMoments
-from zoo.streams import Streams
+from zoo.settings.streams import Streams
+from zoo.training.normalizers import RunningMoments
 
 SMALL = {"net_arch": [8], "compile": False, "eval_freq": 0, "backend": "torch"}
 OFF = {"learning_starts": 20, "batch_size": 8, "train_freq": 1, "gradient_steps": 1}

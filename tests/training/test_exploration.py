@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo import exploration
+from zoo.algorithms import exploration
 from zoo.algorithms.bdq import BDQOptions
 from zoo.algorithms.td3 import TD3Options
 from zoo.seam import Shapes

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo import registry
+from zoo.algorithms import registry
 
 
 class PaysOne(gym.Env):

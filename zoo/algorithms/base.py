@@ -8,15 +8,13 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from zoo import exploration
-from zoo.algorithms import layout
-from zoo.options import DeterministicOptions, OffPolicyOptions, OnPolicyOptions, Options
-from zoo.schedules import scheduled
+from zoo.algorithms import exploration, layout
 from zoo.seam import Arrays, Rates, Setup, Shapes, prefixed
-from zoo.spaces.actions import ActionCodec
+from zoo.settings.options import DeterministicOptions, OffPolicyOptions, OnPolicyOptions, Options
+from zoo.settings.schedules import Progress, scheduled
+from zoo.settings.streams import Streams, stream
 from zoo.specs import Spec
 from zoo.specs.distributions import best
-from zoo.streams import Streams, stream
 
 SearchSpace = dict[str, tuple[float, float] | list[Any]]  # a log-uniform range, or choices
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -37,6 +35,7 @@ class Algorithm(ABC, Generic[OptionsT]):
         "lr_schedule": ["constant", "linear"],
         "gamma": [0.9, 0.95, 0.98, 0.99, 0.995],
         "normalize_obs": [False, True],
+        "normalize_reward": [False, True],
     }
 
     def __init__(self, options: OptionsT, shapes: Shapes, binned: int = 0) -> None:
@@ -44,7 +43,7 @@ class Algorithm(ABC, Generic[OptionsT]):
         self.setup = Setup(options, shapes)
 
     @classmethod
-    def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
+    def defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
         """Defaults that depend on the kind of space."""
         return {}
 
@@ -67,6 +66,10 @@ class Algorithm(ABC, Generic[OptionsT]):
     def minibatch_size(self) -> int: ...
 
     @abstractmethod
+    def update_times(self) -> tuple[int, int]:
+        """The environment step of the first update, and the steps between updates."""
+
+    @abstractmethod
     def sample(self, outputs: Arrays, obs: Arrays, rng: np.random.Generator) -> Arrays:
         """The action of `predict(deterministic=False)`."""
 
@@ -87,7 +90,7 @@ class Algorithm(ABC, Generic[OptionsT]):
             action["continuous"] = outputs["mean"]
         return action
 
-    def rates(self, progress: float) -> Rates:
+    def rates(self, progress: Progress) -> Rates:
         options = self.options
         rate = scheduled(options, options.learning_rate, options.lr_schedule, progress)
         return dict.fromkeys(self.optimizers, rate)
@@ -134,7 +137,6 @@ class OnPolicy(Algorithm[OnT]):
     search = Algorithm.search | {
         "gae_lambda": [0.8, 0.9, 0.95, 0.98],
         "ent_coef": (1e-5, 3e-2),
-        "normalize_reward": [False, True],
     }
 
     def layout(self) -> layout.Layout:
@@ -149,7 +151,7 @@ class OnPolicy(Algorithm[OnT]):
             weights["log_std"] = np.full(shapes.continuous, options.log_std_init)
         return weights
 
-    def rates(self, progress: float) -> Rates:
+    def rates(self, progress: Progress) -> Rates:
         options = self.options
         start = options.critic_learning_rate or options.learning_rate
         critic = scheduled(options, start, options.lr_schedule, progress)
@@ -157,6 +159,10 @@ class OnPolicy(Algorithm[OnT]):
 
     def sample(self, outputs: Arrays, obs: Arrays, rng: np.random.Generator) -> Arrays:
         return exploration.sample(outputs, self.shapes.branches, rng)
+
+    def update_times(self) -> tuple[int, int]:
+        rollout = self.options.n_steps * self.options.n_envs
+        return rollout, rollout
 
     def prepare(self, rollout: Arrays, outputs: Arrays, streams: Streams) -> Arrays:
         """Complete a [T, N] rollout, given what the policy put out while it acted."""
@@ -168,7 +174,6 @@ class OffPolicy(Algorithm[OffT]):
     search = Algorithm.search | {
         "batch_size": [64, 128, 256],
         "n_steps": [1, 3, 5],
-        "reward_scale": [0.01, 0.1, 1.0],
     }
 
     @abstractmethod
@@ -193,13 +198,17 @@ class OffPolicy(Algorithm[OffT]):
     def minibatch_size(self) -> int:
         return self.options.batch_size
 
+    def update_times(self) -> tuple[int, int]:
+        between = self.options.train_freq * self.options.n_envs
+        return (self.options.learning_starts // between + 1) * between, between
+
 
 class Deterministic(OffPolicy[DeterministicT]):
     takes = frozenset({"bounded"})
     search = OffPolicy.search | {"tau": (2e-3, 5e-2), "noise_std": (0.05, 0.5)}
 
     @classmethod
-    def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
+    def defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
         return {"buffer_size": 100_000, "batch_size": 64, "learning_rate": 3e-4} if pixels else {}
 
     def explorer(self, rng: np.random.Generator) -> exploration.Explorer:

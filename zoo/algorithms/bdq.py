@@ -6,9 +6,10 @@ import numpy as np
 
 from zoo.algorithms import layout
 from zoo.algorithms.base import OffPolicy
+from zoo.algorithms.exploration import EpsilonGreedy, Explorer
 from zoo.errors import OptionError
-from zoo.exploration import EpsilonGreedy, Explorer
-from zoo.options import (
+from zoo.seam import Arrays
+from zoo.settings.options import (
     Activation,
     Count,
     ListsOfWidths,
@@ -19,12 +20,10 @@ from zoo.options import (
     changed,
     option,
 )
-from zoo.schedules import crossed
-from zoo.seam import Arrays
-from zoo.spaces.actions import ActionCodec
+from zoo.settings.schedules import crossed
+from zoo.settings.streams import Streams
 from zoo.specs import bdq
 from zoo.specs.distributions import forbid
-from zoo.streams import Streams
 
 
 class BDQOptions(OffPolicyOptions):
@@ -73,7 +72,7 @@ class BDQ(OffPolicy[BDQOptions]):
     takes = frozenset({"discrete", "bounded"})
 
     @classmethod
-    def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
+    def defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
         if pixels:
             return {
                 "net_arch": (),

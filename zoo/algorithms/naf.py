@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from zoo.algorithms import layout
 from zoo.algorithms.base import Deterministic
-from zoo.options import Count, DeterministicOptions, Real, Widths, changed, option
+from zoo.settings.options import Count, DeterministicOptions, Real, Widths, changed, option
 from zoo.specs import naf
 
 

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from zoo.algorithms.base import OnPolicy
-from zoo.options import Count, OnPolicyOptions, Real, Schedule, option
-from zoo.schedules import scheduled
 from zoo.seam import Arrays, Rates
-from zoo.spaces.actions import ActionCodec
+from zoo.settings.options import Count, OnPolicyOptions, Real, Schedule, option
+from zoo.settings.schedules import Progress, scheduled
+from zoo.settings.streams import Streams
 from zoo.specs import distributions, ppo
 from zoo.specs.returns import flatten_time
-from zoo.streams import Streams
 
 
 class PPOOptions(OnPolicyOptions):
@@ -40,7 +39,7 @@ class PPO(OnPolicy[PPOOptions]):
     }
 
     @classmethod
-    def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
+    def defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
         if pixels:
             return {
                 "net_arch": (),
@@ -48,14 +47,13 @@ class PPO(OnPolicy[PPOOptions]):
                 "n_epochs": 4,
                 "clip_range": 0.1,
                 "ent_coef": 0.01,
-                "normalize_reward": False,
                 "recompute_advantages": False,
             }
-        if actions.continuous:
+        if continuous:
             return {"n_steps": 256, "batch_size": 128, "learning_rate": 4e-4, "log_std_init": -0.5}
         return {}
 
-    def rates(self, progress: float) -> Rates:
+    def rates(self, progress: Progress) -> Rates:
         options = self.options
         clip_range = scheduled(options, options.clip_range, options.clip_schedule, progress)
         return super().rates(progress) | {"clip_range": clip_range}

@@ -2,10 +2,18 @@
 
 from zoo.algorithms import layout
 from zoo.algorithms.base import Deterministic
-from zoo.options import Activation, Count, DeterministicOptions, Real, Widths, changed, option
 from zoo.seam import Arrays
+from zoo.settings.options import (
+    Activation,
+    Count,
+    DeterministicOptions,
+    Real,
+    Widths,
+    changed,
+    option,
+)
+from zoo.settings.streams import Streams
 from zoo.specs import td3
-from zoo.streams import Streams
 
 
 class TD3Options(DeterministicOptions):

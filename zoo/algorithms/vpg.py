@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from zoo.algorithms.base import OnPolicy
-from zoo.options import Count, OnPolicyOptions, changed
 from zoo.seam import Arrays
-from zoo.spaces.actions import ActionCodec
+from zoo.settings.options import Count, OnPolicyOptions, changed
 from zoo.specs import vpg
 
 
@@ -22,7 +21,7 @@ class VPG(OnPolicy[VPGOptions]):
     search = OnPolicy.search | {"n_steps": [8, 16, 32, 64], "normalize_advantage": [False, True]}
 
     @classmethod
-    def defaults(cls, pixels: bool, actions: ActionCodec) -> dict[str, Any]:
+    def defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
         if pixels:
             return {
                 "net_arch": (),
@@ -30,7 +29,6 @@ class VPG(OnPolicy[VPGOptions]):
                 "vf_coef": 1.0,
                 "ent_coef": 0.01,
                 "n_steps": 5,
-                "normalize_reward": False,
             }
         return {}
 

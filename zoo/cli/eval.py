@@ -12,7 +12,7 @@ from zoo.envs.importing import plain_id
 from zoo.envs.supply import Untrusted
 from zoo.errors import OptionError
 from zoo.experiments import scores
-from zoo.runs.checkpoint import read_manifest
+from zoo.storage.checkpoint import read_manifest
 
 
 def main(words: Sequence[str]) -> int:

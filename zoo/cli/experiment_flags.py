@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.cli import flags
 
 

@@ -8,7 +8,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.cli import flags
 from zoo.teaching import topics
 

@@ -8,11 +8,11 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.cli import COMMANDS
-from zoo.config import or_none, read_config
 from zoo.errors import OptionError, suggest
-from zoo.options import Options
+from zoo.settings.config import or_none, read_config
+from zoo.settings.options import Options
 
 OWN_FLAGS = ("total_steps", "env_kwargs", "wrappers")
 

@@ -6,8 +6,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from zoo import presets, registry
+from zoo.algorithms import registry
 from zoo.cli import flags
+from zoo.settings import presets
 
 ACTIONS = {"discrete": "discrete", "bounded": "Box", "unbounded": "unbounded Box"}
 

@@ -8,8 +8,8 @@ from zoo.cli import flags
 from zoo.cli.train import learn
 from zoo.envs.supply import Untrusted
 from zoo.errors import OptionError
-from zoo.options import Options
-from zoo.runs.directory import mend
+from zoo.settings.options import Options
+from zoo.storage.directory import mend
 
 
 def main(words: Sequence[str]) -> int:

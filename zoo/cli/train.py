@@ -11,7 +11,7 @@ from zoo.agent import Agent
 from zoo.api import make
 from zoo.cli import flags
 from zoo.errors import RunError
-from zoo.runs.checkpoint import manifest_path
+from zoo.storage.checkpoint import manifest_path
 
 
 def main(words: Sequence[str]) -> int:

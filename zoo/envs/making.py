@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from zoo.envs.importing import import_installed, import_own, install_hint, quieten_simulators
 from zoo.errors import EnvError, ZooError, describe, suggest
-from zoo.options import Options
+from zoo.settings.options import Options
 
 Env = gym.Env[Any, Any]
 Factory = Callable[..., Any]

@@ -14,8 +14,8 @@ from gymnasium.vector.utils import iterate
 from zoo.envs.making import Env, explain_bad_step, reset
 from zoo.envs.reader import Reader
 from zoo.errors import EnvError, SpaceError, describe
-from zoo.remote import Remote
 from zoo.seam import Array, Arrays
+from zoo.system.remote import Remote
 
 LENGTH = "length"
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from zoo.envs.spaces.actions import ActionCodec
+from zoo.envs.spaces.observations import ObservationCodec
 from zoo.errors import EnvError, NonFiniteError, ZooError
-from zoo.options import Options
 from zoo.seam import Arrays
-from zoo.spaces.actions import ActionCodec
-from zoo.spaces.observations import ObservationCodec
+from zoo.settings.options import Options
 
 NUMBERS = (float, int, np.floating)
 

@@ -10,7 +10,7 @@ from zoo.envs.copies import duplicate
 from zoo.envs.making import Env
 from zoo.envs.wrapping import wrapping
 from zoo.errors import EnvError, OptionError
-from zoo.options import Options
+from zoo.settings.options import Options
 
 EnvLike = str | Env | VectorEnv[Any, Any, Any] | making.Factory
 DEFAULT_EPISODE_CAP = 10_000

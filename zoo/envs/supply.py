@@ -17,12 +17,12 @@ from zoo.envs.making import Env, find
 from zoo.envs.pools import LocalPool, Pool, SubprocessPool, VectorPool
 from zoo.envs.reader import Reader
 from zoo.envs.source import EnvLike, Source
+from zoo.envs.spaces import tree
 from zoo.errors import EnvError, SpaceError, ZooWarning
-from zoo.options import Options
-from zoo.spaces import tree
+from zoo.settings.options import Options
 
 if TYPE_CHECKING:
-    from zoo.recipe import Recipe
+    from zoo.training.planning import Recipe
 
 IMPORTS_BY_ARGUMENT = ("GymV21Environment", "GymV26Environment")
 

@@ -8,9 +8,9 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from zoo.envs import making
+from zoo.envs.spaces.actions import ActionCodec
 from zoo.errors import EnvError, OptionError
-from zoo.options import Options
-from zoo.spaces.actions import ActionCodec
+from zoo.settings.options import Options
 from zoo.specs.distributions import best
 
 Vector = VectorEnv[Any, Any, Any]

@@ -10,8 +10,8 @@ from typing import Any
 from zoo.errors import OptionError, RunError, WorkerError, ZooError, ZooWarning, describe
 from zoo.experiments.jobs import Job, Trainer
 from zoo.export.output import needs
-from zoo.runs import transfer
-from zoo.runs.files import locked
+from zoo.storage import transfer
+from zoo.system.files import locked
 
 STRETCH_SECONDS = 30.0  # the training that a dead node takes with it
 ATTEMPTS = 4  # in a row, before the job itself is taken for the cause

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from zoo import tables
-from zoo.config import PathLike
 from zoo.errors import OptionError
 from zoo.experiments import records, statistics
 from zoo.experiments.records import Group
 from zoo.experiments.statistics import Equivalence
-from zoo.tables import number
+from zoo.settings.config import PathLike
+from zoo.system import tables
+from zoo.system.tables import number
 
 MARGIN_SHARE = 0.05  # of the range from random play to solved
 

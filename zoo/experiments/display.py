@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from zoo.experiments.jobs import Job
-from zoo.runs.progress import ProgressDisplay
+from zoo.system.progress import ProgressDisplay
 
 
 def steps_so_far(job: Job) -> int:

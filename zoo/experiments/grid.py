@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from zoo import registry
 from zoo.agent import whole_number
-from zoo.config import SPELLINGS, PathLike, blaming, or_none, read_config
+from zoo.algorithms import registry
 from zoo.errors import OptionError, ZooError
 from zoo.experiments import scores
 from zoo.experiments.jobs import Job, resolved_options
-from zoo.options import suggest_option, validate
+from zoo.settings.config import SPELLINGS, PathLike, blaming, or_none, read_config
+from zoo.settings.options import suggest_option, validate
 
 MOST_RUNS = 100_000
 LONGEST_NAME = 120

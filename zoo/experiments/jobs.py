@@ -12,9 +12,9 @@ from zoo.api import ADJUSTABLE, load, make
 from zoo.envs.making import find
 from zoo.errors import EnvError, RunError
 from zoo.experiments import scores
-from zoo.runs.checkpoint import manifest_path, read_manifest
 from zoo.seam import Learner, State
-from zoo.training import Callback
+from zoo.storage.checkpoint import manifest_path, read_manifest
+from zoo.training.learning import Callback
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from zoo.config import PathLike, as_path
 from zoo.errors import OptionError, RunError
 from zoo.experiments import records, statistics
 from zoo.experiments.records import Group
 from zoo.export.output import writing, written_whole
-from zoo.runs.curves import COLOURS
+from zoo.settings.config import PathLike, as_path
+from zoo.storage.curves import COLOURS
 
 AXES = {"steps": (0, "environment steps"), "time": (1, "seconds of training")}
 LEGEND_WIDTH = 50

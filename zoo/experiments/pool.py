@@ -10,8 +10,8 @@ from zoo.agent import whole_number
 from zoo.errors import WorkerError, ZooError
 from zoo.experiments.display import Display
 from zoo.experiments.jobs import Job, Trainer
-from zoo.machine import cores
-from zoo.remote import Remote
+from zoo.system.machine import cores
+from zoo.system.remote import Remote
 
 GRACE_SECONDS = 20.0
 JOBS_A_WORKER = 20  # frameworks keep what they have compiled, so a process is replaced in time

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from zoo.api import load
-from zoo.config import PathLike, as_path
 from zoo.envs.importing import plain_id
 from zoo.envs.supply import Untrusted
 from zoo.errors import RunError, ZooWarning
 from zoo.experiments import scores
 from zoo.experiments.grid import shown
-from zoo.runs.checkpoint import Checkpoint, manifest_path
-from zoo.runs.history import History
 from zoo.seam import Array
+from zoo.settings.config import PathLike, as_path
+from zoo.storage.checkpoint import Checkpoint, manifest_path
+from zoo.storage.history import History
 
 POINTS = 50
 STUDY = "study.sqlite"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from zoo.agent import Agent
 from zoo.errors import RunError
-from zoo.runs import files
-from zoo.runs.checkpoint import read_manifest
 from zoo.seam import State
+from zoo.storage.checkpoint import read_manifest
+from zoo.system import files
 
 FILE = "scores.json"
 EPISODES, RANDOM_EPISODES = 100, 10

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zoo.config import PathLike, as_path
 from zoo.errors import ZooWarning
 from zoo.experiments import grid
 from zoo.experiments.pool import Pool
+from zoo.settings.config import PathLike, as_path
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zoo import registry
 from zoo.agent import whole_number
-from zoo.config import PathLike, as_path, write_config
+from zoo.algorithms import registry
 from zoo.errors import NonFiniteError, OptionError, RunError
 from zoo.experiments import comparison, grid, records
 from zoo.experiments.jobs import Job
 from zoo.experiments.pool import Pool
 from zoo.experiments.study import Study
-from zoo.runs.checkpoint import read_manifest
-from zoo.runs.files import locked
+from zoo.settings.config import PathLike, as_path, write_config
+from zoo.storage.checkpoint import read_manifest
+from zoo.system.files import locked
 
 RUNGS = (0.25, 0.5, 1.0)  # shares of a run; after each but the last, a trial may be pruned
 TRIAL_EPISODES = 20

@@ -8,13 +8,13 @@ import numpy as np
 import onnx
 
 import zoo
+from zoo.envs.spaces import tree
 from zoo.errors import ZooError
 from zoo.export import graph
 from zoo.export.graph import Node
 from zoo.export.tracing import Traced
-from zoo.policy import Policy
-from zoo.recipe import Recipe
-from zoo.spaces import tree
+from zoo.training.planning import Recipe
+from zoo.training.policy import Policy
 
 MASK = "action_mask"
 

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from zoo import registry
-from zoo.config import PathLike, as_path, read_config
+from zoo.algorithms import registry
 from zoo.envs.source import EnvLike
 from zoo.errors import OptionError, RunError, suggest
 from zoo.parity import failure, free, functions, shadow, tasks, update
 from zoo.parity.pair import Pair
 from zoo.parity.report import Report
 from zoo.parity.results import Result
+from zoo.settings.config import PathLike, as_path, read_config
 
 CHECKS = ("functions", "update", "shadow", "free")
 DTYPES = ("float64", "float32")

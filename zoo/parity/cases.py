@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from zoo import exploration
+from zoo.algorithms import exploration
 from zoo.algorithms.base import Algorithm, OffPolicy, OnPolicy
 from zoo.errors import OptionError
-from zoo.options import validate
 from zoo.seam import Arrays, Rates, Shapes, prefixed
+from zoo.settings.options import validate
+from zoo.settings.streams import Streams, stream
 from zoo.specs.returns import flatten_time
-from zoo.streams import Streams, stream
 
 LARGEST_LOSS = 1e15
 

@@ -9,15 +9,15 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.algorithms.base import Algorithm, OffPolicy
 from zoo.errors import RunError
-from zoo.options import validate
 from zoo.parity.functions import Functions
 from zoo.parity.gaps import Packing
 from zoo.parity.pair import Pair, Trial
 from zoo.parity.results import Result
 from zoo.seam import Image, Shapes, part, prefixed
+from zoo.settings.options import validate
 
 DESCRIPTION, ARRAYS = "trial.json", "trial.safetensors"
 METHODS = ("estimate", "step", "update", "singly", "spec")

@@ -9,7 +9,7 @@ from zoo.parity.gaps import DIFFERENCES_LIMITS, Call, gap, output_gaps
 from zoo.parity.pair import Pair
 from zoo.parity.results import Result
 from zoo.seam import Arrays, Rates, part
-from zoo.streams import stream
+from zoo.settings.streams import stream
 
 
 class Functions:

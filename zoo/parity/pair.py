@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.algorithms.base import Algorithm
 from zoo.errors import ZooError
 from zoo.parity.gaps import LIMITS, Call, Gaps, Packing
 from zoo.parity.worker import Worker, common, steps_in
-from zoo.remote import Remote
 from zoo.seam import Array, Arrays, Rates
+from zoo.system.remote import Remote
 
 Way = tuple[str, str]  # a backend and a method
 ROUNDINGS = 32  # a gap is rounding if it is within this many times the effect of the last bit

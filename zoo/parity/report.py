@@ -5,8 +5,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from zoo import tables
 from zoo.parity.results import Result
+from zoo.system import tables
 
 UNITS = {"functions": "cases", "update": "cases", "shadow": "steps", "free": "env steps"}
 

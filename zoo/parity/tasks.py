@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,20 +11,20 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
-from zoo import registry
 from zoo.agent import Agent
-from zoo.algorithms.base import Algorithm, OffPolicy, OnPolicy
-from zoo.config import PathLike, read_config
+from zoo.algorithms import registry
+from zoo.algorithms.base import Algorithm, OnPolicy
 from zoo.envs.copies import duplicate
 from zoo.envs.source import EnvLike
 from zoo.envs.supply import Supply
 from zoo.errors import OptionError
 from zoo.parity.drift import Drift
 from zoo.parity.gaps import FREE_STEPS
-from zoo.recipe import resolve
-from zoo.remote import Remote
-from zoo.run import Run
 from zoo.seam import Arrays, Rates
+from zoo.settings.config import PathLike, read_config
+from zoo.system.remote import Remote
+from zoo.training.planning import resolve
+from zoo.training.session import Run
 
 # The built-in short configuration: each algorithm takes the options that it has. They turn on as
 # much of the mathematics as one configuration can.
@@ -73,7 +74,7 @@ class Task:
         run.close()
         self.env_name, algorithm = run.recipe.env_name, run.policy.algorithm
         given = algorithm.options.total_steps
-        first, between = _update_times(algorithm)
+        first, between = algorithm.update_times()
         short = min(GRADIENT_STEPS / algorithm.gradient_steps_per_step(), MOST_STEPS)
         self.steps = given or first + between * max(2, math.ceil(short / between))
         self.free_steps = self.steps
@@ -131,20 +132,14 @@ class StandIn(ABC):
     def update(self, batch: Arrays, rates: Rates, carry: Sequence[str] = ()) -> Arrays:
         return self.learn(batch, rates) | self.snapshot(carry)
 
+    def active(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
     def infer(self, obs: Arrays) -> Arrays:
         return self.remote.call("infer", obs)
 
     def snapshot(self, names: Sequence[str]) -> Arrays:
         return {name: self.weights[name] for name in names}
-
-
-def _update_times(algorithm: Algorithm[Any]) -> tuple[int, int]:
-    """The environment step of the first update, and the steps between updates."""
-    options = algorithm.options
-    if isinstance(algorithm, OffPolicy):
-        between = options.train_freq * options.n_envs
-        return (options.learning_starts // between + 1) * between, between
-    return options.n_steps * options.n_envs, options.n_steps * options.n_envs
 
 
 def short(name: str, **options: Any) -> Task:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.algorithms.base import Algorithm
 from zoo.errors import BackendError
 from zoo.parity.gaps import CARRIED, Call, Gaps, Outcome, Packing, largest
@@ -39,7 +39,7 @@ class Worker:
             self.learners[key] = registry.learner(name, self.backend, algorithm.setup)
         self.algorithm, self.learner = algorithm, self.learners[key]
         self.packing, self.loaded, self.acting = Packing(algorithm), None, algorithm.acting_weights
-        repays = gradient_steps >= self.learner.steps_to_repay_compiling
+        repays = self.learner.worth_compiling(gradient_steps)
         asked = repays if wanted is None else wanted
         if asked and key not in self.compiled and self.learner.compile():
             self.compiled.add(key)

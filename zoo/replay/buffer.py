@@ -10,11 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from zoo.errors import OptionError
-from zoo.machine import free_memory
-from zoo.options import OffPolicyOptions
 from zoo.replay.priorities import Priorities
 from zoo.replay.ring import Fields, Ring, row_bytes
 from zoo.seam import Array, Arrays, State, part, prefixed
+from zoo.settings.options import OffPolicyOptions
+from zoo.system.machine import free_memory
 
 SHARD_BYTES = 2**26  # saving copies this much of the buffer at a time
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from zoo.options import OnPolicyOptions
 from zoo.seam import Array, Arrays, Rates, Setup, part
+from zoo.settings.options import OnPolicyOptions
 from zoo.specs import networks, optim, returns
 from zoo.specs.distributions import forbid
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from zoo.options import Options
 from zoo.seam import Array, Arrays
+from zoo.settings.options import Options
 
 BETA1, BETA2 = 0.9, 0.999
 

@@ -7,8 +7,8 @@ One gradient step per rollout on
 
 import numpy as np
 
-from zoo.options import OnPolicyOptions
 from zoo.seam import Arrays, Rates, Setup, part
+from zoo.settings.options import OnPolicyOptions
 from zoo.specs import Differentiate, distributions, returns
 from zoo.specs.actor_critic import descend, estimate, infer, objective, optimizer, value
 from zoo.specs.losses import check_per_sample, squared_error

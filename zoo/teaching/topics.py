@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from zoo import registry
+from zoo.algorithms import registry
 from zoo.errors import OptionError, suggest
 
 

@@ -1,0 +1,118 @@
+"""Layers shared by the algorithms. Their initial weights come from outside."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from backends.tensorflow.engine.runtime import Tensor, Tensors
+from zoo.seam import Image, Shapes
+
+
+def gelu(x: Tensor) -> Tensor:
+    """Keras's exact GELU rounds sqrt(2) to float32."""
+    return 0.5 * x * (1.0 + tf.math.erf(x / math.sqrt(2.0)))
+
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": tf.tanh,
+    "relu": tf.nn.relu,
+    "gelu": gelu,
+}
+
+
+def built(layer: keras.Layer, inputs: Sequence[int]) -> Any:
+    """Keras makes weights at the first call; we need them now, to load the initial ones."""
+    layer.build((None, *inputs))
+    return layer
+
+
+def dense(inputs: int, outputs: int, dtype: str) -> keras.Layer:
+    return built(keras.layers.Dense(outputs, kernel_initializer="zeros", dtype=dtype), [inputs])
+
+
+class MLP(keras.Layer):
+    """Hidden layers, then a linear head unless `outputs` is None."""
+
+    def __init__(
+        self, inputs: int, widths: Sequence[int], outputs: int | None, activation: str, dtype: str
+    ) -> None:
+        super().__init__(dtype=dtype)
+        sizes = [inputs, *widths]
+        self.hidden = [dense(a, b, dtype) for a, b in pairwise(sizes)]
+        self.head = None if outputs is None else dense(sizes[-1], outputs, dtype)
+        self.activation = ACTIVATIONS[activation]
+        self.built = True
+
+    def call(self, x: Tensor) -> Tensor:
+        for layer in self.hidden:
+            x = self.activation(layer(x))
+        return x if self.head is None else self.head(x)
+
+
+class CNN(keras.Layer):
+    """uint8 [B, H, W, C] -> [B, features]."""
+
+    def __init__(self, image: Image, dtype: str) -> None:
+        super().__init__(dtype=dtype)
+        settings = {"data_format": "channels_last", "kernel_initializer": "zeros", "dtype": dtype}
+        self.convs = [
+            built(
+                keras.layers.Conv2D(filters, kernel, stride, **settings), [kernel, kernel, channels]
+            )
+            for channels, (filters, kernel, stride) in zip(image.channels, image.convs, strict=True)
+        ]
+        self.dense = dense(image.flat_size, image.features, dtype)
+        self.flat_size = image.flat_size
+        self.built = True
+
+    def call(self, pixels: Tensor) -> Tensor:
+        x = tf.cast(pixels, self.dtype) / 255.0
+        for conv in self.convs:
+            x = tf.nn.relu(conv(x))
+        return tf.nn.relu(self.dense(tf.reshape(x, [-1, self.flat_size])))
+
+
+class BatchNorm(keras.Layer):
+    """Keras's own keeps a biased running variance, whatever its eps and momentum are set to."""
+
+    EPS, MOMENTUM = 1e-5, 0.1  # the momentum weighs the new value
+
+    def __init__(self, size: int, dtype: str) -> None:
+        super().__init__(dtype=dtype)
+        self.weight = self.add_weight(shape=[size], initializer="ones")
+        self.bias = self.add_weight(shape=[size], initializer="zeros")
+        self.running_mean = self.add_weight(shape=[size], initializer="zeros", trainable=False)
+        self.running_var = self.add_weight(shape=[size], initializer="ones", trainable=False)
+        self.built = True
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        mean, variance = self.running_mean.value, self.running_var.value
+        if training:
+            mean, variance = tf.nn.moments(x, axes=[0])
+            unbiased = variance * (x.shape[0] / (x.shape[0] - 1))
+            self.running_mean.assign_add(self.MOMENTUM * (mean - self.running_mean.value))
+            self.running_var.assign_add(self.MOMENTUM * (unbiased - self.running_var.value))
+        return (x - mean) / tf.sqrt(variance + self.EPS) * self.weight.value + self.bias.value
+
+
+class Encoder(keras.Layer):
+    """The vector part, optionally batch-normalised, beside each image's features."""
+
+    def __init__(self, shapes: Shapes, dtype: str, batch_norm: bool = False) -> None:
+        super().__init__(dtype=dtype)
+        self.norm = BatchNorm(shapes.vector, dtype) if batch_norm and shapes.vector else None
+        self.images = [CNN(image, dtype) for image in shapes.images]
+        self.built = True
+
+    def call(self, obs: Tensors, training: bool = False) -> Tensor:
+        parts = []
+        if "vector" in obs:
+            vector = obs["vector"]
+            parts.append(vector if self.norm is None else self.norm(vector, training=training))
+        for index, cnn in enumerate(self.images):
+            parts.append(cnn(obs[f"image{index}"]))
+        return parts[0] if len(parts) == 1 else tf.concat(parts, axis=1)

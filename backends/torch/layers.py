@@ -1,0 +1,72 @@
+"""Layers shared by the algorithms. Their initial weights come from outside."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from backends.torch.engine.runtime import Tensors
+from zoo.seam import Image, Shapes
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": torch.tanh,
+    "relu": F.relu,
+    "gelu": F.gelu,
+}
+
+
+class MLP(nn.Module):
+    """Hidden layers, then a linear head unless `outputs` is None."""
+
+    def __init__(
+        self, inputs: int, widths: Sequence[int], outputs: int | None, activation: str
+    ) -> None:
+        super().__init__()
+        sizes = [inputs, *widths]
+        self.hidden = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(sizes))
+        self.head = None if outputs is None else nn.Linear(sizes[-1], outputs)
+        self.activation = ACTIVATIONS[activation]
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer in self.hidden:
+            x = self.activation(layer(x))
+        return x if self.head is None else self.head(x)
+
+
+class CNN(nn.Module):
+    """uint8 [B, H, W, C] -> [B, features]."""
+
+    def __init__(self, image: Image) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(
+            nn.Conv2d(channels, filters, kernel, stride)
+            for channels, (filters, kernel, stride) in zip(image.channels, image.convs, strict=True)
+        )
+        self.dense = nn.Linear(image.flat_size, image.features)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        # Convolutions index [B, C, H, W]. Both permutes are views: memory stays channels last.
+        x = pixels.permute(0, 3, 1, 2).to(self.dense.weight.dtype) / 255.0
+        for conv in self.convs:
+            x = F.relu(conv(x))
+        return F.relu(self.dense(x.permute(0, 2, 3, 1).flatten(1)))
+
+
+class Encoder(nn.Module):
+    """The vector part, optionally batch-normalised, beside each image's features."""
+
+    def __init__(self, shapes: Shapes, batch_norm: bool = False) -> None:
+        super().__init__()
+        # The defaults are the spec's: eps 1e-5, momentum 0.1, an unbiased running variance.
+        self.norm = nn.BatchNorm1d(shapes.vector) if batch_norm and shapes.vector else None
+        self.images = nn.ModuleList(CNN(image) for image in shapes.images)
+
+    def forward(self, obs: Tensors) -> Tensor:
+        parts = []
+        if "vector" in obs:
+            parts.append(obs["vector"] if self.norm is None else self.norm(obs["vector"]))
+        for index, cnn in enumerate(self.images):
+            parts.append(cnn(obs[f"image{index}"]))
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)

@@ -1,1 +1,0 @@
-"""The two training loops, each advanced one step of the environments at a time."""

@@ -1,0 +1,84 @@
+"""Options in a TOML file."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from zoo.algorithms import registry
+from zoo.errors import OptionError
+from zoo.settings.arguments import NONE
+from zoo.system import files
+
+PathLike = str | os.PathLike[str]
+SPELLINGS = {"steps": "total_steps", "algo": "algorithm", "wrapper": "wrappers"}
+
+
+def as_path(given: PathLike, what: str) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise OptionError(f"{what} must be given by its path, not as {given!r}.")
+    return Path(given).expanduser()
+
+
+@contextmanager
+def blaming(file: PathLike | None) -> Iterator[None]:
+    """Names the file, if there is one, in any mistake found inside."""
+    try:
+        yield
+    except OptionError as error:
+        if file is None:
+            raise
+        raise OptionError(f"{file}: {error}") from None
+
+
+def read_config(path: PathLike) -> dict[str, Any]:
+    """Its options, spelled as flags or keywords, and perhaps algorithm, env and backend."""
+    try:
+        table = tomllib.loads(as_path(path, "A config file").read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise OptionError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise OptionError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise OptionError(f"{path} is not valid TOML: {error}.") from error
+    values: dict[str, Any] = {}
+    for written, value in table.items():
+        key = written.replace("-", "_")
+        key = SPELLINGS.get(key, key)
+        if key in values:
+            raise OptionError(f"{path}: {key} is set twice, the second time as {written!r}.")
+        values[key] = or_none(value)
+    for key in ("algorithm", "env", "backend"):
+        if isinstance(values.get(key), list):
+            raise OptionError(f"{path}: {key} is one name. A sweep takes a list, as {key}s.")
+    with blaming(path):
+        for key, canonical in (
+            ("algorithm", registry.algorithm_name),
+            ("backend", registry.backend_name),
+        ):
+            if key in values:
+                values[key] = canonical(values[key])
+    if not isinstance(values.get("env", ""), str):
+        raise OptionError(f"{path}: env must be an id in quotes; its arguments go in [env_kwargs].")
+    return values
+
+
+def write_config(path: Path, values: dict[str, Any]) -> None:
+    """The reverse of `read_config`. Inside env_kwargs, "none" would be taken for text."""
+
+    def inner(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: inner(x) for key, x in value.items()}
+        return [*map(inner, value)] if isinstance(value, list) else NONE if value is None else value
+
+    text = tomli_w.dumps({key: "none" if x is None else inner(x) for key, x in values.items()})
+    files.replace(path, text.encode())
+
+
+def or_none(value: Any) -> Any:
+    """TOML and flags have no null, so "none" stands for it."""
+    return None if isinstance(value, str) and value.lower() == "none" else value

@@ -1,0 +1,239 @@
+"""Options shared by several algorithms. Flags, validation and the reference derive from these."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from zoo.errors import OptionError, suggest
+from zoo.settings.arguments import Keywords, Wrappers
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, not true or false")
+    return value
+
+
+def _count(value: Any) -> Any:
+    """People write counts as 1e6 too."""
+    if isinstance(value, str) and "e" in value.lower():
+        try:
+            return float(value)
+        except ValueError:
+            return value
+    return _number(value)
+
+
+def _widths(value: Any) -> Any:
+    """People write layer widths as 64, "64,64", "64 64" or "[64, 64]"."""
+    if isinstance(value, str):
+        return json.loads(value) if "[" in value else value.replace(",", " ").split()
+    return [value] if isinstance(value, int) else value
+
+
+Count = Annotated[int, BeforeValidator(_count)]
+Real = Annotated[float, BeforeValidator(_number)]
+Widths = Annotated[tuple[Annotated[Count, Field(ge=1)], ...], BeforeValidator(_widths)]
+ListsOfWidths = Annotated[
+    tuple[Widths, ...], BeforeValidator(lambda x: json.loads(x) if isinstance(x, str) else x)
+]
+Activation = Literal["tanh", "relu", "gelu"]
+Schedule = Literal["constant", "linear"]
+
+
+def option(default: Any, description: str, **limits: Any) -> Any:
+    """Declare an option: its default, its help and its range (ge, gt, le, lt)."""
+    return Field(default=default, description=description, **limits)
+
+
+class Options(BaseModel):
+    """Options of every algorithm."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    seed: Count = option(0, "source of every random number", ge=0)
+    total_steps: Count | None = option(None, "length of the run, and of its schedules", ge=1)
+    preset: Literal["auto", "none"] = option(
+        "auto", "start from the preset that was tuned for this very task, if there is one"
+    )
+
+    n_envs: Count = option(1, "copies of the environment stepped together", ge=1, le=4096)
+    vec_env: Literal["auto", "sync", "subprocess"] = option(
+        "auto", "where the copies run; auto: in this process, unless they disturb one another"
+    )
+    env_kwargs: Keywords = option({}, "keyword arguments for the environment")
+    wrappers: Wrappers = option((), "wrappers, innermost first: 'module:Class(key=value)'")
+    atari: bool | None = option(None, "Atari preprocessing; by default, on for Atari ids")
+    frame_stack: Count = option(1, "latest observations shown together", ge=1, le=1024)
+    action_masks: bool = option(True, "obey info['action_mask'] or action_masks(), if given")
+
+    gamma: Real = option(0.99, "discount", ge=0, le=1)
+    normalize_obs: bool = option(True, "standardise Box observations, other than images")
+    clip_obs: Real = option(10.0, "bound on a standardised observation", gt=0)
+    obs_epsilon: Real = option(0.0, "added to an observation's variance, in its own units", ge=0)
+    normalize_reward: bool = option(True, "divide rewards by the running deviation of returns")
+    reward_clip: Real | None = option(None, "bound on the raw reward, for training only", gt=0)
+    reward_shift: Real = option(0.0, "added to the reward, after clipping")
+    reward_scale: Real = option(
+        1.0, "multiplies the shifted reward; normalize_reward undoes it", gt=0
+    )
+
+    net_arch: Widths = option((64, 64), "hidden widths")
+    activation: Activation = option("tanh", "hidden activation; GELU is the exact one")
+    init: Literal["orthogonal", "torch", "keras"] = option("orthogonal", "initial weights")
+    head_scale: Real = option(1.0, "multiplies the policy head's initial weights", gt=0)
+
+    learning_rate: Real = option(1e-3, "Adam's step size, for every optimiser", gt=0)
+    lr_schedule: Schedule = option("constant", "course of the learning rates")
+    final_fraction: Real = option(
+        0.01, "share of its start where a linear schedule ends", gt=0, le=1
+    )
+    adam_eps: Real = option(1e-8, "Adam's epsilon, added after bias correction", gt=0)
+    weight_decay: Real = option(0.0, "decoupled weight decay, as in AdamW", ge=0)
+    max_grad_norm: Real | None = option(None, "bound on the gradient's norm", gt=0)
+    grad_clip: Literal["global", "network", "tensor"] = option(
+        "global", "take that norm over all that a loss trains, per optimiser, or per tensor"
+    )
+
+    dtype: Literal["float32", "float64"] = option("float32", "precision of the networks")
+    device: Literal["auto", "cpu", "cuda"] = option("auto", "where the backend computes")
+    threads: Count | None = option(
+        None, "backend threads; by default, by network size", ge=1, le=1024
+    )
+    compile: bool | None = option(None, "Inductor or XLA; by default, if the run repays it")
+
+    eval_freq: Count | None = option(
+        None, "steps between evaluations; 0: never; default: ten a run", ge=0
+    )
+    eval_episodes: Count = option(5, "episodes in each periodic evaluation", ge=1)
+    eval_max_steps: Count | None = option(
+        None, "cap on an evaluation episode; by default its time limit, else 10,000", ge=1
+    )
+    log_freq: Count = option(1000, "steps between rows of metrics.csv", ge=1)
+    checkpoint_freq: Count | None = option(
+        None, "steps between checkpoints; 0: first and last only; default: about a minute", ge=0
+    )
+
+
+def changed(parent: type[Options], name: str, default: Any) -> Any:
+    """Redeclare an inherited option with another default, keeping its help and range."""
+    inherited = parent.model_fields[name]
+    field = option(default, inherited.description or "")
+    field.metadata = list(inherited.metadata)
+    return field
+
+
+class OnPolicyOptions(Options):
+    """Options of VPG and PPO."""
+
+    n_steps: Count = option(128, "steps of each environment in a rollout", ge=1)
+    gae_lambda: Real = option(0.95, "GAE's trade of bias against variance", ge=0, le=1)
+    ent_coef: Real = option(0.0, "weight of the entropy bonus", ge=0)
+    vf_coef: Real = option(0.5, "weight of the value loss", ge=0)
+    normalize_advantage: bool = option(True, "standardise advantages in each minibatch")
+    temperature: Real = option(1.0, "divides the logits, in acting and in training", gt=0)
+    critic_arch: Widths | None = option(None, "the critic's hidden widths, if not net_arch")
+    critic_activation: Activation | None = option(None, "the critic's, if not activation")
+    critic_learning_rate: Real | None = option(None, "the critic's, if not learning_rate", gt=0)
+    state_dependent_std: bool = option(False, "take the Gaussian's deviation from the network")
+    log_std_init: Real = option(
+        0.0, "starting log deviation, when it is a free parameter", ge=-20, le=20
+    )
+    std_min: Real = option(0.01, "least state-dependent deviation", gt=0)
+    std_max: Real = option(2.0, "greatest state-dependent deviation", gt=0)
+    squash_mean: bool = option(False, "bound the Gaussian's mean by tanh")
+
+    n_envs: Count = changed(Options, "n_envs", 8)
+    head_scale: Real = changed(Options, "head_scale", 0.01)
+    adam_eps: Real = changed(Options, "adam_eps", 1e-5)
+    max_grad_norm: Real | None = changed(Options, "max_grad_norm", 0.5)
+
+    @property
+    def critic_widths(self) -> tuple[int, ...]:
+        return self.net_arch if self.critic_arch is None else self.critic_arch
+
+    @model_validator(mode="after")
+    def _std_range_is_ordered(self) -> Self:
+        if self.std_min >= self.std_max:
+            raise ValueError(f"std_min ({self.std_min}) must be below std_max ({self.std_max})")
+        return self
+
+
+class OffPolicyOptions(Options):
+    """Options of the algorithms that learn from replay."""
+
+    buffer_size: Count = option(1_000_000, "transitions that replay holds", ge=1)
+    batch_size: Count = option(256, "transitions in a gradient step", ge=1)
+    learning_starts: Count = option(1000, "steps of uniform random actions before learning", ge=0)
+    train_freq: Count = option(1, "steps of the vector environment between updates", ge=1)
+    gradient_steps: Count = option(1, "gradient steps an update; -1: one per transition", ge=-1)
+    n_steps: Count = option(1, "rewards summed in a target (n-step returns)", ge=1, le=1000)
+    prioritized: bool = option(False, "draw transitions by their TD error")
+    priority_alpha: Real = option(0.6, "exponent of the priorities", ge=0, le=1)
+    priority_beta: Real = option(0.4, "importance exponent at first; it rises to 1", ge=0, le=1)
+
+    init: Literal["orthogonal", "torch", "keras"] = changed(Options, "init", "torch")
+
+    @model_validator(mode="after")
+    def _replay_can_work(self) -> Self:
+        if self.gradient_steps == 0:
+            raise ValueError("gradient_steps must be at least 1, or -1 for one per transition")
+        if self.buffer_size < self.n_envs:
+            raise ValueError(f"buffer_size must be at least n_envs ({self.n_envs})")
+        return self
+
+
+class DeterministicOptions(OffPolicyOptions):
+    """Options of the off-policy algorithms with one continuous action per state: NAF and TD3."""
+
+    tau: Real = option(0.01, "Polyak step of the target networks", gt=0, le=1)
+    exploration: Literal["gaussian", "ou", "parameter"] = option(
+        "gaussian", "action noise, Ornstein-Uhlenbeck noise, or adaptive parameter noise"
+    )
+    noise_std: Real = option(0.1, "deviation of the noise, with actions in [-1, 1]", ge=0)
+    noise_schedule: Schedule = option("constant", "course of noise_std")
+    noise_clip: Real | None = option(None, "bound on action noise", gt=0)
+    ou_theta: Real = option(0.15, "pull of Ornstein-Uhlenbeck noise towards 0", gt=0, le=1)
+
+
+AnyOptions = TypeVar("AnyOptions", bound=Options)
+
+
+def suggest_option(name: str, known: Iterable[str]) -> str:
+    """By its letters alone, "steps" is nearer to n_steps, which is no run's length."""
+    return suggest("total_steps" if name == "steps" or "timesteps" in name else name, known)
+
+
+def validate(
+    model: type[AnyOptions], values: Mapping[str, Any], origins: Mapping[str, str] | None = None
+) -> AnyOptions:
+    """Build options, or name the first wrong one. `origins` maps an option to its file."""
+    plain = {
+        k: v.tolist() if isinstance(v, np.generic | np.ndarray) else v for k, v in values.items()
+    }
+    try:
+        return model(**plain)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    reason = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        raise OptionError(f"{reason}.")
+    name = str(problem["loc"][0])
+    where = f"{origins[name]}: " if origins and name in origins else ""
+    if problem["type"] == "extra_forbidden":
+        algorithm = model.__name__.removesuffix("Options").lower()
+        hint = (
+            suggest_option(name, model.model_fields) or f" `zoo list {algorithm}` shows them all."
+        )
+        raise OptionError(f"{where}{algorithm} has no option {name!r}.{hint}")
+    raise OptionError(f"{where}{name} cannot be {values[name]!r}: {reason[0].lower()}{reason[1:]}.")

@@ -1,0 +1,1 @@
+"""A run on disk: its checkpoints and their migrations, its logs and its learning curve."""

@@ -1,0 +1,163 @@
+"""A run directory: who may write it, and what goes in."""
+
+import errno
+import json
+import os
+import platform
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from zoo.errors import RunError
+from zoo.seam import State
+from zoo.settings.config import PathLike, as_path
+from zoo.storage import checkpoint
+from zoo.storage.curves import curve_png
+from zoo.storage.history import History
+from zoo.storage.logs import Logs
+from zoo.system import files
+from zoo.training.planning import Recipe
+
+OUR_FILES = ("options.json", "curve.png", *(f"{name}.csv" for name in History().tables))
+PACKAGES = (
+    "parity-zoo",
+    "numpy",
+    "gymnasium",
+    "cpprb",
+    "torch",
+    "tensorflow",
+    "tensorflow-cpu",
+    "keras",
+)
+
+
+@cache
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
+
+
+class RunDirectory:
+    def __init__(self, path: PathLike, recipe: Recipe, ancestors: set[str]) -> None:
+        self.path, self.recipe = as_path(path, "A run directory").absolute(), recipe
+        self.ancestors = ancestors  # the tokens of the saves that the writer read or made
+        self.lock = files.lock(self.path)
+        self.logs: Logs | None = None
+
+    def _check_is_no_file(self) -> None:
+        if os.path.isfile(self.path):
+            raise RunError(f"{self.path} is a file. Choose another directory.")
+
+    def check_may_write(self, steps: int) -> None:
+        """Only an empty place, or this same run as it was earlier, may be written over."""
+        self._check_is_no_file()
+        if os.path.exists(checkpoint.manifest_path(self.path)):
+            header = checkpoint.read_manifest(self.path)
+            if header["recipe"]["id"] != self.recipe.id:
+                raise RunError(
+                    f"{self.path} already holds a run. Choose another directory, or continue that "
+                    "one with `zoo resume`. To replace it, delete it or save with overwrite=True."
+                )
+            if header["steps"] > steps:
+                raise RunError(
+                    f"{self.path} holds this run at step {header['steps']:,}, later than this "
+                    f"agent's {steps:,}. Choose another directory."
+                )
+            if checkpoint.token_of(header) not in self.ancestors:
+                raise RunError(
+                    f"{self.path} holds a save of this run that this agent does not come from. "
+                    "Choose another directory, or save with overwrite=True."
+                )
+        elif taken := [name for name in OUR_FILES if os.path.exists(self.path / name)]:
+            raise RunError(f"{self.path} already holds {taken[0]}. Choose another directory.")
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.logs = None  # some files may have a row that others lack
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            fix = "Free some space" if full else "Make it writable"
+            if os.path.exists(checkpoint.manifest_path(self.path)):
+                fix = f"Its last checkpoint is whole. {fix}, and `zoo resume` goes on from there"
+            else:
+                fix += ", or choose another directory"
+            raise RunError(
+                f"Cannot write to {self.path}: {error.strerror or error}. {fix}."
+            ) from error
+
+    @contextmanager
+    def held(self, steps: int, overwrite: bool = False) -> Iterator[None]:
+        with self.reporting():
+            self._check_is_no_file()
+            files.acquire(self.lock, self.path)
+        try:
+            if not overwrite:
+                self.check_may_write(steps)
+            with self.reporting():  # what a killed writer left
+                for path in (
+                    *map(self.path.joinpath, OUR_FILES),
+                    checkpoint.manifest_path(self.path),
+                ):
+                    files.partial_path(path).unlink(missing_ok=True)
+            yield
+        finally:
+            self.lock.release()
+            if not self.lock.is_locked:
+                self.logs = None  # others may write before we next do
+
+    def save(self, header: State, parts: Iterable[tuple[str, State]], history: History) -> None:
+        """The checkpoint goes first: everything else can be made again from it."""
+        header = {"recipe": self.recipe.to_json(), "versions": versions()} | header
+        self.ancestors.add(token := secrets.token_hex(4))
+        with self.reporting():
+            checkpoint.write(self.path, header, parts, token)
+        self.describe(header)
+        self.log(history)
+
+    def describe(self, header: State) -> None:
+        recipe = header["recipe"]
+        shown = {
+            "algorithm": recipe["algorithm"],
+            "backend": recipe["backend"],
+            "env": recipe["env_name"],
+            "options": recipe["options"],
+            "versions": header["versions"],
+        }
+        with self.reporting():
+            files.replace(self.path / "options.json", f"{json.dumps(shown, indent=2)}\n".encode())
+
+    def log(self, history: History) -> None:
+        with self.reporting():
+            if self.logs is None:
+                self.logs = Logs(self.path, history)
+            self.logs.flush()
+
+    def draw(self, history: History) -> None:
+        title = f"{self.recipe.algorithm.upper()} on {self.recipe.env_name}"
+        with self.reporting():
+            files.replace(
+                self.path / "curve.png",
+                curve_png(title, {self.recipe.backend: history.episodes.rows()}),
+            )
+
+
+def mend(path: Path) -> None:
+    """Check a run's whole checkpoint, and make its other files again from it."""
+    saved = checkpoint.Checkpoint(path)
+    recipe = Recipe.from_json(saved.header["recipe"])
+    directory = RunDirectory(path, recipe, {checkpoint.token_of(saved.header)})
+    with directory.held(saved.header["steps"]):
+        for name in saved.header["parts"]:
+            saved.verify(name)
+        history = saved.history()
+        directory.describe(saved.header)
+        directory.log(history)
+        directory.draw(history)

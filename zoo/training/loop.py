@@ -1,0 +1,83 @@
+"""What both loops share: the episodes in progress, the counters and the record."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from zoo.envs.collector import Collector, Transition
+from zoo.envs.pools import Pool
+from zoo.errors import NonFiniteError
+from zoo.seam import Arrays, Rates, State
+from zoo.settings.streams import Streams
+from zoo.storage.history import History
+from zoo.training.policy import Policy
+
+
+class Loop(ABC):
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        options = policy.algorithm.options
+        self.n_envs: int = options.n_envs
+        self.streams = Streams(options.seed)
+        self.collector = Collector(
+            options.n_envs, self.streams["environments"], bool(options.atari)
+        )
+        self.history = History()
+        self.steps = 0
+
+    @abstractmethod
+    def step(self, total_steps: int) -> None:
+        """Act once in every environment, and learn if it is time to."""
+
+    @abstractmethod
+    def cut(self, index: int, last_obs: Arrays) -> None:
+        """Treat an environment's episode as truncated at its latest step."""
+
+    def attach(self, pool: Pool) -> None:
+        before, lost = self.collector.attach(pool)
+        for index in lost:
+            self.cut(index, before)
+        if not before:
+            self.policy.observe(self.collector.obs)
+
+    def advance(self, action: Arrays) -> Transition:
+        try:
+            transition = self.collector.step(action)
+        except BaseException:
+            self.collector.abandon()
+            raise
+        self.steps += self.n_envs
+        self.policy.observe(self.collector.obs)
+        for _, episode_return, length in transition.finished:
+            self.history.episodes.append(self.steps, episode_return, length)
+        return transition
+
+    def update(self, batch: Arrays, rates: Rates) -> Arrays:
+        result = self.policy.update(batch, rates)
+        metrics = {key: float(value) for key, value in result.items() if key != "td_error"}
+        if not math.isfinite(sum(metrics.values())):
+            found = ", ".join(f"{key} is {x}" for key, x in metrics.items() if not math.isfinite(x))
+            raise NonFiniteError(
+                f"In the update, {found}. It has not reached the weights. "
+                "Try a lower learning_rate, or smaller rewards and observations."
+            )
+        self.history.note_update(metrics)
+        return result
+
+    def state(self) -> State:
+        return {
+            "steps": self.steps,
+            "streams": self.streams.state(),
+            "episodes_in_progress": self.collector.state(),
+            "history": self.history.state(),
+        }
+
+    def shards(self) -> Iterator[Arrays]:
+        """The part of the state that is too large to copy at once."""
+        return iter(())
+
+    def restore(self, state: State, shards: Iterator[Arrays]) -> None:
+        self.steps = state["steps"]
+        self.streams.restore(state["streams"])
+        self.collector.restore(state["episodes_in_progress"])
+        self.history.restore(state["history"])

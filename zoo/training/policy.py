@@ -1,0 +1,140 @@
+"""From a raw observation to the network's outputs, with NumPy alone unless it is large."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from zoo.algorithms import registry
+from zoo.envs.reader import Reader
+from zoo.envs.spaces.actions import ActionCodec
+from zoo.envs.spaces.observations import ObservationCodec
+from zoo.errors import SpaceError, ZooError
+from zoo.seam import Array, Arrays, Learner, Rates, Shapes, part, prefixed
+from zoo.training import normalizers
+from zoo.training.normalizers import RunningMoments
+from zoo.training.planning import Recipe
+
+LARGEST_IN_NUMPY = 50_000_000  # multiplications a step, above which the backend acts faster
+
+
+class Policy:
+    """The weights are the learner's once there is one, and until then plain arrays."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        options, kind = recipe.options, registry.algorithm(recipe.algorithm)
+        self.actions = actions = ActionCodec(recipe.action_space, kind.bins(options))
+        mask_size = sum(actions.branches) if recipe.masked else 0
+        stacked = options.frame_stack > 1
+        self.observations = ObservationCodec(
+            recipe.observation_space, options.dtype, stacked, mask_size
+        )
+        self.reader = Reader(self.observations, actions, options)
+        images = tuple(image for _, image in self.observations.images.values())
+        vector = self.observations.vector_size
+        shapes = Shapes(vector, images, actions.branches, actions.continuous, recipe.masked)
+        self.algorithm = algorithm = kind(options, shapes, actions.binned)
+
+        self.moments: dict[str, RunningMoments] = {}
+        self._normalize = None
+        if options.normalize_obs and self.observations.box_size:
+            moments = self.moments["obs"] = RunningMoments((self.observations.box_size,))
+            self._normalize = partial(
+                normalizers.standardize, moments=moments, bound=options.clip_obs
+            )
+        if options.normalize_reward and hasattr(options, "gae_lambda"):
+            self.moments["returns"] = RunningMoments()
+
+        self.names = list(algorithm.weight_shapes)
+        self.names += [f"target.{name}" for name in self.names if algorithm.has_target]
+        self.learner: Learner | None = None
+        self.stored: Arrays = {}
+        self._snapshot: Arrays | None = None
+        cost = algorithm.size(algorithm.acting_weights) * options.n_envs
+        self._acts_in_numpy = not images and cost <= LARGEST_IN_NUMPY
+
+    def encode(self, raw: Arrays) -> Arrays:
+        return self.observations.encode(raw, self._normalize)
+
+    def observe(self, raw: Arrays) -> None:
+        """Let the normaliser see training observations."""
+        if self._normalize:
+            self.moments["obs"].update(self.observations.box_values(raw))
+
+    def reward_unit(self) -> float:
+        """The environment's reward that one unit of value stands for."""
+        returns = self.moments.get("returns")
+        deviation = normalizers.return_deviation(returns) if returns else 1.0
+        return deviation / self.algorithm.options.reward_scale
+
+    @property
+    def weights(self) -> Arrays:
+        """The acting weights, as of the last `changed`."""
+        if self._snapshot is None:
+            assert self.learner is not None
+            self._snapshot = self.learner.snapshot(self.algorithm.acting_weights)
+        return self._snapshot
+
+    def changed(self) -> None:
+        self._snapshot = None
+
+    def update(self, batch: Arrays, rates: Rates) -> Arrays:
+        assert self.learner is not None
+        carry = self.algorithm.acting_weights if self._acts_in_numpy else []
+        result = self.learner.update(batch, rates, carry)
+        self._snapshot = {name: result.pop(name) for name in carry} or None
+        return result
+
+    def infer(self, obs: Arrays) -> Arrays:
+        """The outputs to act on in training."""
+        if self._acts_in_numpy:
+            return self.algorithm.infer_to_act(self.weights, obs)
+        assert self.learner is not None
+        return self.learner.infer(obs)
+
+    def infer_with(self, weights: Arrays, obs: Arrays) -> Arrays:
+        return self.algorithm.spec.infer(self.algorithm.setup, weights, obs)
+
+    def value_with(self, weights: Arrays, obs: Arrays) -> Array:
+        return self.algorithm.spec.value(self.algorithm.setup, weights, obs) * self.reward_unit()
+
+    def current(self, names: list[str]) -> Arrays:
+        """These weights as they are now, in one memory order, so that rounding is one too."""
+        if self.learner is None:
+            return {name: self.stored[name] for name in names}
+        return {name: weight.copy("C") for name, weight in self.learner.snapshot(names).items()}
+
+    def export(self) -> Arrays:
+        """Weights, target weights and the normalisers' statistics."""
+        weights = {name: weight.copy() for name, weight in self.current(self.names).items()}
+        for name, moments in self.moments.items():
+            weights |= prefixed(f"normalizer.{name}", moments.state())
+        return weights
+
+    def load(self, weights: Arrays) -> None:
+        """The reverse of `export`."""
+        dtype = self.algorithm.options.dtype
+        given = {name: weights[name].astype(dtype, order="C") for name in self.names}
+        if self.learner is None:
+            self.stored = given
+        else:
+            self.learner.import_state(self.learner.export_state() | given)
+        for name, moments in self.moments.items():
+            moments.restore(part(weights, f"normalizer.{name}"))
+        self.changed()
+
+    def from_user(self, obs: Any, action_mask: Any) -> tuple[Arrays, bool]:
+        """Encode one observation or a batch, and say which it was. No mask allows everything."""
+        try:
+            raw, batched = self.observations.from_user(obs)
+            if action_mask is not None:
+                masks, count = action_mask if batched else [action_mask], len(raw["0"])
+                if not self.actions.choices or len(masks) != count:
+                    raise SpaceError(
+                        "action_mask needs discrete actions, and one mask an observation."
+                    )
+                allowed = np.stack([self.actions.mask(mask) for mask in masks])
+        except ZooError as error:
+            raise type(error)(str(error)[0].upper() + str(error)[1:]) from None
+        encoded = {key: x for key, x in self.encode(raw).items() if key != "mask"}
+        return encoded | ({} if action_mask is None else {"mask": allowed}), batched
