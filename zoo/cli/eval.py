@@ -8,11 +8,11 @@ from pathlib import Path
 
 from zoo.api import load
 from zoo.cli import flags
-from zoo.envs.importing import plain_id
 from zoo.envs.supply import Untrusted
 from zoo.errors import OptionError
 from zoo.experiments import scores
 from zoo.storage.checkpoint import read_manifest
+from zoo.system.importing import plain_id
 
 
 def main(words: Sequence[str]) -> int:

@@ -10,8 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import EzPickle
 
-from zoo.envs.importing import quieten_simulators
-from zoo.envs.making import Env
+from zoo.envs.making import Env, quieten_simulators
 from zoo.errors import EnvError
 
 FIX = "Pass its id, or a function that makes a new one each time."

@@ -2,6 +2,8 @@
 
 import copy
 import importlib.util
+import logging
+import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,9 +13,9 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from zoo.envs.importing import import_installed, import_own, install_hint, quieten_simulators
 from zoo.errors import EnvError, ZooError, describe, suggest
 from zoo.settings.options import Options
+from zoo.system.importing import import_installed, import_own, install_hint
 
 Env = gym.Env[Any, Any]
 Factory = Callable[..., Any]
@@ -118,3 +120,17 @@ def explain_bad_step(error: Exception) -> None:
     raise EnvError(
         f"{problem} to return (observation, reward, terminated, truncated, info)."
     ) from error
+
+
+def quieten_simulators() -> None:
+    """ALE greets each process. MuJoCo prints its warnings, and leaves them in MUJOCO_LOG.TXT."""
+    if ale := sys.modules.get("ale_py"):
+        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    if (mujoco := sys.modules.get("mujoco")) and mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(_log_mujoco)
+
+
+def _log_mujoco(message: str) -> None:
+    """An unstable simulation is worth a warning; the age of Gymnasium's own models is not."""
+    level = logging.INFO if "deprecated" in message else logging.WARNING
+    logging.getLogger("mujoco").log(level, "MuJoCo: %s", message)

@@ -12,12 +12,12 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 from zoo.envs import making
-from zoo.envs.importing import import_installed, import_own
 from zoo.envs.making import Env
 from zoo.envs.spaces import tree
 from zoo.envs.spaces.observations import ObservationCodec
 from zoo.errors import EnvError, OptionError, ZooError, describe, suggest
 from zoo.settings.options import Options
+from zoo.system.importing import import_installed, import_own
 
 Wrapper = Callable[[Env], Env]
 ATARI_FRAMES_A_STEP = 4

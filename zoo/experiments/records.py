@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from zoo.api import load
-from zoo.envs.importing import plain_id
 from zoo.envs.supply import Untrusted
 from zoo.errors import RunError, ZooWarning
 from zoo.experiments import scores
@@ -21,6 +20,7 @@ from zoo.seam import Array
 from zoo.settings.config import PathLike, as_path
 from zoo.storage.checkpoint import Checkpoint, manifest_path
 from zoo.storage.history import History
+from zoo.system.importing import plain_id
 
 POINTS = 50
 STUDY = "study.sqlite"

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from zoo.envs.importing import install_hint
 from zoo.envs.making import Env
 from zoo.errors import EnvError, RunError
 from zoo.export.output import needs, written_whole
 from zoo.seam import Array
+from zoo.system.importing import install_hint
 
 DEFAULT_FPS = 30
 ENCODINGS = {

@@ -3,7 +3,6 @@
 import hashlib
 import importlib
 import importlib.util
-import logging
 import os
 import sys
 from importlib.machinery import PathFinder
@@ -11,7 +10,7 @@ from types import ModuleType
 
 import cloudpickle
 
-from zoo.errors import EnvError, describe
+from zoo.errors import EnvError, ZooError, describe
 
 EXTRAS = {"mujoco": "mujoco", "Box2D": "box2d", "ale_py": "atari", "cv2": "atari"}
 
@@ -25,27 +24,26 @@ def install_hint(error: BaseException | None) -> str:
     return ""
 
 
-def import_installed(name: str) -> ModuleType:
+def import_installed(name: str, error: type[ZooError] = EnvError) -> ModuleType:
     try:
         return importlib.import_module(name)
-    except Exception as error:
-        hint = install_hint(error)
-        raise EnvError(f"Cannot import {name!r}: {describe(error)}.{hint}") from error
+    except Exception as cause:
+        raise error(f"Cannot import {name!r}: {describe(cause)}.{install_hint(cause)}") from cause
 
 
-def import_own(name: str) -> ModuleType:
+def import_own(name: str, error: type[ZooError] = EnvError) -> ModuleType:
     """A module's name or a file's path. The working directory comes before what is installed."""
     folder, dotted = os.path.split(os.path.expanduser(name.removesuffix(".py")))
     top, dot, rest = dotted.partition(".")
     if top in EXTRAS and not folder:  # a checkpoint may name ale_py, so no file may stand in for it
-        return import_installed(dotted)
+        return import_installed(dotted, error)
     folder = os.path.abspath(folder)
     if folder not in sys.path:
         sys.path.append(folder)  # last, so that the user's files hide nothing from other code
     importlib.invalidate_caches()
     if top not in ("", "__main__"):
-        top = _unhidden(top, folder)
-    return import_installed(top + dot + rest)
+        top = _unhidden(top, folder, error)
+    return import_installed(top + dot + rest, error)
 
 
 def plain_id(env_id: str) -> str:
@@ -56,7 +54,7 @@ def plain_id(env_id: str) -> str:
     return f"{os.path.normpath(module.removesuffix('.py'))}:{name}"
 
 
-def _unhidden(name: str, folder: str) -> str:
+def _unhidden(name: str, folder: str, error: type[ZooError]) -> str:
     """A name to import the folder's module by, even if it is called `test` or `random`."""
     own = PathFinder.find_spec(name, [folder])
     if own is None or own.origin is None:
@@ -71,22 +69,8 @@ def _unhidden(name: str, folder: str) -> str:
         module = sys.modules[alias] = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(module)
-        except Exception as error:
+        except Exception as cause:
             del sys.modules[alias]
-            raise EnvError(f"Cannot import {own.origin}: {describe(error)}.") from error
+            raise error(f"Cannot import {own.origin}: {describe(cause)}.") from cause
         cloudpickle.register_pickle_by_value(module)  # a subprocess could not import the alias
     return alias
-
-
-def quieten_simulators() -> None:
-    """ALE greets each process. MuJoCo prints its warnings, and leaves them in MUJOCO_LOG.TXT."""
-    if ale := sys.modules.get("ale_py"):
-        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
-    if (mujoco := sys.modules.get("mujoco")) and mujoco.get_mju_user_warning() is None:
-        mujoco.set_mju_user_warning(_log_mujoco)
-
-
-def _log_mujoco(message: str) -> None:
-    """An unstable simulation is worth a warning; the age of Gymnasium's own models is not."""
-    level = logging.INFO if "deprecated" in message else logging.WARNING
-    logging.getLogger("mujoco").log(level, "MuJoCo: %s", message)
