@@ -14,7 +14,6 @@ from zoo.envs.making import Env
 from zoo.envs.source import EnvLike
 from zoo.envs.supply import trust_flags
 from zoo.errors import OptionError, suggest
-from zoo.export.output import needs, writing, written_whole
 from zoo.export.video import recording, render_without_a_screen
 from zoo.seam import Array, Arrays, Learner
 from zoo.settings import presets
@@ -24,6 +23,8 @@ from zoo.settings.streams import stream
 from zoo.specs import distributions
 from zoo.storage.directory import RunDirectory
 from zoo.storage.history import History
+from zoo.system.extras import needs
+from zoo.system.files import writing, written_whole
 from zoo.training.evaluation import Evaluation, global_random_state_kept, play
 from zoo.training.learning import Callback, Training
 from zoo.training.session import Run

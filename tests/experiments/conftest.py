@@ -1,6 +1,6 @@
 import pytest
 
-from zoo.experiments import pool
+from zoo.experiments import scheduling
 from zoo.experiments.jobs import Trainer
 
 
@@ -18,6 +18,6 @@ class Here:
 
 @pytest.fixture
 def in_process(monkeypatch):
-    monkeypatch.setattr(pool, "LocalWorker", Here)
-    monkeypatch.setattr(pool, "cores", lambda: 1)
+    monkeypatch.setattr(scheduling, "LocalRunner", Here)
+    monkeypatch.setattr(scheduling, "cores", lambda: 1)
     monkeypatch.setattr("zoo.storage.directory.curve_png", lambda title, episodes: b"")

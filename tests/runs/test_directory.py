@@ -179,7 +179,7 @@ def test_a_log_deleted_in_mid_run_comes_back_whole(run, unbroken):
     assert outcome(run) == outcome(unbroken)
 
 
-def test_resuming_a_finished_run_only_mends_its_logs(unbroken, tmp_path, capsys):
+def test_resuming_a_finished_run_only_rebuilds_its_logs(unbroken, tmp_path, capsys):
     run = shutil.copytree(unbroken, tmp_path / "run")
     before = contents(run / "checkpoint")
     (run / "episodes.csv").write_text("step,return,length\n46,-1")

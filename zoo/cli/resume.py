@@ -9,7 +9,7 @@ from zoo.cli.train import learn
 from zoo.envs.supply import Untrusted
 from zoo.errors import OptionError
 from zoo.settings.options import Options
-from zoo.storage.directory import mend
+from zoo.storage.directory import rebuild_logs
 
 
 def main(words: Sequence[str]) -> int:
@@ -30,7 +30,7 @@ def main(words: Sequence[str]) -> int:
         if steps < 0:
             raise OptionError(f"--steps is the total, and the run is already at {agent.steps:,}.")
         if steps == 0:
-            mend(out)  # it may have been killed between its last checkpoint and its logs
+            rebuild_logs(out)  # it may have been killed between its last checkpoint and its logs
             print(
                 f"{out} has already taken its {agent.steps:,} steps. "
                 f"To go further: {agent.command('resume', out)} --steps TOTAL"

@@ -9,15 +9,15 @@ from typing import Any
 
 from zoo.errors import OptionError, RunError, WorkerError, ZooError, ZooWarning, describe
 from zoo.experiments.jobs import Job, Trainer
-from zoo.export.output import needs
 from zoo.storage import transfer
+from zoo.system.extras import needs
 from zoo.system.files import locked
 
 STRETCH_SECONDS = 30.0  # the training that a dead node takes with it
 ATTEMPTS = 4  # in a row, before the job itself is taken for the cause
 
 
-class Guest:
+class NodeTrainer:
     """The actor. It trains in a temporary folder on its own node."""
 
     def __init__(self) -> None:
@@ -45,9 +45,9 @@ def _cores(ray: Any, threads: int) -> int:
     return sum(size // threads * threads for size in sizes)
 
 
-class RayWorker:
+class RayRunner:
     def __init__(self, ray: Any, threads: int) -> None:
-        self.ray, self.threads, self.kind = ray, threads, ray.remote(num_cpus=threads)(Guest)
+        self.ray, self.threads, self.kind = ray, threads, ray.remote(num_cpus=threads)(NodeTrainer)
         self.actor: Any = None
         self.holds: Job | None = None  # the job whose latest files the actor has
         self.interrupted = False
@@ -112,8 +112,8 @@ class Cluster:
             self.close()
             raise OptionError(f"No node at {address} has {threads} CPU for a run. Add a worker.")
 
-    def worker(self, threads: int) -> RayWorker:
-        return RayWorker(self.ray, threads)
+    def runner(self, threads: int) -> RayRunner:
+        return RayRunner(self.ray, threads)
 
     def close(self) -> None:
         if self.own:

@@ -13,9 +13,9 @@ from matplotlib.ticker import EngFormatter
 from zoo.errors import OptionError, RunError
 from zoo.experiments import records, statistics
 from zoo.experiments.records import Group
-from zoo.export.output import writing, written_whole
 from zoo.settings.config import PathLike, as_path
 from zoo.storage.curves import COLOURS
+from zoo.system.files import writing, written_whole
 
 AXES = {"steps": (0, "environment steps"), "time": (1, "seconds of training")}
 LEGEND_WIDTH = 50

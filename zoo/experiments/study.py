@@ -6,7 +6,7 @@ from typing import Any
 from zoo.algorithms.base import SearchSpace
 from zoo.errors import RunError
 from zoo.experiments.records import STUDY
-from zoo.export.output import needs
+from zoo.system.extras import needs
 
 STARTUP_TRIALS = 5  # drawn at random, and never pruned
 

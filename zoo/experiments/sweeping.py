@@ -8,7 +8,7 @@ from typing import Any
 
 from zoo.errors import ZooWarning
 from zoo.experiments import grid
-from zoo.experiments.pool import Pool
+from zoo.experiments.scheduling import Scheduler
 from zoo.settings.config import PathLike, as_path
 
 
@@ -38,10 +38,12 @@ def sweep(
     named = {key: x for key, x in {"algorithms": algorithms, "envs": envs}.items() if x}
     planned = grid.plan(as_path(out, "out"), *grid.layered(config, named | settings))
     threads = max(job.options["threads"] for job in planned.jobs)
-    with Pool(workers, ray, threads, progress) as pool:
+    with Scheduler(workers, ray, threads, progress) as scheduler:
         for reason in dict.fromkeys(planned.refused.values()):
             warnings.warn(f"Some runs are left out. {reason}", ZooWarning, stacklevel=2)
-        failed = planned.refused | {k: str(x) for k, x in pool.run(planned.jobs, "sweep").items()}
+        failed = planned.refused | {
+            k: str(x) for k, x in scheduler.run(planned.jobs, "sweep").items()
+        }
     return Sweep(
         [job.directory for job in planned.jobs if str(job.directory) not in failed], failed
     )

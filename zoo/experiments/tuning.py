@@ -1,4 +1,4 @@
-"""`zoo.tune`: Optuna picks options, and a pool trains several seeds for each pick."""
+"""`zoo.tune`: Optuna picks options, and a scheduler trains several seeds for each pick."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from zoo.algorithms import registry
 from zoo.errors import NonFiniteError, OptionError, RunError
 from zoo.experiments import comparison, grid, records
 from zoo.experiments.jobs import Job
-from zoo.experiments.pool import Pool
+from zoo.experiments.scheduling import Scheduler
 from zoo.experiments.study import Study
 from zoo.settings.config import PathLike, as_path, write_config
 from zoo.storage.checkpoint import read_manifest
@@ -33,8 +33,10 @@ class Tuned:
 
 
 class Search:
-    def __init__(self, out: Path, settings: dict[str, Any], seeds: int, pool: Pool) -> None:
-        self.out, self.settings, self.seeds, self.pool = out, settings, seeds, pool
+    def __init__(
+        self, out: Path, settings: dict[str, Any], seeds: int, scheduler: Scheduler
+    ) -> None:
+        self.out, self.settings, self.seeds, self.scheduler = out, settings, seeds, scheduler
 
     def jobs(self, folder: Path, chosen: dict[str, Any], **changes: Any) -> list[Job]:
         return grid.plan(folder, self.settings | chosen | changes, {}).jobs
@@ -48,7 +50,7 @@ class Search:
         for rung, share in enumerate(RUNGS):
             due = {trial: [job.cut(share) for job in jobs] for trial, jobs in going.items()}
             title = f"trials {trials[0].number}-{trials[-1].number}, to {share:.0%}"
-            failed = self.pool.run([job for jobs in due.values() for job in jobs], title)
+            failed = self.scheduler.run([job for jobs in due.values() for job in jobs], title)
             for trial, jobs in due.items():
                 if error := next(filter(None, (failed.get(str(x.directory)) for x in jobs)), None):
                     if not isinstance(error, NonFiniteError):
@@ -97,10 +99,10 @@ def tune(
     about = {"algorithm": base.algorithm, "env": base.env, "backend": base.backend}
     identity = about | base.options | {"seeds": seeds, "searched": json.dumps(space)}
 
-    with locked(folder), Pool(workers, ray, base.options["threads"], progress) as pool:
-        study, search = Study(folder, identity, space), Search(folder, given, seeds, pool)
+    with locked(folder), Scheduler(workers, ray, base.options["threads"], progress) as scheduler:
+        study, search = Study(folder, identity, space), Search(folder, given, seeds, scheduler)
         # Trials that start together learn nothing from each other.
-        together = min(math.ceil(len(pool.slots) / seeds), math.ceil(trials / 5))
+        together = min(math.ceil(len(scheduler.slots) / seeds), math.ceil(trials / 5))
         while batch := study.ask(together, trials):
             search.play(study, batch)
         best = study.best()
@@ -109,6 +111,6 @@ def tune(
         folders = folder / "untuned", folder / f"winner-{best.number}"
         jobs = search.jobs(folders[0], {}, seeds=final_seeds)
         jobs += search.jobs(folders[1], best.params, seeds=final_seeds)
-        if failed := pool.run(jobs, "fresh seeds"):
+        if failed := scheduler.run(jobs, "fresh seeds"):
             raise RunError("On a fresh seed, {} failed: {}".format(*next(iter(failed.items()))))
     return Tuned(folder / "best.toml", best.params, best.value, comparison.compare(*folders))

@@ -12,8 +12,9 @@ import numpy as np
 
 from zoo.envs.making import Env
 from zoo.errors import EnvError, RunError
-from zoo.export.output import needs, written_whole
 from zoo.seam import Array
+from zoo.system.extras import needs
+from zoo.system.files import written_whole
 from zoo.system.importing import install_hint
 
 DEFAULT_FPS = 30

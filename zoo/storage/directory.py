@@ -149,7 +149,7 @@ class RunDirectory:
             )
 
 
-def mend(path: Path) -> None:
+def rebuild_logs(path: Path) -> None:
     """Check a run's whole checkpoint, and make its other files again from it."""
     saved = checkpoint.Checkpoint(path)
     recipe = Recipe.from_json(saved.header["recipe"])

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from zoo.errors import RunError
+from zoo.errors import OptionError, RunError
 
 LOCK = ".lock"
 
@@ -59,20 +59,55 @@ def write_durably(path: Path, data: bytes) -> None:
         os.fsync(file.fileno())
 
 
+@contextmanager
+def _swapped_in(partial: Path, path: Path) -> Iterator[None]:
+    """The block fills `partial`, which takes the place of `path` only if the block succeeds."""
+    try:
+        yield
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def replace(path: Path, data: bytes, durable: bool = False) -> None:
     """Durable: it survives a power cut too, as do the files made in its folder before it."""
     partial = partial_path(path)
-    try:
+    with _swapped_in(partial, path):
         if durable:
             write_durably(partial, data)
             _sync_folder(path.parent)
         else:
             partial.write_bytes(data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
     if durable:
         _sync_folder(path.parent)
+
+
+@contextmanager
+def written_whole(path: Path, *suffixes: str) -> Iterator[Path]:
+    """For an output that the user names. Yields a file to fill, which then becomes `path`.
+
+    The suffix is what keeps a slip from replacing some other kind of file.
+    """
+    if path.suffix.lower() not in suffixes or os.path.isdir(path):
+        raise OptionError(f"Name a file that ends in {' or '.join(suffixes)}, not {str(path)!r}.")
+    partial = path.absolute().with_name(f".zoo-{os.urandom(4).hex()}.partial")  # no lock is held
+    with writing(path):
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        partial.touch()
+    with ExitStack() as swap:
+        swap.enter_context(_swapped_in(partial, path))
+        yield partial  # an OSError here may be the environment's, and is not ours to explain
+        with writing(path):
+            swap.close()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Explains a failure to write an output that the user named."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
 def _sync_folder(folder: Path) -> None:

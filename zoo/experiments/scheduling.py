@@ -14,10 +14,10 @@ from zoo.system.machine import cores
 from zoo.system.remote import Remote
 
 GRACE_SECONDS = 20.0
-JOBS_A_WORKER = 20  # frameworks keep what they have compiled, so a process is replaced in time
+JOBS_PER_PROCESS = 20  # frameworks keep what they have compiled, so a process is replaced in time
 
 
-class Worker(Protocol):
+class Runner(Protocol):
     def advance(self, job: Job) -> bool:
         """Take the job further, leaving its directory up to date. Returns whether it is done."""
 
@@ -27,7 +27,7 @@ class Worker(Protocol):
     def close(self) -> None: ...
 
 
-class LocalWorker:
+class LocalRunner:
     def __init__(self, threads: int) -> None:
         self.remote = Remote("Its process", Trainer)
 
@@ -42,32 +42,32 @@ class LocalWorker:
 
 
 class Slot:
-    """A place for one worker at a time."""
+    """A place for one runner at a time."""
 
-    def __init__(self, start: Callable[[int], Worker]) -> None:
+    def __init__(self, start: Callable[[int], Runner]) -> None:
         self.start, self.jobs = start, 0
         self.kind: tuple[str, int] | None = None
-        self.worker: Worker | None = None
+        self.runner: Runner | None = None
         self.job: Job | None = None
 
-    def ready_for(self, job: Job) -> Worker:
-        if self.worker is None or job.kind != self.kind or self.jobs >= JOBS_A_WORKER:
+    def ready_for(self, job: Job) -> Runner:
+        if self.runner is None or job.kind != self.kind or self.jobs >= JOBS_PER_PROCESS:
             self.close()
-            self.kind, self.jobs, self.worker = job.kind, 0, self.start(job.kind[1])
+            self.kind, self.jobs, self.runner = job.kind, 0, self.start(job.kind[1])
         self.jobs += 1
-        return self.worker
+        return self.runner
 
     def close(self) -> None:
-        worker, self.worker = self.worker, None
-        if worker is not None:
-            worker.close()
+        runner, self.runner = self.runner, None
+        if runner is not None:
+            runner.close()
 
 
-class Pool:
+class Scheduler:
     """Local processes or, given an address, actors on a Ray cluster."""
 
     def __init__(self, workers: int | None, ray: str | None, threads: int, progress: bool) -> None:
-        start: Callable[[int], Worker] = LocalWorker
+        start: Callable[[int], Runner] = LocalRunner
         room, self.cluster, self.progress = cores(), None, progress
         if workers is not None:
             workers = whole_number("workers", workers, 1)
@@ -75,7 +75,7 @@ class Pool:
             from zoo.experiments.cluster import Cluster
 
             self.cluster = Cluster(ray, threads)
-            start, room = self.cluster.worker, self.cluster.cores
+            start, room = self.cluster.runner, self.cluster.cores
         self.slots = [Slot(start) for _ in range(workers or max(room // threads, 1))]
         self.lock, self.stopping = threading.Lock(), False
 
@@ -108,8 +108,8 @@ class Pool:
         return self.failed
 
     def _interrupt(self, force: bool) -> None:
-        for worker in filter(None, [slot.worker for slot in self.slots if slot.job]):
-            worker.interrupt(force)
+        for runner in filter(None, [slot.runner for slot in self.slots if slot.job]):
+            runner.interrupt(force)
 
     def _is_due(self, job: Job) -> bool:
         try:
@@ -131,8 +131,8 @@ class Pool:
     def _work(self, slot: Slot) -> None:
         while job := self._take(slot):
             try:
-                worker = slot.ready_for(job)
-                while not self.stopping and not worker.advance(job):
+                runner = slot.ready_for(job)
+                while not self.stopping and not runner.advance(job):
                     pass
             except ZooError as error:
                 with self.lock:
