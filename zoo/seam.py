@@ -91,11 +91,11 @@ class Learner(Protocol):
     def step(self, batch: Arrays, rates: Rates) -> Arrays:
         """One gradient step on one minibatch. Returns its metrics."""
 
-    def update(self, batch: Arrays, rates: Rates, carry: Sequence[str] = ()) -> Arrays:
+    def update(self, batch: Arrays, rates: Rates, returning: Sequence[str] = ()) -> Arrays:
         """All the steps for a [T, N] rollout or [G, B] replay batches.
 
         Returns the steps' mean metrics and, off-policy, td_error [G, B]. The weights named in
-        `carry` come back with them as a `snapshot`, which saves a second trip.
+        `returning` come back with them as a `snapshot`, which saves a second trip.
         """
 
     def snapshot(self, names: Sequence[str]) -> Arrays:
@@ -107,8 +107,8 @@ class Learner(Protocol):
     def import_state(self, state: Arrays) -> None:
         """The reverse of `export_state`."""
 
-    def worth_compiling(self, gradient_steps: float) -> bool:
-        """Whether a run of that many steps would end sooner if it were compiled."""
+    def worth_compiling(self, gradient_steps: float, batch_size: int = 1) -> bool:
+        """Whether a run of that many steps, on minibatches of that size, gains by compiling."""
 
     def compile(self) -> bool:
         """Switch to machine code (Inductor or XLA). Returns whether this machine can."""

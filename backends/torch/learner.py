@@ -127,7 +127,7 @@ class Learner(ABC, Generic[OptionsT]):
     def active(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
-    def worth_compiling(self, gradient_steps: float) -> bool:
+    def worth_compiling(self, gradient_steps: float, batch_size: int = 1) -> bool:
         return gradient_steps >= self.steps_to_repay_compiling
 
     def compile(self) -> bool:

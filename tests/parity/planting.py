@@ -6,12 +6,12 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from zoo.parity.worker import Worker
+from zoo.parity.worker import BackendRunner
 
 BACKENDS = Path(__file__).parents[2] / "backends"
 
 
-class Plantable(Worker):
+class Plantable(BackendRunner):
     def _swap(self, modules):
         """Put these in place of the imported backend's modules, and return those."""
         names = [name for name in sys.modules if name.partition(".")[0] == "backends"]
@@ -20,12 +20,12 @@ class Plantable(Worker):
         return removed
 
     def plant(self, root):
-        self.healthy = self._swap({}), self.learners, self.compiled
-        self.learners, self.compiled = {}, set()
+        self.healthy = self._swap({}), self.learners
+        self.learners = {}
         sys.path.insert(0, root)
 
     def uproot(self):
-        modules, self.learners, self.compiled = self.healthy
+        modules, self.learners = self.healthy
         self._swap(modules)
         del sys.path[0]
 

@@ -1,6 +1,5 @@
 """PPO: its options, and the old log-probabilities and shuffles that go with a rollout."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,6 +24,15 @@ class PPOOptions(OnPolicyOptions):
         None, "stop before a step whose KL is over 1.5 times this", gt=0
     )
     recompute_advantages: bool = option(True, "estimate advantages again before each epoch")
+
+    def minibatches(self, rows: int) -> list[slice]:
+        """How an epoch's shuffled rows are cut up. The last minibatch may be smaller."""
+        starts = range(0, rows, self.batch_size)
+        return [slice(start, min(start + self.batch_size, rows)) for start in starts]
+
+    def reestimates(self, epoch: Any) -> Any:
+        """Whether advantages are estimated again before this epoch, which may be a tensor."""
+        return self.recompute_advantages and epoch > 0
 
 
 class PPO(OnPolicy[PPOOptions]):
@@ -73,7 +81,7 @@ class PPO(OnPolicy[PPOOptions]):
 
     def gradient_steps_per_step(self) -> float:
         rows = self.options.n_steps * self.options.n_envs
-        return self.options.n_epochs * math.ceil(rows / self.options.batch_size) / rows
+        return self.options.n_epochs * len(self.options.minibatches(rows)) / rows
 
     def minibatch_size(self) -> int:
         return min(self.options.batch_size, self.options.n_steps * self.options.n_envs)

@@ -52,7 +52,7 @@ def largest(gaps: Gaps) -> tuple[str, float]:
 
 @dataclass(frozen=True)
 class Call:
-    """One call of a learner: `method` is one of its own, or a `Worker`'s "singly" or "spec"."""
+    """One call of a learner: `method` is one of its own, or a runner's "singly" or "spec"."""
 
     method: str
     batch: Arrays

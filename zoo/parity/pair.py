@@ -7,11 +7,11 @@ from zoo.algorithms import registry
 from zoo.algorithms.base import Algorithm
 from zoo.errors import ZooError
 from zoo.parity.gaps import LIMITS, Call, Gaps, Packing
-from zoo.parity.worker import Worker, common, steps_in
+from zoo.parity.worker import BackendRunner, common, steps_in
 from zoo.seam import Array, Arrays, Rates
 from zoo.system.remote import Remote
 
-Way = tuple[str, str]  # a backend and a method
+BackendMethod = tuple[str, str]  # such as ("torch", "step")
 ROUNDINGS = 32  # a gap is rounding if it is within this many times the effect of the last bit
 
 
@@ -22,20 +22,20 @@ class Trial:
     before: Array
     batch: Arrays
     rates: Rates
-    ways: tuple[Way, Way]
+    ways: tuple[BackendMethod, BackendMethod]
 
 
-def across(method: str) -> tuple[Way, Way]:
+def across(method: str) -> tuple[BackendMethod, BackendMethod]:
     first, second = registry.BACKENDS
     return (first, method), (second, method)
 
 
 class Pair:
-    def __init__(self, worker: type[Worker] = Worker) -> None:
+    def __init__(self, runner: type[BackendRunner] = BackendRunner) -> None:
         for backend in registry.BACKENDS:
             registry.choose_backend(backend)  # says what to install
         self.remotes = {
-            backend: Remote(f"The {backend} backend", worker, backend)
+            backend: Remote(f"The {backend} backend", runner, backend)
             for backend in registry.BACKENDS
         }
 
@@ -63,7 +63,7 @@ class Pair:
         """Turn both to an algorithm, as set up for a run of that many environment steps."""
         self.name, self.algorithm, self.steps = name, algorithm, steps
         self.packing, self.limit = Packing(algorithm), LIMITS[algorithm.options.dtype]
-        compiled = self.both("open", name, algorithm, steps * algorithm.gradient_steps_per_step())
+        compiled = self.both("open", name, algorithm, steps)
         self.compiled = [backend for backend, answer in compiled.items() if answer]
 
     def _both_ways(self, method: str, trial: Trial) -> list[Any]:

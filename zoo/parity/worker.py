@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo.algorithms import registry
 from zoo.algorithms.base import Algorithm
+from zoo.algorithms.compiling import compile_as_asked
 from zoo.errors import BackendError
 from zoo.parity.gaps import CARRIED, Call, Gaps, Outcome, Packing, largest
 from zoo.seam import Array, Arrays, Learner, Rates, part
@@ -25,30 +26,26 @@ class Chunk:
     whole: Gaps | None = None  # one call for all the steps, against the steps taken singly
 
 
-class Worker:
+class BackendRunner:
     def __init__(self, backend: str) -> None:
         self.backend = backend
         self.learners: dict[str, Learner] = {}  # tracing and compiling are slow, so they are kept
-        self.compiled: set[str] = set()
         self.loaded: Array | None = None  # the packed state that the learner now holds
 
-    def open(self, name: str, algorithm: Algorithm[Any], gradient_steps: float) -> bool:
+    def open(self, name: str, algorithm: Algorithm[Any], steps: int) -> bool:
         """Turn to this algorithm, compiled if `zoo train` would compile it. Returns whether."""
         key, wanted = repr((name, algorithm.setup)), algorithm.options.compile
         if key not in self.learners:
             self.learners[key] = registry.learner(name, self.backend, algorithm.setup)
         self.algorithm, self.learner = algorithm, self.learners[key]
         self.packing, self.loaded, self.acting = Packing(algorithm), None, algorithm.acting_weights
-        repays = self.learner.worth_compiling(gradient_steps)
-        asked = repays if wanted is None else wanted
-        if asked and key not in self.compiled and self.learner.compile():
-            self.compiled.add(key)
-        if wanted and key not in self.compiled:
+        compile_as_asked(self.learner, algorithm, wanted, steps)
+        if wanted and not self.learner.compiled:
             raise BackendError(
                 f"The {self.backend} backend cannot compile here, so its compiled code cannot be "
                 "checked. Install a C++ compiler, or set compile to false."
             )
-        return key in self.compiled
+        return self.learner.compiled
 
     def _load(self, state: Array) -> None:
         if state is not self.loaded:
@@ -143,7 +140,7 @@ class Worker:
         return self.learner.infer(obs)
 
     def train(self, batch: Arrays, rates: Rates) -> Arrays:
-        """An ordinary update, carrying the acting weights."""
+        """An ordinary update, which also returns the acting weights."""
         self._load(self.now)
         return self._call(Call("update", batch, rates))
 

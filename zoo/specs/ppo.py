@@ -26,20 +26,16 @@ __all__ = ["estimate", "infer", "losses", "objective", "optimizer", "step", "tar
 def minibatches(
     setup: Setup[PPOOptions], rollout: Arrays, estimate_now: Callable[[], Arrays]
 ) -> Iterator[Arrays]:
-    """An update's minibatches in order. GAE runs on the time-ordered rollout, before any shuffle.
-
-    An epoch's last minibatch is smaller if batch_size does not divide the rollout.
-    """
-    size = setup.options.batch_size
+    """An update's minibatches in order. GAE runs on the rollout before any shuffle."""
     per_sample = ("obs.", "discrete", "continuous", "log_prob")
     samples = returns.flatten_time({k: v for k, v in rollout.items() if k.startswith(per_sample)})
     for epoch, order in enumerate(rollout["order"]):
         if epoch == 0:
             samples |= estimate_now()
-        elif setup.options.recompute_advantages:  # the value's clip stays where the update began
+        elif setup.options.reestimates(epoch):  # the value's clip stays where the update began
             samples |= {key: x for key, x in estimate_now().items() if key != "value"}
-        for start in range(0, len(order), size):
-            yield {key: array[order[start : start + size]] for key, array in samples.items()}
+        for rows in setup.options.minibatches(len(order)):
+            yield {key: array[order[rows]] for key, array in samples.items()}
 
 
 def explained_variance(estimates: Arrays) -> Array:
