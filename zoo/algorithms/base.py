@@ -23,10 +23,16 @@ OffT = TypeVar("OffT", bound=OffPolicyOptions)
 DeterministicT = TypeVar("DeterministicT", bound=DeterministicOptions)
 
 
+def shipped(place: str) -> dict[str, str]:
+    """A built-in algorithm's learners: the same `file:Class` in each backend."""
+    return {backend: f"backends.{backend}.{place}" for backend in ("torch", "tensorflow")}
+
+
 class Algorithm(ABC, Generic[OptionsT]):
     title: ClassVar[str]
     options_type: ClassVar[type[Options]]
     spec: Spec
+    learners: ClassVar[dict[str, str]]  # backend -> "module:Class", imported only when needed
     takes: ClassVar[frozenset[str]]  # kinds of action: discrete, bounded, unbounded
     acting: ClassVar[tuple[str, ...]] = ("",)  # prefixes of the weights that `infer` reads
     has_target: ClassVar[bool] = False

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from zoo.algorithms import layout
-from zoo.algorithms.base import OffPolicy
+from zoo.algorithms.base import OffPolicy, shipped
 from zoo.algorithms.exploration import EpsilonGreedy, Explorer
 from zoo.errors import OptionError
 from zoo.seam import Arrays
@@ -64,6 +64,7 @@ class BDQ(OffPolicy[BDQOptions]):
     title = "Branching DQN"
     options_type = BDQOptions
     spec = bdq
+    learners = shipped("bdq:BDQ")
     search = OffPolicy.search | {
         "target_update_interval": [128, 256, 512, 1024],
         "exploration_fraction": (0.05, 0.5),

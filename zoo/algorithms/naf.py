@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import model_validator
 
 from zoo.algorithms import layout
-from zoo.algorithms.base import Deterministic
+from zoo.algorithms.base import Deterministic, shipped
 from zoo.settings.options import Count, DeterministicOptions, Real, Widths, changed, option
 from zoo.specs import naf
 
@@ -32,6 +32,7 @@ class NAF(Deterministic[NAFOptions]):
     title = "Normalised advantage functions"
     options_type = NAFOptions
     spec = naf
+    learners = shipped("naf:NAF")
     search = Deterministic.search | {"gradient_steps": [1, 2, 5]}
 
     def layout(self) -> layout.Layout:

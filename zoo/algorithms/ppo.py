@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.algorithms.base import OnPolicy
+from zoo.algorithms.base import OnPolicy, shipped
 from zoo.seam import Arrays, Rates
 from zoo.settings.options import Count, OnPolicyOptions, Real, Schedule, option
 from zoo.settings.schedules import Progress, scheduled
@@ -39,6 +39,7 @@ class PPO(OnPolicy[PPOOptions]):
     title = "Proximal policy optimisation"
     options_type = PPOOptions
     spec = ppo
+    learners = shipped("ppo:PPO")
     search = OnPolicy.search | {
         "n_steps": [32, 64, 128, 256],
         "batch_size": [64, 128, 256],

@@ -1,21 +1,27 @@
-"""The algorithms and backends by name. The only module that imports a backend, and only lazily."""
+"""The algorithms and backends by name. The only module that imports a backend, and only lazily.
+
+A name is a built-in one or `module:Class`. `algorithm`, and whatever calls it, imports that module:
+check `is_built_in` first if the name was read from a stored file.
+"""
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
+import inspect
 import os
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from zoo.errors import BackendError, OptionError, suggest
+from zoo.system.importing import import_own
 
 if TYPE_CHECKING:
     from zoo.algorithms.base import Algorithm
     from zoo.seam import Learner, Setup
 
-# Name -> the class in zoo/algorithms/<name>.py and in each backends/*/<name>.py
+# Name -> the class in zoo/algorithms/<name>.py
 ALGORITHMS = {
     "vpg": "VPG",
     "ppo": "PPO",
@@ -26,23 +32,71 @@ ALGORITHMS = {
 BACKENDS = ("torch", "tensorflow")
 TITLES = {"torch": "PyTorch", "tensorflow": "TensorFlow"}
 ALIASES = {"tf": "tensorflow", "pytorch": "torch"}
+DECLARED = ("title", "options_type", "spec", "learners", "takes")  # by every algorithm's class
+NEEDED_TO_ACT = ("networks", "infer", "value")  # of its spec
 
 
-def _known(kind: str, name: object, names: dict[str, str]) -> str:
+def _known(kind: str, name: object, names: dict[str, str], more: str = "") -> str:
     key = str(name).strip().lower()
     if key not in names:
         choices = ", ".join(dict.fromkeys(names.values()))
-        raise OptionError(f"Unknown {kind} {name!r}.{suggest(key, names)} Choose from {choices}.")
+        raise OptionError(
+            f"Unknown {kind} {name!r}.{suggest(key, names)} Choose from {choices}{more}."
+        )
     return names[key]
 
 
+def is_built_in(name: str) -> bool:
+    """Whether the name can be used without importing anybody's code."""
+    return str(name).strip().lower() in ALGORITHMS
+
+
 def algorithm_name(name: str) -> str:
-    return _known("algorithm", name, {key: key for key in ALGORITHMS})
+    """One spelling for PPO and ppo, and for ./mine.py:DDPG and mine:DDPG. It imports nothing."""
+    module, _, attribute = str(name).strip().rpartition(":")
+    if module and attribute.isidentifier():
+        return f"{os.path.normpath(module.removesuffix('.py'))}:{attribute}"
+    own = ", or name your own as 'module:Class'"
+    return _known("algorithm", name, {key: key for key in ALGORITHMS}, own)
 
 
 def algorithm(name: str) -> type[Algorithm[Any]]:
     name = algorithm_name(name)
-    return getattr(importlib.import_module(f"zoo.algorithms.{name}"), ALGORITHMS[name])
+    if is_built_in(name):
+        return getattr(importlib.import_module(f"zoo.algorithms.{name}"), ALGORITHMS[name])
+    module, _, attribute = name.rpartition(":")
+    return _checked(name, _class_in(import_own(module, OptionError), attribute))
+
+
+def _class_in(module: ModuleType, attribute: str) -> Any:
+    classes = dict(inspect.getmembers(module, inspect.isclass))
+    if attribute not in classes:
+        where = getattr(module, "__file__", None) or module.__name__
+        raise OptionError(f"{where} has no class {attribute!r}.{suggest(attribute, classes)}")
+    return classes[attribute]
+
+
+def _checked(name: str, kind: Any) -> type[Algorithm[Any]]:
+    from zoo.algorithms.base import OffPolicy, OnPolicy  # slow to import, and `zoo -h` needs none
+
+    if not issubclass(kind, OnPolicy | OffPolicy):
+        raise OptionError(
+            f"{name} is not an algorithm. Name a subclass of OnPolicy, OffPolicy or Deterministic, "
+            "from zoo.algorithms.base."
+        )
+    missing = [key for key in DECLARED if not getattr(kind, key, None)]
+    missing += sorted(kind.__abstractmethods__)
+    if "spec" not in missing:
+        missing += [f"spec.{key}" for key in NEEDED_TO_ACT if not hasattr(kind.spec, key)]
+    if missing:
+        raise OptionError(f"{name} lacks {', '.join(missing)}. See 'Adding an algorithm'.")
+    places = kind.learners.values() if isinstance(kind.learners, dict) else [None]
+    if not all(isinstance(x, str) and ":" in x for x in places) or set(kind.learners) - {*BACKENDS}:
+        raise OptionError(
+            f"The learners of {name} cannot be {kind.learners!r}. Map 'torch', 'tensorflow' or "
+            "both to text of the form 'module:Class'."
+        )
+    return kind
 
 
 def backend_name(name: str) -> str:
@@ -57,15 +111,29 @@ def installed(backend: str) -> bool:
     return spec is not None and spec.origin is not None  # a bare folder of that name is not it
 
 
-def choose_backend(name: str | None) -> str:
-    """The one named, else ZOO_BACKEND, else torch if it is installed, else TensorFlow."""
-    name = name or os.environ.get("ZOO_BACKEND")
-    candidates = (backend_name(name),) if name else BACKENDS
+def backends_of(name: str) -> tuple[str, ...]:
+    """The backends that an algorithm has a learner for."""
+    return tuple(backend for backend in BACKENDS if backend in algorithm(name).learners)
+
+
+def choose_backend(name: str | None, algorithm: str | None = None) -> str:
+    """The one named, else ZOO_BACKEND, else the first that is installed and has the algorithm."""
+    able = backends_of(algorithm) if algorithm else BACKENDS
+    if name and backend_name(name) not in able:
+        raise BackendError(
+            f"{algorithm} has no learner for {backend_name(name)}. Use the {able[0]} backend, or "
+            "add one to the class's `learners`."
+        )
+    if len(able) > 1:
+        name = name or os.environ.get("ZOO_BACKEND")
+    candidates = (backend_name(name),) if name else able
     for backend in candidates:
         if installed(backend):
             return backend
     commands = " or ".join(f"pip install 'parity-zoo[{backend}]'" for backend in candidates)
-    missing = f"The {candidates[0]} backend is not" if name else "Neither backend is"
+    missing = (
+        f"The {candidates[0]} backend is not" if len(candidates) == 1 else "Neither backend is"
+    )
     raise BackendError(f"{missing} installed. Run: {commands}")
 
 
@@ -100,6 +168,46 @@ def has_gpu(backend: str) -> bool:
     return bool(_backend_module(backend, "engine.runtime").has_gpu())
 
 
+def learner_source(name: str, backend: str) -> str:
+    """The text of the file that holds an algorithm's learner, found without running it."""
+    module = algorithm(name).learners[backend].rpartition(":")[0]
+    if module.startswith(f"backends.{backend}."):
+        return source(backend, module.rpartition(".")[2])
+    path = Path(module.removesuffix(".py") + ".py").expanduser()
+    if not path.exists():
+        try:
+            found = importlib.util.find_spec(module)
+        except (ImportError, ValueError):
+            found = None
+        if found is None or found.origin is None:
+            raise OptionError(f"Cannot find {module!r}, which the learners of {name} name.")
+        path = Path(found.origin)
+    return path.read_text(encoding="utf-8")
+
+
 def learner(name: str, backend: str, setup: Setup[Any]) -> Learner:
     """A learner with arbitrary weights: give it a state with `import_state`."""
-    return getattr(_backend_module(backend, name), ALGORITHMS[name])(setup)
+    kind, backend = algorithm(name), choose_backend(backend, name)
+    module, _, attribute = kind.learners[backend].rpartition(":")
+    if module.startswith(shipped := f"backends.{backend}."):
+        found = _backend_module(backend, module.removeprefix(shipped))
+    else:
+        _backend_module(backend, "learner")  # it sets the framework up before anybody imports that
+        found = import_own(module, BackendError)
+    built: Learner = _class_in(found, attribute)(setup)
+    if not is_built_in(name):
+        _check_state(kind.learners[backend], built, kind.spec.networks(setup).state_shapes())
+    return built
+
+
+def _check_state(place: str, built: Learner, wanted: dict[str, tuple[int, ...]]) -> None:
+    own = {key: x.shape for key, x in built.export_state().items()}
+    for key in wanted | own:
+        if own.get(key) != wanted.get(key):
+            here, there = (
+                f"has shape {x[key]}" if key in x else "is absent" for x in (own, wanted)
+            )
+            raise BackendError(
+                f"{key} {here} in {place}, but {there} in the spec. Give both the same layers, "
+                "targets and optimisers, under the same names."
+            )

@@ -1,7 +1,7 @@
 """TD3: its options and weights, and the noise that smooths its target."""
 
 from zoo.algorithms import layout
-from zoo.algorithms.base import Deterministic
+from zoo.algorithms.base import Deterministic, shipped
 from zoo.seam import Arrays
 from zoo.settings.options import (
     Activation,
@@ -29,6 +29,7 @@ class TD3(Deterministic[TD3Options]):
     title = "Twin delayed DDPG"
     options_type = TD3Options
     spec = td3
+    learners = shipped("td3:TD3")
     search = Deterministic.search | {"target_policy_noise": (0.05, 0.3)}
     acting = ("actor.",)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from zoo.algorithms.base import OnPolicy
+from zoo.algorithms.base import OnPolicy, shipped
 from zoo.seam import Arrays
 from zoo.settings.options import Count, OnPolicyOptions, changed
 from zoo.specs import vpg
@@ -18,6 +18,7 @@ class VPG(OnPolicy[VPGOptions]):
     title = "Vanilla policy gradient"
     options_type = VPGOptions
     spec = vpg
+    learners = shipped("vpg:VPG")
     search = OnPolicy.search | {"n_steps": [8, 16, 32, 64], "normalize_advantage": [False, True]}
 
     @classmethod
