@@ -20,16 +20,22 @@ Array = NDArray[Any]
 Arrays = dict[str, Array]
 Rates = dict[str, float]  # scheduled numbers: learning rates, PPO's clip range
 State = dict[str, Any]  # nested JSON values and arrays, as a checkpoint holds them
+SMALL_SIDE = 25  # up to this height and width, an array of bytes may well be a grid of codes
 OptionsT = TypeVar("OptionsT", covariant=True)
 
 
 @dataclass(frozen=True)
 class Image:
-    """One image input, channels last, and the convolutional encoder that fits it."""
+    """One image or grid, as uint8 with channels last, and the convolutions that fit it."""
 
     shape: tuple[int, int, int]
     convs: tuple[tuple[int, int, int], ...]  # filters, kernel, stride; no padding
     features: int
+    divisor: float = 255.0  # of the input; 1 for a grid of booleans or codes
+
+    @property
+    def is_small_grid(self) -> bool:
+        return self.divisor == 1 and max(self.shape[:2]) <= SMALL_SIDE
 
     @property
     def channels(self) -> list[int]:
@@ -56,12 +62,17 @@ class Shapes:
     masked: bool = False
 
     @property
+    def pixels(self) -> bool:
+        """Whether there is an image that costs far more to process than a vector does."""
+        return not all(image.is_small_grid for image in self.images)
+
+    @property
     def features(self) -> int:
         """Width of the encoder's output."""
         return self.vector + sum(image.features for image in self.images)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # hashed by identity, so that a spec can cache its networks
 class Setup(Generic[OptionsT]):
     """What defines a learner, in the spec and in either backend."""
 

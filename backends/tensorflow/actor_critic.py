@@ -22,12 +22,13 @@ class ActorCritic(keras.Model):
     def __init__(self, setup: Setup[OnPolicyOptions]) -> None:
         super().__init__(dtype=setup.options.dtype)
         self.setup = setup
-        options, shapes, dtype = setup.options, setup.shapes, setup.options.dtype
+        options, shapes = setup.options, setup.shapes
         outputs = sum(shapes.branches) + shapes.continuous * (1 + options.state_dependent_std)
-        critic_activation = options.critic_activation or options.activation
-        self.encoder = Encoder(shapes, dtype)
-        self.actor = MLP(shapes.features, options.net_arch, outputs, options.activation, dtype)
-        self.critic = MLP(shapes.features, options.critic_widths, 1, critic_activation, dtype)
+        self.encoder = Encoder(setup)
+        self.actor = MLP(self.encoder.features, options.net_arch, outputs, options)
+        self.critic = MLP(
+            self.encoder.features, options.critic_widths, 1, options, options.critic_activation
+        )
         if shapes.continuous and not options.state_dependent_std:
             self.log_std = self.add_weight(shape=[shapes.continuous], initializer="zeros")
         self.built = True

@@ -1,9 +1,5 @@
 """Branching DQN: Q_d = V + A_d - mean(A_d), fitted to a double-Q target averaged over branches."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import keras
 import tensorflow as tf
 
@@ -15,22 +11,20 @@ from backends.tensorflow.layers import MLP, Encoder
 from backends.tensorflow.learner import Learner
 from backends.tensorflow.losses import squared_error, td_target
 from zoo.seam import Setup, part
-
-if TYPE_CHECKING:
-    from zoo.algorithms.bdq import BDQOptions
+from zoo.settings.algorithm_options import BDQOptions
 
 
 class Branching(keras.Model):
     def __init__(self, setup: Setup[BDQOptions]) -> None:
         super().__init__(dtype=setup.options.dtype)
-        options, shapes, dtype = setup.options, setup.shapes, setup.options.dtype
+        options, shapes = setup.options, setup.shapes
         self.branches = shapes.branches
-        width = (shapes.features, *options.net_arch)[-1]
-        self.encoder = Encoder(shapes, dtype)
-        self.trunk = MLP(shapes.features, options.net_arch, None, options.activation, dtype)
-        self.state_value = MLP(width, options.value_arch, 1, options.activation, dtype)
+        self.encoder = Encoder(setup)
+        width = (self.encoder.features, *options.net_arch)[-1]
+        self.trunk = MLP(self.encoder.features, options.net_arch, None, options)
+        self.state_value = MLP(width, options.value_arch, 1, options)
         self.advantages = [
-            MLP(width, options.advantage_widths(d), size, options.activation, dtype)
+            MLP(width, options.advantage_widths(d), size, options)
             for d, size in enumerate(shapes.branches)
         ]
         self.built = True
@@ -50,7 +44,7 @@ class Branching(keras.Model):
         return tf.reduce_mean([tf.reduce_max(q_d, axis=1) for q_d in branches], axis=0)
 
 
-class BDQ(Learner["BDQOptions"]):
+class BDQ(Learner[BDQOptions]):
     network = Branching
     has_target = True
     metrics = ("loss", "q", "grad_norm")

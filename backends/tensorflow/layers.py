@@ -9,7 +9,8 @@ import keras
 import tensorflow as tf
 
 from backends.tensorflow.engine.runtime import Tensor, Tensors
-from zoo.seam import Image, Shapes
+from zoo.seam import Image, Setup
+from zoo.settings.options import Options
 
 
 def gelu(x: Tensor) -> Tensor:
@@ -21,6 +22,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": tf.tanh,
     "relu": tf.nn.relu,
     "gelu": gelu,
+    "silu": tf.nn.silu,
+    "elu": tf.nn.elu,
 }
 
 
@@ -34,30 +37,55 @@ def dense(inputs: int, outputs: int, dtype: str) -> keras.Layer:
     return built(keras.layers.Dense(outputs, kernel_initializer="zeros", dtype=dtype), [inputs])
 
 
+class LayerNorm(keras.Layer):
+    """Keras's own has an epsilon of 1e-3, and calls its weights gamma and beta."""
+
+    EPS = 1e-5
+
+    def __init__(self, size: int, dtype: str) -> None:
+        super().__init__(dtype=dtype)
+        self.weight = self.add_weight(shape=[size], initializer="ones")
+        self.bias = self.add_weight(shape=[size], initializer="zeros")
+        self.built = True
+
+    def call(self, x: Tensor) -> Tensor:
+        mean, variance = tf.nn.moments(x, axes=[1], keepdims=True)
+        return (x - mean) * tf.math.rsqrt(variance + self.EPS) * self.weight.value + self.bias.value
+
+
 class MLP(keras.Layer):
     """Hidden layers, then a linear head unless `outputs` is None."""
 
     def __init__(
-        self, inputs: int, widths: Sequence[int], outputs: int | None, activation: str, dtype: str
+        self,
+        inputs: int,
+        widths: Sequence[int],
+        outputs: int | None,
+        options: Options,
+        activation: str | None = None,
     ) -> None:
-        super().__init__(dtype=dtype)
-        sizes = [inputs, *widths]
+        super().__init__(dtype=options.dtype)
+        sizes, dtype = [inputs, *widths], options.dtype
         self.hidden = [dense(a, b, dtype) for a, b in pairwise(sizes)]
+        normalised = widths if options.layer_norm else ()
+        self.norms = [LayerNorm(width, dtype) for width in normalised]
         self.head = None if outputs is None else dense(sizes[-1], outputs, dtype)
-        self.activation = ACTIVATIONS[activation]
+        self.activation = ACTIVATIONS[activation or options.activation]
         self.built = True
 
     def call(self, x: Tensor) -> Tensor:
-        for layer in self.hidden:
-            x = self.activation(layer(x))
+        for index, layer in enumerate(self.hidden):
+            x = layer(x)
+            x = self.activation(self.norms[index](x) if self.norms else x)
         return x if self.head is None else self.head(x)
 
 
 class CNN(keras.Layer):
     """uint8 [B, H, W, C] -> [B, features]."""
 
-    def __init__(self, image: Image, dtype: str) -> None:
-        super().__init__(dtype=dtype)
+    def __init__(self, image: Image, options: Options) -> None:
+        super().__init__(dtype=options.dtype)
+        dtype = options.dtype
         settings = {"data_format": "channels_last", "kernel_initializer": "zeros", "dtype": dtype}
         self.convs = [
             built(
@@ -66,14 +94,16 @@ class CNN(keras.Layer):
             for channels, (filters, kernel, stride) in zip(image.channels, image.convs, strict=True)
         ]
         self.dense = dense(image.flat_size, image.features, dtype)
-        self.flat_size = image.flat_size
+        self.norm = LayerNorm(image.features, dtype) if options.layer_norm else None
+        self.flat_size, self.divisor = image.flat_size, image.divisor
         self.built = True
 
     def call(self, pixels: Tensor) -> Tensor:
-        x = tf.cast(pixels, self.dtype) / 255.0
+        x = tf.cast(pixels, self.dtype) / self.divisor
         for conv in self.convs:
             x = tf.nn.relu(conv(x))
-        return tf.nn.relu(self.dense(tf.reshape(x, [-1, self.flat_size])))
+        x = self.dense(tf.reshape(x, [-1, self.flat_size]))
+        return tf.nn.relu(x if self.norm is None else self.norm(x))
 
 
 class BatchNorm(keras.Layer):
@@ -102,10 +132,12 @@ class BatchNorm(keras.Layer):
 class Encoder(keras.Layer):
     """The vector part, optionally batch-normalised, beside each image's features."""
 
-    def __init__(self, shapes: Shapes, dtype: str, batch_norm: bool = False) -> None:
-        super().__init__(dtype=dtype)
+    def __init__(self, setup: Setup[Options], batch_norm: bool = False) -> None:
+        super().__init__(dtype=setup.options.dtype)
+        shapes, dtype = setup.shapes, setup.options.dtype
+        self.features = shapes.features
         self.norm = BatchNorm(shapes.vector, dtype) if batch_norm and shapes.vector else None
-        self.images = [CNN(image, dtype) for image in shapes.images]
+        self.images = [CNN(image, setup.options) for image in shapes.images]
         self.built = True
 
     def call(self, obs: Tensors, training: bool = False) -> Tensor:

@@ -1,9 +1,5 @@
 """NAF: Q(s, a) = V(s) - |L(s)^T (a - mu(s))|^2 / 2, fitted to y = r + discount V'(s')."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import keras
 import tensorflow as tf
 
@@ -13,20 +9,16 @@ from backends.tensorflow.layers import MLP, Encoder
 from backends.tensorflow.learner import Learner
 from backends.tensorflow.losses import squared_error, td_target
 from zoo.seam import Setup, part
-
-if TYPE_CHECKING:
-    from zoo.algorithms.naf import NAFOptions
+from zoo.settings.algorithm_options import NAFOptions
 
 
 class Quadratic(keras.Model):
     def __init__(self, setup: Setup[NAFOptions]) -> None:
         super().__init__(dtype=setup.options.dtype)
-        options, shapes, dtype = setup.options, setup.shapes, setup.options.dtype
+        options, shapes = setup.options, setup.shapes
         self.size = size = shapes.continuous
-        self.encoder = Encoder(shapes, dtype, options.batch_norm)
-        self.mlp = MLP(
-            shapes.features, options.net_arch, 1 + size + size**2, options.activation, dtype
-        )
+        self.encoder = Encoder(setup, options.batch_norm)
+        self.mlp = MLP(self.encoder.features, options.net_arch, 1 + size + size**2, options)
         self.built = True
 
     def heads(self, obs: Tensors, training: bool = False) -> tuple[Tensor, Tensor, Tensor]:
@@ -51,7 +43,7 @@ def advantage(mu: Tensor, entries: Tensor, action: Tensor) -> Tensor:
     return -0.5 * tf.reduce_sum(tf.square(projected), axis=1)
 
 
-class NAF(Learner["NAFOptions"]):
+class NAF(Learner[NAFOptions]):
     network = Quadratic
     has_target = True
     metrics = ("loss", "q", "grad_norm")

@@ -1,9 +1,5 @@
 """TD3: twin critics fitted to a smoothed, pessimistic target, and a delayed actor."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import keras
 import tensorflow as tf
 
@@ -15,19 +11,16 @@ from backends.tensorflow.layers import MLP, Encoder
 from backends.tensorflow.learner import Learner
 from backends.tensorflow.losses import squared_error, td_target
 from zoo.seam import Setup, part
-
-if TYPE_CHECKING:
-    from zoo.algorithms.td3 import TD3Options
+from zoo.settings.algorithm_options import TD3Options
+from zoo.settings.options import Options
 
 
 class Actor(keras.Layer):
-    def __init__(self, setup: Setup[TD3Options]) -> None:
+    def __init__(self, setup: Setup[Options]) -> None:
         super().__init__(dtype=setup.options.dtype)
-        options, shapes, dtype = setup.options, setup.shapes, setup.options.dtype
-        self.encoder = Encoder(shapes, dtype)
-        self.mlp = MLP(
-            shapes.features, options.net_arch, shapes.continuous, options.activation, dtype
-        )
+        options, shapes = setup.options, setup.shapes
+        self.encoder = Encoder(setup)
+        self.mlp = MLP(self.encoder.features, options.net_arch, shapes.continuous, options)
         self.built = True
 
     def call(self, obs: Tensors) -> Tensor:
@@ -35,13 +28,11 @@ class Actor(keras.Layer):
 
 
 class Critic(keras.Layer):
-    def __init__(self, setup: Setup[TD3Options]) -> None:
+    def __init__(self, setup: Setup[Options]) -> None:
         super().__init__(dtype=setup.options.dtype)
-        options, shapes, dtype = setup.options, setup.shapes, setup.options.dtype
-        self.encoder = Encoder(shapes, dtype)
-        self.mlp = MLP(
-            shapes.features + shapes.continuous, options.net_arch, 1, options.activation, dtype
-        )
+        options, shapes = setup.options, setup.shapes
+        self.encoder = Encoder(setup)
+        self.mlp = MLP(self.encoder.features + shapes.continuous, options.net_arch, 1, options)
         self.built = True
 
     def call(self, obs: Tensors, action: Tensor) -> Tensor:
@@ -64,7 +55,7 @@ class ActorAndCritics(keras.Model):
         return self.least_q(obs, self.actor(obs))
 
 
-class TD3(Learner["TD3Options"]):
+class TD3(Learner[TD3Options]):
     network = ActorAndCritics
     has_target = True
     metrics = ("critic_loss", "q", "grad_norm", "actor_loss", "actor_grad_norm", "actor_steps")

@@ -24,10 +24,11 @@ class ActorCritic(nn.Module):
         self.setup = setup
         options, shapes = setup.options, setup.shapes
         outputs = sum(shapes.branches) + shapes.continuous * (1 + options.state_dependent_std)
-        critic_activation = options.critic_activation or options.activation
-        self.encoder = Encoder(shapes)
-        self.actor = MLP(shapes.features, options.net_arch, outputs, options.activation)
-        self.critic = MLP(shapes.features, options.critic_widths, 1, critic_activation)
+        self.encoder = Encoder(setup)
+        self.actor = MLP(self.encoder.features, options.net_arch, outputs, options)
+        self.critic = MLP(
+            self.encoder.features, options.critic_widths, 1, options, options.critic_activation
+        )
         if shapes.continuous and not options.state_dependent_std:
             self.log_std = nn.Parameter(torch.zeros(shapes.continuous))
 

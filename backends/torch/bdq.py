@@ -1,9 +1,5 @@
 """Branching DQN: Q_d = V + A_d - mean(A_d), fitted to a double-Q target averaged over branches."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor, nn
 
@@ -14,9 +10,7 @@ from backends.torch.layers import MLP, Encoder
 from backends.torch.learner import Learner, detached
 from backends.torch.losses import squared_error, td_target
 from zoo.seam import Setup, part
-
-if TYPE_CHECKING:
-    from zoo.algorithms.bdq import BDQOptions
+from zoo.settings.algorithm_options import BDQOptions
 
 
 class Branching(nn.Module):
@@ -24,12 +18,12 @@ class Branching(nn.Module):
         super().__init__()
         options, shapes = setup.options, setup.shapes
         self.branches = shapes.branches
-        width = (shapes.features, *options.net_arch)[-1]
-        self.encoder = Encoder(shapes)
-        self.trunk = MLP(shapes.features, options.net_arch, None, options.activation)
-        self.state_value = MLP(width, options.value_arch, 1, options.activation)
+        self.encoder = Encoder(setup)
+        width = (self.encoder.features, *options.net_arch)[-1]
+        self.trunk = MLP(self.encoder.features, options.net_arch, None, options)
+        self.state_value = MLP(width, options.value_arch, 1, options)
         self.advantages = nn.ModuleList(
-            MLP(width, options.advantage_widths(d), size, options.activation)
+            MLP(width, options.advantage_widths(d), size, options)
             for d, size in enumerate(shapes.branches)
         )
 
@@ -48,7 +42,7 @@ class Branching(nn.Module):
         return torch.stack([q_d.amax(dim=1) for q_d in branches]).mean(dim=0)
 
 
-class BDQ(Learner["BDQOptions"]):
+class BDQ(Learner[BDQOptions]):
     network = Branching
     has_target = True
     compiled_steps = ("q_step",)

@@ -8,12 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from backends.torch.engine.runtime import Tensors
-from zoo.seam import Image, Shapes
+from zoo.seam import Image, Setup
+from zoo.settings.options import Options
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
     "relu": F.relu,
     "gelu": F.gelu,
+    "silu": F.silu,
+    "elu": F.elu,
 }
 
 
@@ -21,47 +24,60 @@ class MLP(nn.Module):
     """Hidden layers, then a linear head unless `outputs` is None."""
 
     def __init__(
-        self, inputs: int, widths: Sequence[int], outputs: int | None, activation: str
+        self,
+        inputs: int,
+        widths: Sequence[int],
+        outputs: int | None,
+        options: Options,
+        activation: str | None = None,
     ) -> None:
         super().__init__()
         sizes = [inputs, *widths]
         self.hidden = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(sizes))
+        normalised = widths if options.layer_norm else ()
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for width in normalised)  # eps 1e-5
         self.head = None if outputs is None else nn.Linear(sizes[-1], outputs)
-        self.activation = ACTIVATIONS[activation]
+        self.activation = ACTIVATIONS[activation or options.activation]
 
     def forward(self, x: Tensor) -> Tensor:
-        for layer in self.hidden:
-            x = self.activation(layer(x))
+        for index, layer in enumerate(self.hidden):
+            x = layer(x)
+            x = self.activation(self.norms[index](x) if self.norms else x)
         return x if self.head is None else self.head(x)
 
 
 class CNN(nn.Module):
     """uint8 [B, H, W, C] -> [B, features]."""
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, options: Options) -> None:
         super().__init__()
         self.convs = nn.ModuleList(
             nn.Conv2d(channels, filters, kernel, stride)
             for channels, (filters, kernel, stride) in zip(image.channels, image.convs, strict=True)
         )
         self.dense = nn.Linear(image.flat_size, image.features)
+        self.norm = nn.LayerNorm(image.features) if options.layer_norm else None
+        self.divisor = image.divisor
 
     def forward(self, pixels: Tensor) -> Tensor:
         # Convolutions index [B, C, H, W]. Both permutes are views: memory stays channels last.
-        x = pixels.permute(0, 3, 1, 2).to(self.dense.weight.dtype) / 255.0
+        x = pixels.permute(0, 3, 1, 2).to(self.dense.weight.dtype) / self.divisor
         for conv in self.convs:
             x = F.relu(conv(x))
-        return F.relu(self.dense(x.permute(0, 2, 3, 1).flatten(1)))
+        x = self.dense(x.permute(0, 2, 3, 1).flatten(1))
+        return F.relu(x if self.norm is None else self.norm(x))
 
 
 class Encoder(nn.Module):
     """The vector part, optionally batch-normalised, beside each image's features."""
 
-    def __init__(self, shapes: Shapes, batch_norm: bool = False) -> None:
+    def __init__(self, setup: Setup[Options], batch_norm: bool = False) -> None:
         super().__init__()
+        shapes = setup.shapes
+        self.features = shapes.features
         # The defaults are the spec's: eps 1e-5, momentum 0.1, an unbiased running variance.
         self.norm = nn.BatchNorm1d(shapes.vector) if batch_norm and shapes.vector else None
-        self.images = nn.ModuleList(CNN(image) for image in shapes.images)
+        self.images = nn.ModuleList(CNN(image, setup.options) for image in shapes.images)
 
     def forward(self, obs: Tensors) -> Tensor:
         parts = []

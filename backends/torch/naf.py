@@ -1,9 +1,5 @@
 """NAF: Q(s, a) = V(s) - |L(s)^T (a - mu(s))|^2 / 2, fitted to y = r + discount V'(s')."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor, nn
 
@@ -13,9 +9,7 @@ from backends.torch.layers import MLP, Encoder
 from backends.torch.learner import Learner, detached
 from backends.torch.losses import squared_error, td_target
 from zoo.seam import Setup, part
-
-if TYPE_CHECKING:
-    from zoo.algorithms.naf import NAFOptions
+from zoo.settings.algorithm_options import NAFOptions
 
 
 class Quadratic(nn.Module):
@@ -23,8 +17,8 @@ class Quadratic(nn.Module):
         super().__init__()
         options, shapes = setup.options, setup.shapes
         self.size = size = shapes.continuous
-        self.encoder = Encoder(shapes, options.batch_norm)
-        self.mlp = MLP(shapes.features, options.net_arch, 1 + size + size**2, options.activation)
+        self.encoder = Encoder(setup, options.batch_norm)
+        self.mlp = MLP(self.encoder.features, options.net_arch, 1 + size + size**2, options)
 
     def heads(self, obs: Tensors) -> tuple[Tensor, Tensor, Tensor]:
         """V [B], mu [B, D], and the entries [B, D * D] that L is cut from."""
@@ -46,7 +40,7 @@ def advantage(mu: Tensor, entries: Tensor, action: Tensor) -> Tensor:
     return -0.5 * (lower * (action - mu)[:, :, None]).sum(dim=1).square().sum(dim=1)
 
 
-class NAF(Learner["NAFOptions"]):
+class NAF(Learner[NAFOptions]):
     network = Quadratic
     has_target = True
 

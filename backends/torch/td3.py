@@ -1,9 +1,5 @@
 """TD3: twin critics fitted to a smoothed, pessimistic target, and a delayed actor."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor, nn
 
@@ -14,28 +10,27 @@ from backends.torch.layers import MLP, Encoder
 from backends.torch.learner import Learner, detached
 from backends.torch.losses import squared_error, td_target
 from zoo.seam import Setup, part
-
-if TYPE_CHECKING:
-    from zoo.algorithms.td3 import TD3Options
+from zoo.settings.algorithm_options import TD3Options
+from zoo.settings.options import Options
 
 
 class Actor(nn.Module):
-    def __init__(self, setup: Setup[TD3Options]) -> None:
+    def __init__(self, setup: Setup[Options]) -> None:
         super().__init__()
         options, shapes = setup.options, setup.shapes
-        self.encoder = Encoder(shapes)
-        self.mlp = MLP(shapes.features, options.net_arch, shapes.continuous, options.activation)
+        self.encoder = Encoder(setup)
+        self.mlp = MLP(self.encoder.features, options.net_arch, shapes.continuous, options)
 
     def forward(self, obs: Tensors) -> Tensor:
         return torch.tanh(self.mlp(self.encoder(obs)))
 
 
 class Critic(nn.Module):
-    def __init__(self, setup: Setup[TD3Options]) -> None:
+    def __init__(self, setup: Setup[Options]) -> None:
         super().__init__()
         options, shapes = setup.options, setup.shapes
-        self.encoder = Encoder(shapes)
-        self.mlp = MLP(shapes.features + shapes.continuous, options.net_arch, 1, options.activation)
+        self.encoder = Encoder(setup)
+        self.mlp = MLP(self.encoder.features + shapes.continuous, options.net_arch, 1, options)
 
     def forward(self, obs: Tensors, action: Tensor) -> Tensor:
         return self.mlp(torch.cat([self.encoder(obs), action], dim=1))[:, 0]
@@ -56,7 +51,7 @@ class ActorAndCritics(nn.Module):
         return self.least_q(obs, self.actor(obs))
 
 
-class TD3(Learner["TD3Options"]):
+class TD3(Learner[TD3Options]):
     network = ActorAndCritics
     has_target = True
     compiled_steps = ("critic_step", "actor_step")

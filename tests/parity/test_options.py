@@ -15,12 +15,13 @@ pytestmark = pytest.mark.xdist_group("parity")
 
 PICTURE = Image((9, 8, 2), ((3, 3, 2), (4, 2, 1)), 5)  # no two axes alike, so none can be swapped
 THUMBNAIL = Image((3, 4, 1), ((2, 2, 1),), 3)
+GRID = Image((4, 5, 2), ((3, 3, 1),), 4, divisor=1.0)
 ON_POLICY = {"n_envs": 2, "n_steps": 8}
 
 # Tracing is slow, so each variant changes all that it can from the built-in configuration.
 VARIANTS = {
     "vpg": (
-        Shapes(images=(PICTURE,), branches=(3,)),
+        Shapes(images=(PICTURE, GRID), branches=(3,)),
         ON_POLICY | {"net_arch": (), "grad_clip": "tensor", "gae_lambda": 1.0, "vf_coef": 1.0},
     ),
     "ppo": (
@@ -30,6 +31,8 @@ VARIANTS = {
             "net_arch": (6,),
             "critic_arch": (5, 4),
             "activation": "relu",
+            "critic_activation": "silu",
+            "layer_norm": True,
             "state_dependent_std": True,
             "std_min": 0.6,
             "std_max": 0.9,
@@ -43,7 +46,13 @@ VARIANTS = {
     ),
     "naf": (
         Shapes(2, (THUMBNAIL,), continuous=3),
-        {"net_arch": (6,), "activation": "gelu", "batch_norm": False, "max_grad_norm": None},
+        {
+            "net_arch": (6,),
+            "activation": "elu",
+            "layer_norm": True,
+            "batch_norm": False,
+            "max_grad_norm": None,
+        },
     ),
     "td3": (
         Shapes(2, (THUMBNAIL,), continuous=1),
@@ -55,6 +64,8 @@ VARIANTS = {
             "target_noise_clip": 0.2,
             "tau": 0.3,
             "adam_eps": 1e-3,
+            "layer_norm": True,
+            "weight_decay": 0.1,
         },
     ),
     "bdq": (
@@ -65,6 +76,8 @@ VARIANTS = {
             "branch_archs": ((5,), (), (4, 3)),
             "scale_trunk_gradient": False,
             "grad_clip": "global",
+            "activation": "silu",
+            "layer_norm": True,
         },
     ),
 }

@@ -168,7 +168,13 @@ def test_bdq_lets_the_online_network_choose_and_the_target_score(mask, next_q):
     assert found["loss"] == approx(0.5 * ((9 - y) ** 2 + (13 - y) ** 2) / 2)
     assert found["td_error"] == approx([4])
     assert bdq.value(setup, state, {"vector": np.zeros((1, 1))}) == approx([12])
-    assert bdq.objective(setup, "trunk.hidden.0.weight") == ("loss", 1 / 3)
+
+
+def test_bdq_gives_its_trunk_the_mean_of_the_streams_gradients():
+    kind = registry.algorithm("bdq")
+    model = kind(kind.options_type(), Shapes(1, branches=(2, 3))).model
+    assert model.objective("trunk.hidden.0.weight") == ("loss", 1 / 3)
+    assert model.objective("state_value.hidden.0.weight") == ("loss", 1)
 
 
 def test_recomputed_advantages_keep_the_anchor_of_the_value_clip():

@@ -7,9 +7,9 @@ import pytest
 from numpy import array
 from pytest import approx
 
-from zoo.seam import Image, Shapes
+from zoo.seam import Image, Setup, Shapes
 from zoo.settings.options import Options
-from zoo.specs import distributions, losses, networks, optim, returns
+from zoo.specs import distributions, layers, losses, networks, optim, returns
 
 LN2, LN3 = math.log(2), math.log(3)
 
@@ -78,17 +78,39 @@ def test_an_mlp():
         "f.head.weight": column(3.0, 100),
         "f.head.bias": array([1.0]),
     }
-    assert networks.mlp(weights, "f", array([[1.0, 2]]), [2], "relu").item() == 3 * 5 + 0 + 1
+    mlp = networks.MLP("f", 2, [2], 1, Options(activation="relu"))
+    assert mlp(weights, array([[1.0, 2]])).item() == 3 * 5 + 0 + 1
 
 
 def test_gelu_is_the_exact_one():
     assert networks.gelu(array([1.0])) == approx([0.8413447460685429], abs=1e-15)  # Phi(1)
 
 
+@pytest.mark.filterwarnings("error")
+def test_silu_and_elu_do_not_overflow():
+    x = array([-1e4, -LN2, 0.0, LN3, 1e4])
+    assert networks.silu(x) == approx([0, -LN2 / 3, 0, 0.75 * LN3, 1e4])
+    assert networks.elu(x) == approx([-1, -0.5, 0, LN3, 1e4])
+
+
+def test_layer_norm_standardises_each_row_before_the_activation():
+    mlp = networks.MLP("f", 2, [2], None, Options(activation="relu", layer_norm=True))
+    weights = {
+        "f.hidden.0.weight": np.eye(2),
+        "f.hidden.0.bias": np.zeros(2),
+        "f.norms.0.weight": array([2.0, 3]),
+        "f.norms.0.bias": array([0.5, 0]),
+    }
+    assert list(mlp.weights) == list(weights)
+    found = mlp(weights, array([[1.0, 3], [50, 10]]))  # standardised: -1, 1 and 1, -1
+    assert found == approx(array([[0, 3], [2.5, 0]]), abs=2e-5)
+
+
 def test_a_convolution_is_an_unflipped_strided_correlation():
     pixels = np.arange(8.0).reshape(1, 2, 4, 1)  # rows 0 1 2 3 and 4 5 6 7
     kernel = array([[1.0, 10], [100, 1000]]).reshape(2, 2, 1, 1)
-    assert networks.conv(pixels, kernel, 2).ravel().tolist() == [5410, 7632]
+    weights = {"c.weight": kernel, "c.bias": np.zeros(1)}
+    assert layers.Conv("c", 1, 1, 2, 2)(weights, pixels).ravel().tolist() == [5410, 7632]
 
 
 def test_an_image_is_scaled_flattened_channels_last_and_put_after_the_vector():
@@ -100,15 +122,17 @@ def test_an_image_is_scaled_flattened_channels_last_and_put_after_the_vector():
     }
     shapes = Shapes(1, (Image((1, 2, 1), ((2, 1, 1),), 4),))
     obs = {"vector": array([[7.0]]), "image0": np.uint8([51, 255]).reshape(1, 1, 2, 1)}
-    assert networks.encode(weights, "e", obs, shapes)[0] == approx([7, 0.2, 2, 1, 10])
+    encoder = networks.Encoder("e", Setup(Options(), shapes))
+    assert encoder(weights, obs)[0] == approx([7, 0.2, 2, 1, 10])
 
 
 def test_batch_norm_divides_by_n_and_remembers_n_minus_one():
     given = {"weight": 2.0, "bias": 1.0, "running_mean": 0.0, "running_var": 4.0}
     weights, x = {f"n.{key}": array([v]) for key, v in given.items()}, column(1.0, 3)
-    assert networks.batch_norm(weights, "n", x, True)[:, 0] == approx([-1, 3], abs=2e-5)
-    assert networks.batch_norm(weights, "n", x, False)[:, 0] == approx([2, 4], abs=2e-5)
-    after = networks.running_statistics(weights, "n", x)
+    norm = layers.BatchNorm("n", 1)
+    assert norm(weights, x, True)[:, 0] == approx([-1, 3], abs=2e-5)
+    assert norm(weights, x, False)[:, 0] == approx([2, 4], abs=2e-5)
+    after = norm.statistics_after(weights, x)
     assert (after["n.running_mean"], after["n.running_var"]) == approx((0.2, 3.6 + 0.2))
 
 

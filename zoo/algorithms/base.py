@@ -3,20 +3,20 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from zoo.algorithms import exploration, layout
-from zoo.seam import Arrays, Rates, Setup, Shapes, prefixed
+from zoo.algorithms import exploration
+from zoo.seam import Array, Arrays, Rates, Setup, Shapes
 from zoo.settings.options import DeterministicOptions, OffPolicyOptions, OnPolicyOptions, Options
 from zoo.settings.schedules import Progress, scheduled
 from zoo.settings.streams import Streams, stream
 from zoo.specs import Spec
-from zoo.specs.distributions import best
+from zoo.specs.distributions import best, log_softmax, split
 
 SearchSpace = dict[str, tuple[float, float] | list[Any]]  # a log-uniform range, or choices
+SCORES = ("logits", "q")  # the outputs that rank discrete actions
 OptionsT = TypeVar("OptionsT", bound=Options)
 OnT = TypeVar("OnT", bound=OnPolicyOptions)
 OffT = TypeVar("OffT", bound=OffPolicyOptions)
@@ -34,8 +34,6 @@ class Algorithm(ABC, Generic[OptionsT]):
     spec: Spec
     learners: ClassVar[dict[str, str]]  # backend -> "module:Class", imported only when needed
     takes: ClassVar[frozenset[str]]  # kinds of action: discrete, bounded, unbounded
-    acting: ClassVar[tuple[str, ...]] = ("",)  # prefixes of the weights that `infer` reads
-    has_target: ClassVar[bool] = False
     search: ClassVar[SearchSpace] = {  # for `zoo tune`
         "learning_rate": (1e-4, 5e-3),
         "lr_schedule": ["constant", "linear"],
@@ -47,6 +45,17 @@ class Algorithm(ABC, Generic[OptionsT]):
     def __init__(self, options: OptionsT, shapes: Shapes, binned: int = 0) -> None:
         self.options, self.shapes, self.binned = options, shapes, binned
         self.setup = Setup(options, shapes)
+        self.model = model = self.spec.networks(self.setup)
+        self.weight_shapes = {name: weight.shape for name, weight in model.weights.items()}
+        self.trained, self.acting_weights = model.trained, model.acting
+        self.target_weights = [f"target.{name}" for name in model.targets]
+        self.has_target = bool(model.targets)
+        self.optimizers = sorted(model.optimizers)
+        self._scores = next((key for key in model.outputs if key in SCORES), "")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process builds the layers again, so they need not be picklable."""
+        return type(self), (self.options, self.shapes, self.binned)
 
     @classmethod
     def defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
@@ -57,9 +66,6 @@ class Algorithm(ABC, Generic[OptionsT]):
     def bins(cls, options: Any) -> int | None:
         """Choices that each continuous dimension is cut into, if it is."""
         return None
-
-    @abstractmethod
-    def layout(self) -> layout.Layout: ...
 
     @abstractmethod
     def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:
@@ -90,11 +96,30 @@ class Algorithm(ABC, Generic[OptionsT]):
     def greedy(self, outputs: Arrays) -> Arrays:
         action = {}
         if self.shapes.branches:
-            scores = outputs["q"] if "q" in outputs else outputs["logits"]
-            action["discrete"] = best(scores, self.shapes.branches)
+            action["discrete"] = best(outputs[self._scores], self.shapes.branches)
         if self.shapes.continuous:
             action["continuous"] = outputs["mean"]
         return action
+
+    def interpret(
+        self, outputs: Arrays, reward_unit: float, affine: Callable[[], tuple[Array, Array]]
+    ) -> dict[str, Any]:
+        """The outputs in the environment's units. `affine` gives the actions' centre and radius."""
+        branches = self.shapes.branches
+        found: dict[str, Any] = {}
+        for key in self.model.outputs:
+            x = outputs[key]
+            match key:
+                case "logits":
+                    found["probabilities"] = [np.exp(log_softmax(z)) for z in split(x, branches)]
+                case "q":
+                    found["q"] = split(x * reward_unit, branches)
+                case "mean":
+                    centre, radius = affine()
+                    found["mean"] = centre + radius * x
+                case "std":
+                    found["std"] = affine()[1] * x
+        return found
 
     def rates(self, progress: Progress) -> Rates:
         options = self.options
@@ -105,57 +130,23 @@ class Algorithm(ABC, Generic[OptionsT]):
         """Turn metrics averaged over gradient steps into those to log."""
         return means
 
-    @cached_property
-    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
-        return layout.weight_shapes(self.layout())
-
-    @cached_property
-    def trained(self) -> list[str]:
-        return [name for name in self.weight_shapes if ".running_" not in name]
-
-    @cached_property
-    def optimizers(self) -> list[str]:
-        return sorted({self.spec.optimizer(name) for name in self.trained})
-
-    @cached_property
-    def acting_weights(self) -> list[str]:
-        return [name for name in self.weight_shapes if name.startswith(self.acting)]
-
     def size(self, names: list[str] | None = None) -> int:
         """How many numbers are in these weights; by default, in all."""
         return sum(math.prod(self.weight_shapes[name]) for name in names or self.weight_shapes)
 
     def initial_state(self) -> Arrays:
         options = self.options
-        rng = stream(options.seed, "weights")
-        weights = layout.initialize(self.layout(), options.init, options.dtype, rng)
-        state = dict(weights)
-        if self.has_target:
-            state |= prefixed("target", {name: weight.copy() for name, weight in weights.items()})
-        for moment in ("adam.m", "adam.v"):
-            state |= prefixed(moment, {name: np.zeros_like(weights[name]) for name in self.trained})
-        return state | {f"adam.count.{name}": np.array(0, np.int64) for name in self.optimizers}
+        return self.model.initial_state(
+            options.init, options.dtype, stream(options.seed, "weights")
+        )
 
 
 class OnPolicy(Algorithm[OnT]):
     takes = frozenset({"discrete", "bounded", "unbounded"})
-    acting = ("encoder.", "actor.", "log_std")
     search = Algorithm.search | {
         "gae_lambda": [0.8, 0.9, 0.95, 0.98],
         "ent_coef": (1e-5, 3e-2),
     }
-
-    def layout(self) -> layout.Layout:
-        options, shapes = self.options, self.shapes
-        outputs = sum(shapes.branches) + shapes.continuous * (1 + options.state_dependent_std)
-        weights = (
-            layout.encoder("encoder", shapes)
-            | layout.mlp("actor", shapes.features, options.net_arch, outputs, options.head_scale)
-            | layout.mlp("critic", shapes.features, options.critic_widths, 1)
-        )
-        if shapes.continuous and not options.state_dependent_std:
-            weights["log_std"] = np.full(shapes.continuous, options.log_std_init)
-        return weights
 
     def rates(self, progress: Progress) -> Rates:
         options = self.options
@@ -176,7 +167,6 @@ class OnPolicy(Algorithm[OnT]):
 
 
 class OffPolicy(Algorithm[OffT]):
-    has_target = True
     search = Algorithm.search | {
         "batch_size": [64, 128, 256],
         "n_steps": [1, 3, 5],
@@ -218,6 +208,9 @@ class Deterministic(OffPolicy[DeterministicT]):
         return {"buffer_size": 100_000, "batch_size": 64, "learning_rate": 3e-4} if pixels else {}
 
     def explorer(self, rng: np.random.Generator) -> exploration.Explorer:
+        if self.options.exploration == "parameter":
+            norms = {name for name, weight in self.model.weights.items() if weight.role == "norm"}
+            return exploration.ParameterNoise(self.options, rng, spared=norms)
         return exploration.CONTINUOUS[self.options.exploration](self.options, rng)
 
     def sample(self, outputs: Arrays, obs: Arrays, rng: np.random.Generator) -> Arrays:

@@ -1,19 +1,15 @@
 """How each algorithm picks its actions while it trains."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Collection
+from typing import Protocol
 
 import numpy as np
 
 from zoo.seam import Array, Arrays, Shapes, State
+from zoo.settings.algorithm_options import BDQOptions
 from zoo.settings.options import DeterministicOptions
 from zoo.settings.schedules import Progress, linear, scheduled
 from zoo.specs.distributions import best, forbid
-
-if TYPE_CHECKING:
-    from zoo.algorithms.bdq import BDQOptions
 
 
 class Actor(Protocol):
@@ -121,6 +117,12 @@ class ParameterNoise(GaussianNoise):
 
     START, ADAPTATION = 0.05, 1.01
 
+    def __init__(
+        self, options: DeterministicOptions, rng: np.random.Generator, spared: Collection[str] = ()
+    ) -> None:
+        super().__init__(options, rng)
+        self.spared = spared  # weights that get no noise
+
     def _start(self, weights: Arrays, count: int) -> None:
         self.memory = {
             "scale": np.array(self.START),
@@ -128,7 +130,7 @@ class ParameterNoise(GaussianNoise):
             "steps": np.zeros(count),
         }
         for name, weight in weights.items():
-            if ".norm." not in name:
+            if name not in self.spared:
                 self.memory["noise." + name] = np.zeros((count, *weight.shape), weight.dtype)
 
     def _perturbed(self, weights: Arrays, index: int) -> Arrays:

@@ -1,4 +1,4 @@
-"""PPO: its options, and the old log-probabilities and shuffles that go with a rollout."""
+"""PPO: the old log-probabilities and shuffles that go with a rollout."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,32 +7,11 @@ import numpy as np
 
 from zoo.algorithms.base import OnPolicy, shipped
 from zoo.seam import Arrays, Rates
-from zoo.settings.options import Count, OnPolicyOptions, Real, Schedule, option
+from zoo.settings.algorithm_options import PPOOptions
 from zoo.settings.schedules import Progress, scheduled
 from zoo.settings.streams import Streams
 from zoo.specs import distributions, ppo
 from zoo.specs.returns import flatten_time
-
-
-class PPOOptions(OnPolicyOptions):
-    batch_size: Count = option(256, "samples in a minibatch", ge=1)
-    n_epochs: Count = option(10, "passes over each rollout", ge=1)
-    clip_range: Real = option(0.2, "how far the probability ratio may profit from moving", gt=0)
-    clip_schedule: Schedule = option("constant", "course of clip_range")
-    clip_range_vf: Real | None = option(None, "how far the value may move in an update", gt=0)
-    target_kl: Real | None = option(
-        None, "stop before a step whose KL is over 1.5 times this", gt=0
-    )
-    recompute_advantages: bool = option(True, "estimate advantages again before each epoch")
-
-    def minibatches(self, rows: int) -> list[slice]:
-        """How an epoch's shuffled rows are cut up. The last minibatch may be smaller."""
-        starts = range(0, rows, self.batch_size)
-        return [slice(start, min(start + self.batch_size, rows)) for start in starts]
-
-    def reestimates(self, epoch: Any) -> Any:
-        """Whether advantages are estimated again before this epoch, which may be a tensor."""
-        return self.recompute_advantages and epoch > 0
 
 
 class PPO(OnPolicy[PPOOptions]):

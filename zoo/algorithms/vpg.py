@@ -1,17 +1,12 @@
-"""VPG: its options, and one gradient step per rollout."""
+"""VPG: one gradient step per rollout."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from zoo.algorithms.base import OnPolicy, shipped
 from zoo.seam import Arrays
-from zoo.settings.options import Count, OnPolicyOptions, changed
+from zoo.settings.algorithm_options import VPGOptions
 from zoo.specs import vpg
-
-
-class VPGOptions(OnPolicyOptions):
-    n_steps: Count = changed(OnPolicyOptions, "n_steps", 16)
-    normalize_advantage: bool = changed(OnPolicyOptions, "normalize_advantage", False)
 
 
 class VPG(OnPolicy[VPGOptions]):

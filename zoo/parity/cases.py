@@ -81,7 +81,9 @@ def resized(algorithm: Algorithm[Any], rows: int) -> Algorithm[Any]:
 def make(algorithm: Algorithm[Any], name: str) -> Case:
     edge, rng = EDGES[name], stream(algorithm.options.seed, f"parity state, {name}")
     state = _state(algorithm, edge, rng)
-    heads = [key for key in algorithm.trained if ".head." in key]
+    weights = algorithm.model.weights
+    heads = [key for key in algorithm.trained if weights[key].role == "head"]
+    biases = [key for key in algorithm.trained if len(weights[key].shape) == 1]
 
     def build(state: Arrays) -> Case:
         return _case(algorithm, edge, state, stream(algorithm.options.seed, f"parity, {name}"))
@@ -90,11 +92,11 @@ def make(algorithm: Algorithm[Any], name: str) -> Case:
         state |= {key: state[key] * (0.01 if edge.heads == "small" else 0.0) for key in heads}
     elif edge.heads == "flat value":
         for key in set(heads) - set(algorithm.acting_weights):
-            state[key] = np.full_like(state[key], 0.5 if key.endswith(".bias") else 0.0)
+            state[key] = np.full_like(state[key], 0.5 if key in biases else 0.0)
     elif edge.heads in ("saturated", "huge"):
-        acting = [key for key in algorithm.acting_weights if key.endswith(".bias")]
+        acting = [key for key in algorithm.acting_weights if key in biases]
         if edge.heads == "saturated" and algorithm.options.activation == "tanh":
-            for key in [key for key in acting if ".hidden." in key]:
+            for key in [key for key in acting if weights[key].role == "hidden"]:
                 state[key][::2] = rng.choice([-20.0, 20.0], state[key][::2].shape)
         for key in [key for key in acting if key in heads]:
             signs, sizes = rng.choice([-1.0, 1.0], len(state[key])), rng.random(len(state[key]))
@@ -124,7 +126,7 @@ def _push(
 
 def _state(algorithm: Algorithm[Any], edge: Edge, rng: np.random.Generator) -> Arrays:
     """No bias at zero, no target equal to its weight, no Adam moment at rest: those hide faults."""
-    state = {}
+    state, weights = {}, algorithm.model.weights
     for key, start in algorithm.initial_state().items():
         normal = rng.standard_normal(start.shape)
         if key.startswith("adam.") and edge.fresh:
@@ -135,8 +137,10 @@ def _state(algorithm: Algorithm[Any], edge: Edge, rng: np.random.Generator) -> A
             state[key] = 0.01 * normal if key.startswith("adam.m.") else 1e-3 * np.exp(normal)
         elif start.ndim > 1:
             state[key] = normal / math.sqrt(math.prod(start.shape[:-1]))
+        elif weights[key.removeprefix("target.")].positive:
+            state[key] = np.exp(0.3 * normal)
         else:
-            state[key] = np.exp(0.3 * normal) if key.endswith("_var") else start + 0.2 * normal
+            state[key] = start + 0.2 * normal
     return state
 
 
@@ -145,7 +149,8 @@ def _observations(shapes: Shapes, size: tuple[int, ...], rng: np.random.Generato
     if shapes.vector:
         obs["vector"] = 0.3 + rng.standard_normal((*size, shapes.vector))
     for index, image in enumerate(shapes.images):
-        obs[f"image{index}"] = rng.integers(0, 256, (*size, *image.shape), np.uint8)
+        end = 256 if image.divisor == 255 else 4  # pixels, or a grid's codes
+        obs[f"image{index}"] = rng.integers(0, end, (*size, *image.shape), np.uint8)
     if shapes.masked:
         draws = [rng.random((*size, choices)) for choices in shapes.branches]
         allowed = [(x > 0.3) | (x == x.max(axis=-1, keepdims=True)) for x in draws]

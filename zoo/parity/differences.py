@@ -42,7 +42,7 @@ def slopes(
     here = spec.losses(setup, state, batch, targets, rates)
 
     def central(name: str, direction: Array, h: float) -> float:
-        loss, factor = spec.objective(setup, name)
+        loss, factor = algorithm.model.objective(name)
         up, down = (
             spec.losses(setup, state | {name: state[name] + x * direction}, batch, targets, rates)
             for x in (h, -h)
@@ -51,7 +51,7 @@ def slopes(
 
     found = {}
     for name in algorithm.trained:
-        floor = NOISE * max(1.0, abs(float(here[spec.objective(setup, name)[0]])))
+        floor = NOISE * max(1.0, abs(float(here[algorithm.model.objective(name)[0]])))
         directions, values = [], []
         for h in STEPS:
             direction = rng.standard_normal(state[name].shape)

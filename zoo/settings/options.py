@@ -47,7 +47,8 @@ Widths = Annotated[tuple[Annotated[Count, Field(ge=1)], ...], BeforeValidator(_w
 ListsOfWidths = Annotated[
     tuple[Widths, ...], BeforeValidator(lambda x: json.loads(x) if isinstance(x, str) else x)
 ]
-Activation = Literal["tanh", "relu", "gelu"]
+Activation = Literal["tanh", "relu", "gelu", "silu", "elu"]
+ImageEncoder = Literal["auto", "pixels", "grid", "flat"]
 Schedule = Literal["constant", "linear"]
 
 
@@ -90,6 +91,10 @@ class Options(BaseModel):
 
     net_arch: Widths = option((64, 64), "hidden widths")
     activation: Activation = option("tanh", "hidden activation; GELU is the exact one")
+    layer_norm: bool = option(False, "layer norm before each hidden layer's activation")
+    image_encoder: ImageEncoder = option(
+        "auto", "which images and grids go through convolutions, and which are flattened"
+    )
     init: Literal["orthogonal", "torch", "keras"] = option("orthogonal", "initial weights")
     head_scale: Real = option(1.0, "multiplies the policy head's initial weights", gt=0)
 

@@ -8,11 +8,16 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from zoo.seam import Array, Arrays, Rates, Setup
+from zoo.specs.model import Model
 
 Differentiate = Callable[[Arrays], Arrays]  # state -> unclipped gradient of every trained weight
 
 
 class Spec(Protocol):
+    @property
+    def networks(self) -> Callable[[Setup[Any]], Model]:
+        """Builds the layers. It is called on every step, so wrap it in `functools.lru_cache`."""
+
     def infer(self, setup: Setup[Any], weights: Arrays, obs: Arrays) -> Arrays:
         """What acting needs."""
 
@@ -26,12 +31,6 @@ class Spec(Protocol):
         self, setup: Setup[Any], weights: Arrays, batch: Arrays, targets: Arrays, rates: Rates
     ) -> Arrays:
         """Scalar losses and metrics and, off-policy, td_error [B]."""
-
-    def objective(self, setup: Setup[Any], name: str) -> tuple[str, float]:
-        """The loss that trains a weight, and the factor on its gradient."""
-
-    def optimizer(self, name: str) -> str:
-        """The optimiser that moves a weight."""
 
     def step(
         self,

@@ -1,18 +1,56 @@
 """The networks of VPG and PPO: an actor and a critic over one shared encoder."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from zoo.seam import Array, Arrays, Rates, Setup, part
 from zoo.settings.options import OnPolicyOptions
-from zoo.specs import networks, optim, returns
+from zoo.specs import optim, returns
 from zoo.specs.distributions import forbid
+from zoo.specs.layers import Parameter
+from zoo.specs.model import Model, Optimizer, Output
+from zoo.specs.networks import MLP, Encoder
+
+
+class ActorCritic(Model):
+    def __init__(self, setup: Setup[OnPolicyOptions]) -> None:
+        options, shapes = setup.options, setup.shapes
+        size = sum(shapes.branches) + shapes.continuous * (1 + options.state_dependent_std)
+        self.encoder = Encoder("encoder", setup)
+        features, scale = self.encoder.features, options.head_scale
+        self.actor = MLP("actor", features, options.net_arch, size, options, head_scale=scale)
+        self.critic = MLP(
+            "critic", features, options.critic_widths, 1, options, options.critic_activation
+        )
+        self.log_std = None
+        if shapes.continuous and not options.state_dependent_std:
+            self.log_std = Parameter("log_std", shapes.continuous, options.log_std_init)
+        outputs: list[Output] = ["logits"] if shapes.branches else []
+        if shapes.continuous:
+            outputs += ["mean", "std"]
+        policy = [self.encoder, self.actor, self.log_std]  # the shared encoder moves with the actor
+        super().__init__(
+            self.encoder,
+            self.actor,
+            self.critic,
+            self.log_std,
+            optimizers={
+                "actor": Optimizer("loss", policy),
+                "critic": Optimizer("loss", [self.critic]),
+            },
+            acting=policy,
+            outputs=outputs,
+        )
+
+
+networks = lru_cache(ActorCritic)
 
 
 def infer(setup: Setup[OnPolicyOptions], weights: Arrays, obs: Arrays) -> Arrays:
     """The actor's head is the logits, then the mean, then any state-dependent deviation."""
-    options, shapes = setup.options, setup.shapes
-    features = networks.encode(weights, "encoder", obs, shapes)
-    head = networks.mlp(weights, "actor", features, options.net_arch, options.activation)
+    options, shapes, model = setup.options, setup.shapes, networks(setup)
+    head = model.actor(weights, model.encoder(weights, obs))
     start = sum(shapes.branches)
     end = start + shapes.continuous
     outputs = {}
@@ -21,19 +59,17 @@ def infer(setup: Setup[OnPolicyOptions], weights: Arrays, obs: Arrays) -> Arrays
     if shapes.continuous:
         mean = head[:, start:end]
         outputs["mean"] = np.tanh(mean) if options.squash_mean else mean
-        if options.state_dependent_std:
+        if model.log_std is None:
             softplus = np.logaddexp(head[:, end:], 0.0)
             outputs["std"] = np.clip(softplus, options.std_min, options.std_max)
         else:
-            outputs["std"] = np.exp(weights["log_std"])[None].repeat(len(mean), axis=0)
+            outputs["std"] = np.exp(model.log_std(weights))[None].repeat(len(mean), axis=0)
     return outputs
 
 
 def value(setup: Setup[OnPolicyOptions], weights: Arrays, obs: Arrays) -> Array:
-    options = setup.options
-    features = networks.encode(weights, "encoder", obs, setup.shapes)
-    activation = options.critic_activation or options.activation
-    return networks.mlp(weights, "critic", features, options.critic_widths, activation)[:, 0]
+    model = networks(setup)
+    return model.critic(weights, model.encoder(weights, obs))[:, 0]
 
 
 def estimate(setup: Setup[OnPolicyOptions], weights: Arrays, rollout: Arrays) -> Arrays:
@@ -43,18 +79,7 @@ def estimate(setup: Setup[OnPolicyOptions], weights: Arrays, rollout: Arrays) ->
     return returns.estimate(values, tail, rollout, setup.options.gamma, setup.options.gae_lambda)
 
 
-def objective(setup: Setup[OnPolicyOptions], name: str) -> tuple[str, float]:
-    return "loss", 1.0
-
-
-def optimizer(name: str) -> str:
-    """The shared encoder moves with the actor."""
-    return "critic" if name.startswith("critic.") else "actor"
-
-
-def descend(options: OnPolicyOptions, state: Arrays, gradients: Arrays, rates: Rates) -> Arrays:
-    groups = {
-        group: {name: g for name, g in gradients.items() if optimizer(name) == group}
-        for group in ("actor", "critic")
-    }
-    return optim.descend(options, state, groups, rates)
+def descend(
+    setup: Setup[OnPolicyOptions], state: Arrays, gradients: Arrays, rates: Rates
+) -> Arrays:
+    return optim.descend(setup.options, state, networks(setup).grouped(gradients), rates)

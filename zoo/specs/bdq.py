@@ -5,37 +5,60 @@ y = r + discount mean_d Q'_d(s', argmax Q_d(s'))
 loss = mean(w mean_d (Q_d(s, a_d) - y)^2)
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from functools import lru_cache
 
 import numpy as np
 
+from zoo.errors import OptionError
 from zoo.seam import Array, Arrays, Rates, Setup, part, prefixed
-from zoo.specs import Differentiate, networks, optim
+from zoo.settings.algorithm_options import BDQOptions
+from zoo.specs import Differentiate, optim
 from zoo.specs.distributions import best, forbid, pick, split
 from zoo.specs.losses import squared_error, td_target
+from zoo.specs.model import Model, Optimizer
+from zoo.specs.networks import MLP, Encoder
 
-if TYPE_CHECKING:
-    from zoo.algorithms.bdq import BDQOptions
+
+class Branching(Model):
+    def __init__(self, setup: Setup[BDQOptions]) -> None:
+        options, branches = setup.options, setup.shapes.branches
+        if options.branch_archs is not None and len(options.branch_archs) != len(branches):
+            raise OptionError(f"branch_archs needs one list for each of {len(branches)} branches.")
+        self.encoder = Encoder("encoder", setup)
+        width, scale = (self.encoder.features, *options.net_arch)[-1], options.head_scale
+        self.trunk = MLP("trunk", self.encoder.features, options.net_arch, None, options)
+        self.state_value = MLP("state_value", width, options.value_arch, 1, options)
+        self.advantages = [
+            MLP(f"advantages.{d}", width, options.advantage_widths(d), n, options, head_scale=scale)
+            for d, n in enumerate(branches)
+        ]
+        layers = self.encoder, self.trunk, self.state_value, *self.advantages
+        # N + 1 streams send gradient into the trunk, which may take their mean.
+        share = 1.0 / (len(branches) + 1) if options.scale_trunk_gradient else 1.0
+        super().__init__(
+            *layers,
+            optimizers={"q": Optimizer("loss", layers)},
+            acting=layers,
+            outputs=["q"],
+            targets=layers,
+            gradient_scales={self.encoder: share, self.trunk: share},
+        )
+
+
+networks = lru_cache(Branching)
 
 
 def advantages(setup: Setup[BDQOptions], weights: Arrays, obs: Arrays) -> tuple[Array, list[Array]]:
     """The trunk's output, and A_d [B, size] for each branch."""
-    options, activation = setup.options, setup.options.activation
-    features = networks.encode(weights, "encoder", obs, setup.shapes)
-    trunk = networks.hidden(weights, "trunk", features, options.net_arch, activation)
-    return trunk, [
-        networks.mlp(weights, f"advantages.{d}", trunk, options.advantage_widths(d), activation)
-        for d in range(len(setup.shapes.branches))
-    ]
+    model = networks(setup)
+    trunk = model.trunk(weights, model.encoder(weights, obs))
+    return trunk, [stream(weights, trunk) for stream in model.advantages]
 
 
 def q_values(setup: Setup[BDQOptions], weights: Arrays, obs: Arrays) -> Array:
     """The branches side by side, unmasked: [B, sum(branches)]."""
-    options = setup.options
     trunk, branches = advantages(setup, weights, obs)
-    v = networks.mlp(weights, "state_value", trunk, options.value_arch, options.activation)
+    v = networks(setup).state_value(weights, trunk)
     return np.concatenate([v + a - a.mean(axis=1, keepdims=True) for a in branches], axis=1)
 
 
@@ -70,16 +93,6 @@ def losses(
         "q": np.mean(q),
         "td_error": np.sum([np.abs(q_d - y) for q_d in q], axis=0),
     }
-
-
-def objective(setup: Setup[BDQOptions], name: str) -> tuple[str, float]:
-    """N + 1 streams send gradient into the trunk, which may take their mean."""
-    scaled = setup.options.scale_trunk_gradient and name.startswith(("encoder.", "trunk."))
-    return "loss", 1.0 / (len(setup.shapes.branches) + 1) if scaled else 1.0
-
-
-def optimizer(name: str) -> str:
-    return "q"
 
 
 def step(

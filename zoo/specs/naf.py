@@ -4,27 +4,43 @@ Q(s, a) = V(s) - |L(s)^T (a - mu(s))|^2 / 2      L lower triangular, its diagona
 loss = mean(w (Q - y)^2),  y = r + discount V'(s')
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from functools import lru_cache
 
 import numpy as np
 
 from zoo.seam import Array, Arrays, Rates, Setup, part
-from zoo.specs import Differentiate, networks, optim
+from zoo.settings.algorithm_options import NAFOptions
+from zoo.specs import Differentiate, optim
 from zoo.specs.losses import squared_error, td_target
+from zoo.specs.model import Model, Optimizer
+from zoo.specs.networks import MLP, Encoder
 
-if TYPE_CHECKING:
-    from zoo.algorithms.naf import NAFOptions
+
+class Quadratic(Model):
+    def __init__(self, setup: Setup[NAFOptions]) -> None:
+        options, size = setup.options, setup.shapes.continuous
+        self.encoder = Encoder("encoder", setup, options.batch_norm)
+        features, outputs, scale = self.encoder.features, 1 + size + size**2, options.head_scale
+        self.mlp = MLP("mlp", features, options.net_arch, outputs, options, head_scale=scale)
+        layers = self.encoder, self.mlp
+        super().__init__(
+            *layers,
+            optimizers={"q": Optimizer("loss", layers)},
+            acting=layers,
+            outputs=["mean"],
+            targets=layers,
+        )
+
+
+networks = lru_cache(Quadratic)
 
 
 def heads(
     setup: Setup[NAFOptions], weights: Arrays, obs: Arrays, training: bool = False
 ) -> tuple[Array, Array, Array]:
     """V [B], mu [B, D], and the entries [B, D * D] that L is cut from."""
-    options, size = setup.options, setup.shapes.continuous
-    features = networks.encode(weights, "encoder", obs, setup.shapes, training)
-    head = networks.mlp(weights, "mlp", features, options.net_arch, options.activation)
+    model, size = networks(setup), setup.shapes.continuous
+    head = model.mlp(weights, model.encoder(weights, obs, training))
     return head[:, 0], np.tanh(head[:, 1 : 1 + size]), head[:, 1 + size :]
 
 
@@ -62,14 +78,6 @@ def losses(
     }
 
 
-def objective(setup: Setup[NAFOptions], name: str) -> tuple[str, float]:
-    return "loss", 1.0
-
-
-def optimizer(name: str) -> str:
-    return "q"
-
-
 def step(
     setup: Setup[NAFOptions],
     state: Arrays,
@@ -78,6 +86,5 @@ def step(
     differentiate: Differentiate,
 ) -> Arrays:
     state = optim.descend(setup.options, state, {"q": differentiate(state)}, rates)
-    if "encoder.norm.weight" in state:
-        state |= networks.running_statistics(state, "encoder.norm", batch["obs.vector"])
+    state |= networks(setup).encoder.statistics_after(state, part(batch, "obs"))
     return optim.polyak(state, setup.options.tau)

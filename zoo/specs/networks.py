@@ -1,15 +1,15 @@
-"""Forward passes. Canonical layout: dense [in, out], convolution [H, W, in, out], images NHWC."""
+"""The networks that the algorithms share, composed from `zoo.specs.layers`."""
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from zoo.seam import Array, Arrays, Image, Shapes
-
-NORM_EPS = 1e-5
-NORM_MOMENTUM = 0.1  # the weight of the new value
+from zoo.errors import OptionError
+from zoo.seam import Array, Arrays, Image, Setup
+from zoo.settings.options import Options
+from zoo.specs.layers import BatchNorm, Conv, Dense, Layer, LayerNorm
 
 
 def relu(x: Array) -> Array:
@@ -22,64 +22,104 @@ def gelu(x: Array) -> Array:
     return 0.5 * x * (1.0 + erf(x / math.sqrt(2.0)))
 
 
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {"tanh": np.tanh, "relu": relu, "gelu": gelu}
+def silu(x: Array) -> Array:
+    """x sigmoid(x), with the sigmoid written as a tanh, which cannot overflow."""
+    return 0.5 * x * (1.0 + np.tanh(0.5 * x))
 
 
-def dense(weights: Arrays, name: str, x: Array) -> Array:
-    return x @ weights[name + ".weight"] + weights[name + ".bias"]
+def elu(x: Array) -> Array:
+    return np.maximum(x, 0.0) + (np.exp(np.minimum(x, 0.0)) - 1.0)
 
 
-def hidden(weights: Arrays, name: str, x: Array, widths: Sequence[int], activation: str) -> Array:
-    for index in range(len(widths)):
-        x = ACTIVATIONS[activation](dense(weights, f"{name}.hidden.{index}", x))
-    return x
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "tanh": np.tanh,
+    "relu": relu,
+    "gelu": gelu,
+    "silu": silu,
+    "elu": elu,
+}
 
 
-def mlp(weights: Arrays, name: str, x: Array, widths: Sequence[int], activation: str) -> Array:
-    """Hidden layers, then a linear head."""
-    return dense(weights, name + ".head", hidden(weights, name, x, widths, activation))
+class MLP(Layer):
+    """Hidden layers, then a linear head unless `outputs` is None.
+
+    A hidden layer is dense, then a layer norm if the options ask for one, then the activation.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        inputs: int,
+        widths: Sequence[int],
+        outputs: int | None,
+        options: Options,
+        activation: str | None = None,
+        head_scale: float = 1.0,
+    ) -> None:
+        if options.layer_norm and 1 in widths:
+            raise OptionError("layer_norm would make a layer of width 1 constant. Widen the layer.")
+        sizes = [inputs, *widths]
+        self.hidden = [
+            Dense(f"{name}.hidden.{i}", a, b) for i, (a, b) in enumerate(pairwise(sizes))
+        ]
+        normalised = widths if options.layer_norm else ()
+        self.norms = [LayerNorm(f"{name}.norms.{i}", size) for i, size in enumerate(normalised)]
+        self.head = None
+        if outputs is not None:
+            self.head = Dense(f"{name}.head", sizes[-1], outputs, "head", head_scale)
+        self.activation = ACTIVATIONS[activation or options.activation]
+        super().__init__(*self.hidden, *self.norms, self.head)
+
+    def __call__(self, weights: Arrays, x: Array) -> Array:
+        for index, layer in enumerate(self.hidden):
+            x = layer(weights, x)
+            x = self.activation(self.norms[index](weights, x) if self.norms else x)
+        return x if self.head is None else self.head(weights, x)
 
 
-def conv(x: Array, kernel: Array, stride: int) -> Array:
-    """Cross-correlation with no padding: [B, H, W, in] -> [B, H', W', out]."""
-    windows = sliding_window_view(x, kernel.shape[:2], axis=(1, 2))
-    return np.tensordot(windows[:, ::stride, ::stride], kernel, axes=((4, 5, 3), (0, 1, 2)))
+class CNN(Layer):
+    """uint8 [B, H, W, C] -> [B, features]. The dense layer reads H, W and C in that order."""
+
+    def __init__(self, name: str, image: Image, options: Options) -> None:
+        self.image = image
+        self.convs = [
+            Conv(f"{name}.convs.{i}", image.channels[i], *conv)
+            for i, conv in enumerate(image.convs)
+        ]
+        self.dense = Dense(f"{name}.dense", image.flat_size, image.features, "image")
+        self.norm = LayerNorm(f"{name}.norm", image.features) if options.layer_norm else None
+        super().__init__(*self.convs, self.dense, self.norm)
+
+    def __call__(self, weights: Arrays, pixels: Array) -> Array:
+        x = pixels.astype(weights[self.dense.weight].dtype) / self.image.divisor
+        for conv in self.convs:
+            x = relu(conv(weights, x))
+        x = self.dense(weights, x.reshape(-1, self.image.flat_size))
+        return relu(x if self.norm is None else self.norm(weights, x))
 
 
-def cnn(weights: Arrays, name: str, pixels: Array, image: Image) -> Array:
-    """uint8 [B, H, W, C] -> [B, features]; the dense layer reads H, W, C in that order."""
-    x = pixels.astype(weights[name + ".dense.weight"].dtype) / 255.0
-    for index, (_, _, stride) in enumerate(image.convs):
-        layer = f"{name}.convs.{index}"
-        x = relu(conv(x, weights[layer + ".weight"], stride) + weights[layer + ".bias"])
-    return relu(dense(weights, name + ".dense", x.reshape(-1, image.flat_size)))
+class Encoder(Layer):
+    """Observations -> [B, features]: the vector part, then each image's features."""
 
+    def __init__(self, name: str, setup: Setup[Options], batch_norm: bool = False) -> None:
+        shapes = setup.shapes
+        self.vector, self.features = shapes.vector, shapes.features
+        self.norm = BatchNorm(f"{name}.norm", self.vector) if batch_norm and self.vector else None
+        self.images = {
+            f"image{i}": CNN(f"{name}.images.{i}", image, setup.options)
+            for i, image in enumerate(shapes.images)
+        }
+        super().__init__(self.norm, *self.images.values())
 
-def batch_norm(weights: Arrays, name: str, x: Array, training: bool) -> Array:
-    if training:
-        mean, variance = x.mean(axis=0), x.var(axis=0)
-    else:
-        mean, variance = weights[name + ".running_mean"], weights[name + ".running_var"]
-    standard = (x - mean) / np.sqrt(variance + NORM_EPS)
-    return standard * weights[name + ".weight"] + weights[name + ".bias"]
+    def __call__(self, weights: Arrays, obs: Arrays, training: bool = False) -> Array:
+        parts = []
+        if self.vector:
+            vector = obs["vector"]
+            parts.append(vector if self.norm is None else self.norm(weights, vector, training))
+        for key, cnn in self.images.items():
+            parts.append(cnn(weights, obs[key]))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
-
-def running_statistics(weights: Arrays, name: str, x: Array) -> Arrays:
-    """Batch norm's statistics after it sees `x`. The running variance is the unbiased one."""
-    seen = {name + ".running_mean": x.mean(axis=0), name + ".running_var": x.var(axis=0, ddof=1)}
-    return {key: weights[key] + NORM_MOMENTUM * (new - weights[key]) for key, new in seen.items()}
-
-
-def encode(
-    weights: Arrays, name: str, obs: Arrays, shapes: Shapes, training: bool = False
-) -> Array:
-    """[B, features]: the vector part (batch-normalised if it has a norm), then each image's."""
-    parts = []
-    if shapes.vector:
-        vector = obs["vector"]
-        if name + ".norm.weight" in weights:
-            vector = batch_norm(weights, name + ".norm", vector, training)
-        parts.append(vector)
-    for index, image in enumerate(shapes.images):
-        parts.append(cnn(weights, f"{name}.images.{index}", obs[f"image{index}"], image))
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    def statistics_after(self, weights: Arrays, obs: Arrays) -> Arrays:
+        """The running statistics, if it has any, once it has trained on `obs`."""
+        return {} if self.norm is None else self.norm.statistics_after(weights, obs["vector"])

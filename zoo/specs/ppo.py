@@ -5,22 +5,17 @@
 where rho = pi(a|s) / pi_old(a|s) is one ratio per sample, and pi_old is the policy that acted.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from zoo.seam import Array, Arrays, Rates, Setup, part
+from zoo.settings.algorithm_options import PPOOptions
 from zoo.specs import Differentiate, distributions, returns
-from zoo.specs.actor_critic import descend, estimate, infer, objective, optimizer, value
+from zoo.specs.actor_critic import descend, estimate, infer, networks, value
 from zoo.specs.losses import check_per_sample, squared_error
 
-if TYPE_CHECKING:
-    from zoo.algorithms.ppo import PPOOptions
-
-__all__ = ["estimate", "infer", "losses", "objective", "optimizer", "step", "targets", "value"]
+__all__ = ["estimate", "infer", "losses", "networks", "step", "targets", "value"]
 
 
 def minibatches(
@@ -92,4 +87,4 @@ def step(
 ) -> Arrays:
     if stops(setup.options, losses(setup, state, batch, targets(setup, state, batch), rates)["kl"]):
         return state
-    return descend(setup.options, state, differentiate(state), rates)
+    return descend(setup, state, differentiate(state), rates)

@@ -10,10 +10,10 @@ import numpy as np
 from zoo.seam import Arrays, Rates, Setup, part
 from zoo.settings.options import OnPolicyOptions
 from zoo.specs import Differentiate, distributions, returns
-from zoo.specs.actor_critic import descend, estimate, infer, objective, optimizer, value
+from zoo.specs.actor_critic import descend, estimate, infer, networks, value
 from zoo.specs.losses import check_per_sample, squared_error
 
-__all__ = ["estimate", "infer", "losses", "objective", "optimizer", "step", "targets", "value"]
+__all__ = ["estimate", "infer", "losses", "networks", "step", "targets", "value"]
 
 
 def targets(setup: Setup[OnPolicyOptions], state: Arrays, batch: Arrays) -> Arrays:
@@ -51,4 +51,4 @@ def step(
     rates: Rates,
     differentiate: Differentiate,
 ) -> Arrays:
-    return descend(setup.options, state, differentiate(state), rates)
+    return descend(setup, state, differentiate(state), rates)

@@ -15,10 +15,13 @@ from gymnasium import Space, spaces
 
 from zoo.envs.spaces import tree
 from zoo.errors import NonFiniteError, SpaceError
-from zoo.seam import Array, Arrays, Image
+from zoo.seam import SMALL_SIDE, Array, Arrays, Image
+from zoo.settings.options import ImageEncoder
 
 NATURE_CNN = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 NATURE_MIN_SIDE = 36
+GRID_CNN = ((16, 3, 1),)  # Young and Tian 2019
+GRID_MIN_SIDE = 5
 MAX_VECTOR = 1_000_000
 
 
@@ -26,6 +29,15 @@ def is_bytes(leaf: tree.Leaf) -> bool:
     return (
         isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and bool(np.any(leaf.high == 255))
     )
+
+
+def largest_code(leaf: tree.Leaf) -> float:
+    """The upper bound of an array of whole numbers that are not negative, or else infinity."""
+    if isinstance(leaf, spaces.MultiBinary):
+        return 1
+    if isinstance(leaf, spaces.Box) and leaf.low.dtype.kind != "f":
+        return math.inf if np.any(leaf.low < 0) else int(leaf.high.max(initial=0))
+    return math.inf
 
 
 def image_axes(shape: tuple[int, ...], stacked: bool) -> tuple[int, ...]:
@@ -40,17 +52,37 @@ def image_axes(shape: tuple[int, ...], stacked: bool) -> tuple[int, ...]:
     return (*axes[:2], *range(first), *axes[2:])
 
 
-def fitting_encoder(height: int, width: int, channels: int) -> Image:
+def fitting_cnn(shape: tuple[int, int, int], divisor: float) -> Image:
     """The Nature CNN or, for an image too small for it, two small convolutions."""
-    side = min(height, width)
+    side = min(shape[:2])
     if side >= NATURE_MIN_SIDE:
-        return Image((height, width, channels), NATURE_CNN, 512)
+        return Image(shape, NATURE_CNN, 512, divisor)
     convs = []
     for filters in (32, 64):
         kernel, stride = (4, 2) if side >= 12 else (min(3, side), 1)
         convs.append((filters, kernel, stride))
         side = (side - kernel) // stride + 1
-    return Image((height, width, channels), tuple(convs), 128)
+    return Image(shape, tuple(convs), 128, divisor)
+
+
+def chosen_cnn(leaf: tree.Leaf, shape: tuple[int, int, int], choice: ImageEncoder) -> Image | None:
+    """The convolutions for a leaf of this height, width and depth, or None to flatten it.
+
+    A space of bytes does not say whether they are codes or pixels. Codes divided by 255 are too
+    faint to learn from, so "auto" flattens small ones: standardised, either kind is learned.
+    """
+    small = max(shape[:2]) <= SMALL_SIDE
+    if choice == "flat":
+        return None
+    if is_bytes(leaf) and (choice == "pixels" or not small):
+        return fitting_cnn(shape, 255.0)
+    if choice == "grid":
+        is_grid = largest_code(leaf) <= 255 and min(shape[:2]) >= 3
+    else:
+        is_grid = choice == "auto" and largest_code(leaf) <= 1 and min(shape[:2]) >= GRID_MIN_SIDE
+    if not is_grid:
+        return None
+    return Image(shape, GRID_CNN, 128, 1.0) if small else fitting_cnn(shape, 1.0)
 
 
 def _packed(pixels: Array) -> Array:
@@ -64,7 +96,14 @@ def _packed(pixels: Array) -> Array:
 
 
 class ObservationCodec:
-    def __init__(self, space: Space[Any], dtype: str, stacked: bool, mask_size: int) -> None:
+    def __init__(
+        self,
+        space: Space[Any],
+        dtype: str,
+        stacked: bool,
+        mask_size: int,
+        image_encoder: ImageEncoder = "pixels",
+    ) -> None:
         self.space, self.dtype, self.mask_size = space, np.dtype(dtype), mask_size
         self.leaves = {str(i): leaf for i, leaf in enumerate(tree.leaves(space, "observation"))}
         self.fields: dict[str, tuple[tuple[int, ...], np.dtype[Any]]] = {}
@@ -74,7 +113,8 @@ class ObservationCodec:
         self.ranges: dict[str, tuple[Array, Array]] = {}
         self.images: dict[str, tuple[tuple[int, ...], Image]] = {}
         for key, (_, leaf) in self.leaves.items():
-            self._add(key, leaf, stacked)
+            self._add(key, leaf, stacked, image_encoder)
+        self.pixels = not all(image.is_small_grid for _, image in self.images.values())
         self._whole = None if isinstance(space, spaces.Dict | spaces.Tuple) else self.fields["0"]
         if mask_size:
             self.fields["mask"] = (mask_size,), np.dtype(bool)
@@ -91,14 +131,16 @@ class ObservationCodec:
                 f"The observation space {space} is empty. Give it at least one number."
             )
 
-    def _add(self, key: str, leaf: tree.Leaf, stacked: bool) -> None:
+    def _add(self, key: str, leaf: tree.Leaf, stacked: bool, choice: ImageEncoder) -> None:
         shape = tuple(leaf.shape or ())
         self.fields[key] = shape, np.dtype(leaf.dtype)
-        if is_bytes(leaf) and len(shape) - stacked >= 2 and len(shape) <= 4:
+        if len(shape) - stacked >= 2 and len(shape) <= 4:
             axes = image_axes(shape, stacked)
             height, width, *channels = (shape[axis] for axis in axes)
-            self.images[key] = axes, fitting_encoder(height, width, math.prod(channels))
-        elif isinstance(leaf, spaces.Box):
+            if image := chosen_cnn(leaf, (height, width, math.prod(channels)), choice):
+                self.images[key] = axes, image
+                return
+        if isinstance(leaf, spaces.Box):
             self.boxes[key] = math.prod(shape), is_bytes(leaf)
         elif isinstance(leaf, spaces.MultiBinary):
             self.bits[key] = math.prod(shape)
@@ -234,7 +276,7 @@ class ObservationCodec:
             parts = [part.astype(self.dtype, copy=False) for part in parts]
             encoded["vector"] = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         for index, (key, (axes, image)) in enumerate(self.images.items()):
-            moved = raw[key].transpose(0, *(axis + 1 for axis in axes))
+            moved = raw[key].astype(np.uint8, copy=False).transpose(0, *(axis + 1 for axis in axes))
             encoded[f"image{index}"] = _packed(moved.reshape(-1, *image.shape))
         if self.mask_size:
             encoded["mask"] = raw["mask"]

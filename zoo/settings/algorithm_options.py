@@ -1,0 +1,106 @@
+"""The options of each built-in algorithm, which its spec and both backends read."""
+
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from zoo.settings.options import (
+    Activation,
+    Count,
+    DeterministicOptions,
+    ListsOfWidths,
+    OffPolicyOptions,
+    OnPolicyOptions,
+    Real,
+    Schedule,
+    Widths,
+    changed,
+    option,
+)
+
+
+class VPGOptions(OnPolicyOptions):
+    n_steps: Count = changed(OnPolicyOptions, "n_steps", 16)
+    normalize_advantage: bool = changed(OnPolicyOptions, "normalize_advantage", False)
+
+
+class PPOOptions(OnPolicyOptions):
+    batch_size: Count = option(256, "samples in a minibatch", ge=1)
+    n_epochs: Count = option(10, "passes over each rollout", ge=1)
+    clip_range: Real = option(0.2, "how far the probability ratio may profit from moving", gt=0)
+    clip_schedule: Schedule = option("constant", "course of clip_range")
+    clip_range_vf: Real | None = option(None, "how far the value may move in an update", gt=0)
+    target_kl: Real | None = option(
+        None, "stop before a step whose KL is over 1.5 times this", gt=0
+    )
+    recompute_advantages: bool = option(True, "estimate advantages again before each epoch")
+
+    def minibatches(self, rows: int) -> list[slice]:
+        """How an epoch's shuffled rows are cut up. The last minibatch may be smaller."""
+        starts = range(0, rows, self.batch_size)
+        return [slice(start, min(start + self.batch_size, rows)) for start in starts]
+
+    def reestimates(self, epoch: Any) -> Any:
+        """Whether advantages are estimated again before this epoch, which may be a tensor."""
+        return self.recompute_advantages and epoch > 0
+
+
+class NAFOptions(DeterministicOptions):
+    batch_norm: bool = option(True, "batch-normalise the vector part of the observation")
+
+    net_arch: Widths = changed(DeterministicOptions, "net_arch", (128, 128))
+    head_scale: Real = changed(DeterministicOptions, "head_scale", 0.1)
+    max_grad_norm: Real | None = changed(DeterministicOptions, "max_grad_norm", 1.0)
+    batch_size: Count = changed(DeterministicOptions, "batch_size", 128)
+    noise_std: Real = changed(DeterministicOptions, "noise_std", 0.2)
+
+    @model_validator(mode="after")
+    def _batch_has_a_variance(self) -> Self:
+        if self.batch_norm and self.batch_size < 2:
+            raise ValueError(
+                "batch_norm needs a batch_size of 2 or more: raise it, or turn that off"
+            )
+        return self
+
+
+class TD3Options(DeterministicOptions):
+    policy_delay: Count = option(2, "critic steps for each actor and target step", ge=1)
+    target_policy_noise: Real = option(0.2, "deviation of the noise on the target action", ge=0)
+    target_noise_clip: Real = option(0.5, "bound on that noise", ge=0)
+
+    net_arch: Widths = changed(DeterministicOptions, "net_arch", (256, 256))
+    activation: Activation = changed(DeterministicOptions, "activation", "relu")
+
+
+class BDQOptions(OffPolicyOptions):
+    value_arch: Widths = option((64,), "hidden widths of the value stream")
+    advantage_arch: Widths = option((64,), "hidden widths of every advantage stream")
+    branch_archs: ListsOfWidths | None = option(None, "instead, a list for each: [[64],[32,16]]")
+    bins: Count = option(33, "choices for each Box dimension, both bounds included", ge=2)
+    scale_trunk_gradient: bool = option(True, "divide the trunk's gradient by branches + 1")
+    target_update_interval: Count = option(1000, "environment steps between target copies", ge=1)
+    exploration: Literal["epsilon", "gaussian"] = option(
+        "epsilon", "epsilon-greedy, or for Box dimensions Gaussian noise around the greedy bin"
+    )
+    exploration_initial_eps: Real = option(1.0, "epsilon at first", ge=0, le=1)
+    exploration_final_eps: Real = option(0.05, "epsilon in the end", ge=0, le=1)
+    exploration_fraction: Real = option(
+        0.2, "share of the run over which epsilon falls", gt=0, le=1
+    )
+    explore_one_branch: bool = option(False, "a random action draws only one branch again")
+    noise_std: Real = option(
+        0.2, "deviation of Gaussian exploration, with actions in [-1, 1]", ge=0
+    )
+    noise_schedule: Schedule = option("constant", "course of noise_std")
+
+    net_arch: Widths = changed(OffPolicyOptions, "net_arch", (128, 128))
+    activation: Activation = changed(OffPolicyOptions, "activation", "relu")
+    n_steps: Count = changed(OffPolicyOptions, "n_steps", 3)
+    batch_size: Count = changed(OffPolicyOptions, "batch_size", 64)
+    max_grad_norm: Real | None = changed(OffPolicyOptions, "max_grad_norm", 10.0)
+    grad_clip: Literal["global", "network", "tensor"] = changed(
+        OffPolicyOptions, "grad_clip", "tensor"
+    )
+
+    def advantage_widths(self, branch: int) -> tuple[int, ...]:
+        return self.advantage_arch if self.branch_archs is None else self.branch_archs[branch]
