@@ -13,7 +13,7 @@ import pytest
 
 import zoo
 from zoo.cli import main
-from zoo.experiments.pool import Pool
+from zoo.experiments.scheduling import Scheduler
 from zoo.parity import api
 
 ROOT = Path(__file__).parents[2]
@@ -34,7 +34,7 @@ def brief(monkeypatch, tmp_path):
 
     monkeypatch.setattr(zoo.Agent, "learn", briefly)
     monkeypatch.setattr("zoo.storage.directory.curve_png", lambda title, episodes: b"")
-    monkeypatch.setattr(Pool, "run", mock.Mock(side_effect=Accepted))
+    monkeypatch.setattr(Scheduler, "run", mock.Mock(side_effect=Accepted))
     monkeypatch.setattr(
         api, "Pair", mock.MagicMock(**{"return_value.__exit__.return_value": False})
     )
