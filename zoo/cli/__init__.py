@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Any
 
 import zoo
 from zoo.errors import OptionError, ZooError, ZooWarning, suggest
+from zoo.system.output import tolerant_output
 
 COMMANDS = {
     "train": "train an algorithm on an environment",
@@ -24,6 +24,14 @@ COMMANDS = {
     "explain": "show an algorithm or topic in both frameworks, side by side",
     "list": "show the algorithms, backends and presets, or one algorithm's options",
 }
+WRITE_FILES = (
+    "train",
+    "resume",
+    "export",
+    "sweep",
+    "tune",
+    "plot",
+)  # what they print is incidental
 
 
 def _overview() -> argparse.ArgumentParser:
@@ -39,6 +47,23 @@ def _overview() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else [*arguments]  # `list` may be the submodule
+    with tolerant_output() as stdout:
+        try:
+            status = _run(words)
+        finally:
+            stdout.flush()
+            sys.stderr.flush()
+        if status or not stdout.failure or words[0] in WRITE_FILES:
+            return status
+        if isinstance(
+            stdout.failure, BrokenPipeError
+        ):  # the reader, such as `head`, has had enough
+            return 141
+        print(f"zoo: error: Cannot write to standard output: {stdout.failure}.", file=sys.stderr)
+        return 2
+
+
+def _run(words: Sequence[str]) -> int:
     if not words or words[0].startswith("-"):
         _overview().parse_args(words or ["--help"])
         return 2
@@ -47,12 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = _plainly(warnings.showwarning)
             if words[0] not in COMMANDS:
                 raise OptionError(f"Unknown command {words[0]!r}.{suggest(words[0], COMMANDS)}")
-            status = importlib.import_module(f"zoo.cli.{words[0]}").main(words[1:])
-            sys.stdout.flush()
-            return status
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+            return importlib.import_module(f"zoo.cli.{words[0]}").main(words[1:])
     except ZooError as error:
         print(f"zoo: error: {error}", file=sys.stderr)
         return 2

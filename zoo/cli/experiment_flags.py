@@ -1,7 +1,6 @@
 """What `zoo sweep` and `zoo tune` share."""
 
 import argparse
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from typing import Any
 
 from zoo.algorithms import registry
 from zoo.cli import flags
+from zoo.system.signals import exit_on_signals
 
 
 def parser(command: str, words: Sequence[str], several: bool) -> flags.Parser:
@@ -38,11 +38,9 @@ def places(found: argparse.Namespace) -> dict[str, Any]:
 
 @contextmanager
 def resumable() -> Iterator[None]:
-    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        yield
+        with exit_on_signals():
+            yield
     except (KeyboardInterrupt, SystemExit):
         print("Stopped. The same command continues.", file=sys.stderr)
         raise
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -1,5 +1,6 @@
 """Writes that leave either the old file or the new one, by one writer at a time."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -35,6 +36,10 @@ def locked(folder: Path) -> Iterator[None]:
         raise RunError(f"Cannot write to {folder}: {error.strerror or error}.") from error
     finally:
         held.release()
+
+
+def is_out_of_space(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def partial_path(path: Path) -> Path:

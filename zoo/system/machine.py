@@ -3,33 +3,45 @@
 import ctypes
 import os
 import platform
+import re
+import subprocess
 from contextlib import AbstractContextManager
 from functools import cache
-from pathlib import Path
+from itertools import takewhile
 from typing import Any
 
 import numpy  # noqa: F401  (its BLAS must be loaded to be found)
 import psutil
 from threadpoolctl import ThreadpoolController
 
+from zoo.system import cgroups
+
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # glibc's malloc.h
 MIB = 2**20
-CONTAINER_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use, within any container's quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(int(min(count or 1, cgroups.cpu_quota())), 1)
 
 
 def free_memory() -> int:
     """The machine's, or less in a container, which would be killed at its limit."""
-    limits = [path.read_text().strip() for path in CONTAINER_LIMITS if path.exists()]
-    used = psutil.Process().memory_info().rss
-    rooms = [max(int(limit) - used, 0) for limit in limits if limit != "max"]
-    return min([int(psutil.virtual_memory().available), *rooms])
+    return int(min(psutil.virtual_memory().available, cgroups.memory_left()))
+
+
+def gpus() -> list[str]:
+    """The GPUs that this process may use, as CUDA_VISIBLE_DEVICES names them."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        names = (name.strip() for name in visible.split(","))
+        # CUDA stops reading at the first name that is no device, such as -1.
+        return list(takewhile(lambda x: x.isdigit() or x.startswith(("GPU-", "MIG-")), names))
+    try:
+        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return re.findall(r"^GPU (\d+):", listed.stdout, re.MULTILINE)
 
 
 @cache

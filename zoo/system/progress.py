@@ -1,12 +1,14 @@
 """Return, steps a second and time left: a bar on a terminal, plain lines elsewhere."""
 
 import time
+from contextlib import ExitStack
 from datetime import timedelta
-from types import TracebackType
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
+
+from zoo.system.output import tolerant_output
 
 SECONDS_BETWEEN_LINES = 5.0
 
@@ -25,8 +27,13 @@ class ProgressDisplay:
             self.task = self.bar.add_task(title, total=goal, completed=start, text="")
 
     def __enter__(self) -> Self:
-        if self.bar:
-            self.bar.start()
+        with ExitStack() as stack:
+            stack.enter_context(tolerant_output())
+            if self.bar:
+                stack.enter_context(self.bar)
+            else:
+                stack.callback(self._line)
+            self.stack = stack.pop_all()
         return self
 
     def show(self, steps: int, news: str) -> None:
@@ -44,13 +51,5 @@ class ProgressDisplay:
             print(f"{self.title}  {self.text}", file=self.console.file, flush=True)
         self.last_line, self.text = time.monotonic(), ""
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
-        if self.bar:
-            self.bar.stop()
-        else:
-            self._line()
+    def __exit__(self, *error: object) -> None:
+        self.stack.close()
