@@ -1,23 +1,23 @@
 """A run directory: who may write it, and what goes in."""
 
-import errno
 import json
 import os
 import platform
 import secrets
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from zoo.errors import RunError
+from zoo.errors import RunError, ZooWarning
 from zoo.seam import State
 from zoo.settings.config import PathLike, as_path
 from zoo.storage import checkpoint
 from zoo.storage.curves import curve_png
 from zoo.storage.history import History
-from zoo.storage.logs import Logs
+from zoo.storage.logs import EVENTS, Logs
 from zoo.system import files
 from zoo.training.planning import Recipe
 
@@ -49,6 +49,7 @@ class RunDirectory:
         self.ancestors = ancestors  # the tokens of the saves that the writer read or made
         self.lock = files.lock(self.path)
         self.logs: Logs | None = None
+        self.warned: set[str] = set()  # of these files, that they could not be written
 
     def _check_is_no_file(self) -> None:
         if os.path.isfile(self.path):
@@ -83,8 +84,7 @@ class RunDirectory:
             yield
         except OSError as error:
             self.logs = None  # some files may have a row that others lack
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            fix = "Free some space" if full else "Make it writable"
+            fix = "Free some space" if files.is_out_of_space(error) else "Make it writable"
             if os.path.exists(checkpoint.manifest_path(self.path)):
                 fix = f"Its last checkpoint is whole. {fix}, and `zoo resume` goes on from there"
             else:
@@ -107,6 +107,8 @@ class RunDirectory:
                     checkpoint.manifest_path(self.path),
                 ):
                     files.partial_path(path).unlink(missing_ok=True)
+                for path in self.path.glob(files.partial_path(Path(EVENTS.format("*"))).name):
+                    path.unlink()
             yield
         finally:
             self.lock.release()
@@ -119,10 +121,10 @@ class RunDirectory:
         self.ancestors.add(token := secrets.token_hex(4))
         with self.reporting():
             checkpoint.write(self.path, header, parts, token)
-        self.describe(header)
-        self.log(history)
+        self.describe(header, history)
 
-    def describe(self, header: State) -> None:
+    def describe(self, header: State, history: History) -> None:
+        """Write options.json, and bring the logs up to date."""
         recipe = header["recipe"]
         shown = {
             "algorithm": recipe["algorithm"],
@@ -131,21 +133,35 @@ class RunDirectory:
             "options": recipe["options"],
             "versions": header["versions"],
         }
-        with self.reporting():
-            files.replace(self.path / "options.json", f"{json.dumps(shown, indent=2)}\n".encode())
+        self._put("options.json", f"{json.dumps(shown, indent=2)}\n".encode(), history)
 
     def log(self, history: History) -> None:
         with self.reporting():
-            if self.logs is None:
-                self.logs = Logs(self.path, history)
-            self.logs.flush()
+            self._logs(history).flush()
 
     def draw(self, history: History) -> None:
         title = f"{self.recipe.algorithm.upper()} on {self.recipe.env_name}"
+        picture = curve_png(title, {self.recipe.backend: history.episodes.rows()})
+        self._put("curve.png", picture, history)
+
+    def _logs(self, history: History) -> Logs:
+        if self.logs is None or self.logs.history is not history:
+            self.logs = Logs(self.path, history)
+        return self.logs
+
+    def _put(self, name: str, content: bytes, history: History) -> None:
+        logs = self._logs(history)
+        logs.put(name, content)
         with self.reporting():
-            files.replace(
-                self.path / "curve.png",
-                curve_png(title, {self.recipe.backend: history.episodes.rows()}),
+            logs.flush(insist=True)
+        for blocked in sorted(logs.blocked.keys() - self.warned):
+            self.warned.add(blocked)
+            warnings.warn(
+                f"Cannot update {self.path / blocked}: {logs.blocked[blocked].strerror}. Close any "
+                "program that has it open. Nothing is lost: it is written again as soon as it can "
+                "be, or by `zoo resume` if the run ends first.",
+                ZooWarning,
+                stacklevel=2,
             )
 
 
@@ -158,6 +174,5 @@ def rebuild_logs(path: Path) -> None:
         for name in saved.header["parts"]:
             saved.verify(name)
         history = saved.history()
-        directory.describe(saved.header)
-        directory.log(history)
+        directory.describe(saved.header, history)
         directory.draw(history)

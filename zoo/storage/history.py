@@ -1,5 +1,6 @@
 """The record of a run. It is part of every checkpoint, and the log files are views of it."""
 
+import time
 from array import array
 from collections.abc import Sequence
 
@@ -11,21 +12,35 @@ COUNTERS = ("sums", "updates", "averaged", "seconds")
 
 
 class Table:
-    """Rows of numbers, eight bytes each."""
+    """Rows of numbers, eight bytes each. Rows are only ever added, so views of them stay true."""
 
     def __init__(self, columns: Sequence[str] = ()) -> None:
         self.columns = list(columns)
-        self.values = array("d")
+        self._store, self._stored = np.empty(0), 0  # with room to spare, and how much is filled
+        self._recent = array("d")  # quicker to append to; moved to the store when rows are read
 
     def __len__(self) -> int:
-        return len(self.values) // len(self.columns) if self.columns else 0
+        return (self._stored + len(self._recent)) // len(self.columns) if self.columns else 0
 
     def append(self, *row: float) -> None:
-        self.values.extend(row)
+        self._recent.extend(row)
+
+    def extend(self, rows: Array) -> None:
+        self._recent.frombytes(rows.astype(float).tobytes())
 
     def rows(self, start: int = 0) -> Array:
+        """A read-only view, which costs the same however many rows there are."""
+        if self._recent:
+            filled, end = self._stored, self._stored + len(self._recent)
+            if end > len(self._store):
+                smaller, self._store = self._store, np.empty(2 * end)
+                self._store[:filled] = smaller[:filled]
+            self._store[filled:end] = self._recent
+            self._stored, self._recent = end, array("d")
         width = max(len(self.columns), 1)
-        return np.array(self.values[start * width :]).reshape(-1, width)
+        view = self._store[start * width : self._stored].reshape(-1, width)
+        view.flags.writeable = False
+        return view
 
     def column(self, name: str, start: int = 0) -> Array:
         return self.rows(start)[:, self.columns.index(name)]
@@ -36,7 +51,8 @@ class History:
         self.episodes = Table(["step", "return", "length"])
         self.evaluations = Table(["step", "mean", "std", "length"])
         self.metrics = Table()
-        self.progress = Table(["step", "seconds", "return", "length"])  # the only one with a clock
+        self.progress = Table(["step", "seconds", "return", "length"])
+        self.times = Table(["step", "time"])  # when each row of progress was added, in Unix time
         names = ("episodes", "evaluations", "metrics", "progress")
         self.tables: dict[str, Table] = {name: getattr(self, name) for name in names}
         self.sums: dict[str, float] = {}  # of the updates since the last row of metrics
@@ -64,6 +80,7 @@ class History:
         new, self.averaged = self.episodes.rows(self.averaged), len(self.episodes)
         means = new[:, 1:].mean(axis=0) if len(new) else (np.nan, np.nan)
         self.progress.append(step, self.seconds, *means)
+        self.times.append(step, time.time())
 
     def recent_return(self, episodes: int = 20) -> float | None:
         count = len(self.episodes)
@@ -75,11 +92,16 @@ class History:
 
     def state(self) -> State:
         tables = {name: {"columns": t.columns, "rows": t.rows()} for name, t in self.tables.items()}
-        return {"tables": tables} | {name: getattr(self, name) for name in COUNTERS}
+        counters = {name: getattr(self, name) for name in COUNTERS}
+        return {"tables": tables, "times": self.times.rows()} | counters
 
     def restore(self, state: State) -> None:
         for name, saved in state["tables"].items():
             self.tables[name].columns = saved["columns"]
-            self.tables[name].values.frombytes(saved["rows"].tobytes())
+            self.tables[name].extend(saved["rows"])
         for name in COUNTERS:
             setattr(self, name, state[name])
+        if "times" in state:
+            self.times.extend(state["times"])
+        else:  # an older run kept only durations, so take it to have stopped just now
+            self.times.extend(self.progress.rows()[:, :2] + [0, time.time() - self.seconds])

@@ -1,13 +1,19 @@
-"""The history as CSV files and TensorBoard events."""
+"""The history as CSV files and TensorBoard events, kept whole whatever other programs do."""
 
 import io
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from zoo.storage.history import History, Table
 from zoo.system import files
 
 EVENTS = "events.out.tfevents.{}.zoo"
+RETRY_SHARE = 0.02  # of the run's time, at most, goes on trying files that cannot be written
 
 
 def csv_rows(name: str, table: Table, start: int) -> bytes:
@@ -32,15 +38,20 @@ def events(history: History, starts: dict[str, int]) -> bytes:
 
     stream = io.BytesIO()
     writer = RecordWriter(stream)
+    steps, times = history.times.rows().T
+
+    def time_at(step: float) -> float:
+        row = max(np.searchsorted(steps, step, side="right") - 1, 0)
+        return float(times[row]) if len(times) else time.time()
 
     def write(group: str, step: float, columns: list[str], values: list[float]) -> None:
-        event = Event(wall_time=time.time(), step=int(step))
+        event = Event(wall_time=time_at(step), step=int(step))
         for column, value in zip(columns, values, strict=True):
             event.summary.value.add(tag=f"{group}/{column}", simple_value=value)
         writer.write(event.SerializeToString())
 
     if not starts:
-        writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        writer.write(Event(wall_time=time_at(0), file_version="brain.Event:2").SerializeToString())
     for name, group in (("metrics", "train"), ("evaluations", "eval")):
         table = history.tables[name]
         for step, *values in table.rows(starts.get(name, 0)).tolist():
@@ -51,32 +62,112 @@ def events(history: History, starts: dict[str, int]) -> bytes:
     return stream.getvalue()
 
 
+class LogFile:
+    """A file that is added to only while it is exactly as we left it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size, self.stamp = -1, (0, 0)
+
+    def _state(self) -> tuple[int, tuple[int, int]]:
+        found = self.path.stat()
+        return found.st_size, (found.st_ino, found.st_mtime_ns)
+
+    def is_intact(self) -> bool:
+        with suppress(OSError):
+            return self._state() == (self.size, self.stamp)
+        return False
+
+    def write(self, data: bytes) -> None:
+        files.replace(self.path, data)
+        self.size, self.stamp = len(data), self._state()[1]
+
+    def extend(self, data: bytes) -> bool:
+        """Returns False if the file must be written whole instead."""
+        if not self.is_intact():
+            return False
+        if data:
+            try:
+                files.append(self.path, data)
+                self.size, self.stamp = self.size + len(data), self._state()[1]
+            except OSError as error:
+                if files.is_out_of_space(error):
+                    raise
+                return False
+        return True
+
+
 class Logs:
-    """Starts by writing the whole history, so a resume repeats no row and misses none."""
+    """Starts by writing the whole history, so a resume repeats no row and misses none.
+
+    A file that another program has changed is written again. One that it has locked is tried later.
+    """
 
     def __init__(self, folder: Path, history: History) -> None:
         self.folder, self.history = folder, history
-        # A new name, since a running TensorBoard does not read a file again from its start.
-        self.events = folder / EVENTS.format(time.time_ns())
-        self.written: dict[str, int] = {}
+        self.files: dict[str, LogFile] = {}
+        self.contents: dict[str, bytes] = {}  # of the files that are no tables
+        self.rows_in_csv: dict[str, int] = {}
+        self.rows_in_events: dict[str, int] = {}
+        self.events = LogFile(folder / EVENTS.format(0))
+        self.old_events: list[Path] = []
+        self.blocked: dict[str, OSError] = {}  # why each file that is behind could not be written
+        self.retry_at = 0.0
 
-    def flush(self) -> None:
-        tables, written = self.history.tables, self.written
-        # If someone has deleted a file, all are written again.
-        if not all(path.exists() for path in (self.events, *map(self._csv, tables))):
-            written = {}
-        grown = [name for name, table in tables.items() if len(table) != written.get(name)]
-        for name in grown:
-            start = written.get(name, 0)
-            put = files.append if start else files.replace
-            put(self._csv(name), csv_rows(name, tables[name], start))
-        if not written:
-            for old in self.folder.glob(EVENTS.format("*")):
-                old.unlink()
-            self.events.touch()
-        if grown:
-            files.append(self.events, events(self.history, written))
-        self.written = {name: len(table) for name, table in tables.items()}
+    def put(self, name: str, content: bytes) -> None:
+        """The next flush gives the file this content, and later ones keep it so."""
+        self.contents[name] = content
+        self.files.pop(name, None)
 
-    def _csv(self, name: str) -> Path:
-        return self.folder / f"{name}.csv"
+    def flush(self, insist: bool = False) -> None:
+        """Blocked files are tried again now if we insist, and otherwise only now and then."""
+        updates: dict[str, Callable[[], None]] = {
+            **{f"{name}.csv": partial(self._update_csv, name) for name in self.history.tables},
+            **{name: partial(self._update_content, name) for name in self.contents},
+            EVENTS.format("*"): self._update_events,
+        }
+        retry = insist or time.monotonic() >= self.retry_at
+        for name, update in updates.items():
+            if name in self.blocked and not retry:
+                continue
+            began = time.monotonic()
+            try:
+                update()
+                self.blocked.pop(name, None)
+            except OSError as error:
+                if files.is_out_of_space(error):
+                    raise
+                self.blocked[name] = error
+                self.retry_at = max(self.retry_at, began + (time.monotonic() - began) / RETRY_SHARE)
+
+    def _file(self, name: str) -> LogFile:
+        if name not in self.files:
+            self.files[name] = LogFile(self.folder / name)
+        return self.files[name]
+
+    def _update_content(self, name: str) -> None:
+        if not self._file(name).is_intact():
+            self._file(name).write(self.contents[name])
+
+    def _update_csv(self, name: str) -> None:
+        table, file = self.history.tables[name], self._file(f"{name}.csv")
+        start = self.rows_in_csv.get(name, 0)
+        if start:
+            current = file.extend(csv_rows(name, table, start))
+        else:  # the header may be new, too
+            current = not len(table) and file.is_intact()
+        if not current:
+            file.write(csv_rows(name, table, 0))
+        self.rows_in_csv[name] = len(table)
+
+    def _update_events(self) -> None:
+        starts = self.rows_in_events
+        if not starts or not self.events.extend(events(self.history, starts)):
+            self.old_events = list(self.folder.glob(EVENTS.format("*")))
+            # A new name, since a running TensorBoard does not read a file again from its start.
+            self.events = LogFile(self.folder / EVENTS.format(time.time_ns()))
+            self.events.write(events(self.history, {}))
+        self.rows_in_events = {name: len(table) for name, table in self.history.tables.items()}
+        for old in self.old_events:
+            old.unlink(missing_ok=True)
+        self.old_events = []

@@ -1,18 +1,35 @@
 """A run directory as bytes, for machines that share no disk."""
 
+from contextlib import AbstractContextManager, nullcontext, suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 from zoo.errors import RunError
 from zoo.storage import checkpoint
+from zoo.storage.directory import OUR_FILES
+from zoo.storage.logs import EVENTS
 from zoo.system import files
 
 Files = dict[str, bytes]  # by path within the run
 MANIFEST = f"{checkpoint.FOLDER}/{checkpoint.MANIFEST}"
 
 
+def _is_log(name: str) -> bool:
+    """Logs are made again from the checkpoint, so one that is locked can be skipped."""
+    return name in OUR_FILES or fnmatch(name, EVENTS.format("*"))
+
+
+def _unless_locked(name: str) -> AbstractContextManager[None]:
+    return suppress(PermissionError) if _is_log(name) else nullcontext()
+
+
 def pack(run: Path) -> Files:
-    paths = [*run.glob("[!.]*"), *run.glob(f"{checkpoint.FOLDER}/[!.]*")]
-    return {path.relative_to(run).as_posix(): path.read_bytes() for path in paths if path.is_file()}
+    packed = {}
+    for path in filter(Path.is_file, [*run.glob("[!.]*"), *run.glob(f"{checkpoint.FOLDER}/[!.]*")]):
+        name = path.relative_to(run).as_posix()
+        with _unless_locked(name):
+            packed[name] = path.read_bytes()
+    return packed
 
 
 def unpack(packed: Files, run: Path) -> None:
@@ -21,8 +38,10 @@ def unpack(packed: Files, run: Path) -> None:
     for name in sorted(packed, key=lambda name: ("/" not in name, name == MANIFEST)):
         if not (run / name).resolve().is_relative_to(run.resolve()):
             raise RunError(f"A worker sent {name!r}, which is outside the run directory.")
-        files.replace(run / name, packed[name], durable="/" in name)
+        with _unless_locked(name):
+            files.replace(run / name, packed[name], durable="/" in name)
     checkpoint.remove_unnamed(run)
-    for events in run.glob("events.out.tfevents.*"):
+    for events in run.glob(EVENTS.format("*")):
         if events.name not in packed:
-            events.unlink()
+            with _unless_locked(events.name):
+                events.unlink()
