@@ -143,12 +143,25 @@ def test_options_that_change_the_policy(observations, options, tmp_path):
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "bdq"])
-def test_a_mask_is_obeyed_and_may_be_left_out(algorithm, tmp_path):
+def test_a_mask_is_obeyed_and_required(algorithm, tmp_path):
     agent = scrambled(algorithm, VECTOR, Tuple([Discrete(4), MOTORS]), mask=4)
     session, only = session_of(agent, tmp_path), np.arange(64) % 4
-    assert_equals_predict(agent, session)
+    with pytest.raises(ValueError, match="action_mask.* missing"):
+        session.run(None, {"obs": np.zeros((1, 3))})
     choices, _ = assert_equals_predict(agent, session, np.eye(4, dtype=np.int8)[only])
     assert (choices == only).all()
+
+
+def test_a_model_holds_no_arguments_or_paths(tmp_path):
+    (tmp_path / "private_plant.py").write_text(
+        "import gymnasium as gym\ndef Plant(token): return gym.make('CartPole-v1')"
+    )
+    given = {"env_kwargs": {"token": "placeholder-123"}, "wrappers": ["TimeLimit(31337)"]}
+    agent = zoo.make("ppo", f"{tmp_path}/private_plant.py:Plant", **given)
+    about = session_of(agent, tmp_path).get_modelmeta().custom_metadata_map
+    assert (about["algorithm"], about["env"]) == ("ppo", "Plant")
+    for private in ("placeholder-123", "token", "31337", "private_plant", tmp_path.name):
+        assert private.encode() not in (tmp_path / "policy.onnx").read_bytes()
 
 
 def test_names(tmp_path):

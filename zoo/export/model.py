@@ -40,9 +40,9 @@ def _trace(policy: Policy, batch: int) -> onnx.ModelProto:
     taken: list[str] = []
     inputs: dict[Node, onnx.ValueInfoProto] = {}
 
-    def given(name: str, shape: tuple[int, ...], dtype: Any, rows: str = "batch") -> Any:
+    def given(name: str, shape: tuple[int, ...], dtype: Any) -> Any:
         x = Traced(np.ones((batch, *shape), dtype), Node("input"))
-        inputs[x.node] = graph.described(_fresh([name], taken)[0], x.value, rows)
+        inputs[x.node] = graph.described(_fresh([name], taken)[0], x.value)
         return x
 
     raw = {
@@ -51,25 +51,24 @@ def _trace(policy: Policy, batch: int) -> onnx.ModelProto:
     }
     choices = sum(actions.choices)
     if observations.mask_size:
-        flags = given(MASK, (choices,), np.int8, "masks").astype(bool)
+        flags = given(MASK, (choices,), np.int8).astype(bool)
         columns = np.arange(observations.mask_size)  # those past the choices are a Box's bins
         raw["mask"] = np.logical_or(flags[:, columns % choices], columns >= choices)
 
     outputs = policy.infer_with(policy.current(algorithm.acting_weights), policy.encode(raw))
     leaves: list[Any] = actions.decode(algorithm.greedy(outputs))
     names = _fresh((".".join(map(str, ("action", *path))) for path in actions.parts), taken)
-    model = graph.build(
+    return graph.build(
         inputs,
         {
             Node("Identity", x.node): graph.described(name, x.value)
             for name, x in zip(names, leaves, strict=True)
         },
     )
-    if observations.mask_size:  # an input with a default: as in `predict`, all is allowed
-        everything = np.ones((1, choices), np.int8)
-        default = onnx.numpy_helper.from_array(everything, model.graph.input[-1].name)
-        model.graph.initializer.append(default)
-    return model
+
+
+def _without_module(name: str) -> str:
+    return name.rpartition(":")[2]
 
 
 def onnx_model(policy: Policy, recipe: Recipe) -> bytes:
@@ -82,16 +81,14 @@ def onnx_model(policy: Policy, recipe: Recipe) -> bytes:
             )
     model.producer_name, model.producer_version = "parity-zoo", zoo.__version__
     described = recipe.to_json()
-    shaping = ("env_kwargs", "wrappers", "atari", "frame_stack")
-    onnx.helper.set_model_props(
-        model,
-        {
-            "algorithm": recipe.algorithm,
-            "env": recipe.env_name,
-            "env_options": json.dumps({key: described["options"][key] for key in shaping}),
-            "observation_space": json.dumps(described["observation_space"]),
-            "action_space": json.dumps(described["action_space"]),
-        },
-    )
+    # A model is made to be shared, so it names no argument, wrapper or path: those may be private.
+    about = {
+        "algorithm": _without_module(recipe.algorithm),
+        "env": _without_module(recipe.env_name),
+    }
+    shaping = {key: described["options"][key] for key in ("atari", "frame_stack")}
+    about["env_options"] = json.dumps(shaping)
+    about |= {key: json.dumps(described[key]) for key in ("observation_space", "action_space")}
+    onnx.helper.set_model_props(model, about)
     onnx.checker.check_model(model, full_check=True)
     return bytes(model.SerializeToString())
