@@ -42,7 +42,7 @@ def main(words: Sequence[str]) -> int:
     print(json.dumps(report.to_json()) if found.json else report)
     if report.directory and not found.json:
         print(f"Saved in {report.directory}: {', '.join(_files(report.directory))}")
-    return 0 if report.passed else 1
+    return 0 if report.passed else 1 if report.failures else 2
 
 
 def _unused() -> Path:

@@ -18,7 +18,12 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        return all(result.passed for result in self.results)
+        """Something was held to a limit, and nothing differed."""
+        return self.judged and not self.failures
+
+    @property
+    def judged(self) -> bool:
+        return any(map(_is_judged, self.results))
 
     @property
     def failures(self) -> list[Result]:
@@ -30,8 +35,9 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         return {
             "passed": self.passed,
+            "judged": self.judged,
             "directory": self.directory and str(self.directory),
-            "results": [result.to_json() for result in self.results],
+            "results": [x.to_json() | {"judged": _is_judged(x)} for x in self.results],
         }
 
     def plot(self, path: str | Path) -> None:
@@ -56,8 +62,33 @@ class Report:
             lines.append(f"{_title(result)} differs by {result.gap:.1e} at {result.where}")
             if result.replay:
                 lines.append(f"  Replay it: {result.replay}")
-        lines.append("The backends agree." if self.passed else "The backends DISAGREE.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self._conclusion()])
+
+    def _conclusion(self) -> list[str]:
+        if self.failures:
+            return ["The backends DISAGREE."]
+        if not self.judged:
+            return [
+                "NOTHING WAS JUDGED, so this is no pass. The free run is held to a limit only on a "
+                "built-in task, and the shadow run needs a gradient step. Run the other checks too."
+            ]
+        judged: dict[str, set[str]] = {result.algorithm: set() for result in self.results}
+        for result in filter(_is_judged, self.results):
+            judged[result.algorithm].add(result.check)
+        lines = []
+        if all(result.check != "replay" for result in self.results):
+            for algorithm, checks in judged.items():
+                if left_out := [check for check in UNITS if check not in checks]:
+                    lines.append(f"Not judged for {algorithm}: {', '.join(left_out)}.")
+        if all(judged.values()):
+            return [*lines, "The backends agree."]
+        some = ", ".join(algorithm for algorithm, checks in judged.items() if checks)
+        return [*lines, f"Only some algorithms were judged. The backends agree on {some}."]
+
+
+def _is_judged(result: Result) -> bool:
+    """Whether anything was compared against a limit."""
+    return not result.passed or (result.limit is not None and result.count > 0)
 
 
 def _title(result: Result) -> str:
@@ -70,5 +101,6 @@ def _table(results: list[Result]) -> str:
         unit = "calls" if "call" in r.detail else UNITS.get(r.check, "cases")
         limit = "" if r.limit is None else f"{r.limit:.0e}"
         over = f"{r.count:,} {unit[:-1] if r.count == 1 else unit}"
-        rows.append((r.check, r.detail, r.dtype, over, f"{r.gap:.1e}", limit, r.verdict))
+        verdict = r.verdict if _is_judged(r) or r.limit is None else "not judged"
+        rows.append((r.check, r.detail, r.dtype, over, f"{r.gap:.1e}", limit, verdict))
     return tables.plain(("check", "", "dtype", "over", "largest gap", "limit", ""), rows)
