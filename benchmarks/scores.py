@@ -72,7 +72,7 @@ def write_page() -> str:
         scores.append([title, f"{row.steps // K:,}k", *shown, aim, row.published])
         difference = with_interval(test.difference, test.low, test.high)
         verdicts.append(
-            [title, test.pairs, difference, tables.number(test.margin), contrast.verdict]
+            [title, test.pairs, difference, tables.number(test.margin), contrast.verdict_in_full]
         )
     pictures = []
     for name, own in panels.items():

@@ -35,7 +35,8 @@ def test_the_backends_are_equivalent_until_one_is_handicapped(tmp_path, in_proce
     zoo.sweep("vpg", LEVER, backends="torch,tf", out=tmp_path / "fair", **SETTINGS)
     fair = zoo.compare(tmp_path / "fair")
     (contrast,) = fair.contrasts
-    assert (contrast.verdict, contrast.test.pairs) == ("equivalent", 5)
+    assert (contrast.verdict, contrast.test.pairs) == ("equivalent", 10)
+    assert "equivalent (may miss a collapse in 26% of runs)" in str(fair)
     best = max(summary.mean for summary in fair.summaries)
     assert contrast.test.margin == pytest.approx(0.05 * (best + 0.68), rel=0.2)  # random: -0.68
 
@@ -43,7 +44,7 @@ def test_the_backends_are_equivalent_until_one_is_handicapped(tmp_path, in_proce
 
     step = Adam.step
     monkeypatch.setattr(Adam, "step", lambda self, g, rate, go: step(self, g, rate / 10, go))
-    zoo.sweep("vpg", LEVER, backends="torch", out=tmp_path / "slow", **SETTINGS)
+    zoo.sweep("vpg", LEVER, backends="torch", seeds=5, out=tmp_path / "slow", **SETTINGS)
     (twin,) = (tmp_path / "fair").glob("*tensorflow*")
     (contrast,) = zoo.compare(twin, tmp_path / "slow").contrasts
     assert (contrast.verdict, contrast.improvement) == ("different", 0)
@@ -73,18 +74,18 @@ def test_the_command_scores_groups_and_prints_each_form(runs, capsys):
     assert contrast["difference"] == pytest.approx(high["mean"] - low["mean"])
     assert (contrast["verdict"], contrast["margin"]) == ("undecided", 7)
     assert main(["compare", str(runs / "0.5-0"), str(runs / "0.9-0"), "--markdown"]) == 0
-    assert "| undecided: needs about 5 seeds |" in capsys.readouterr().out
+    assert "| undecided: needs about " in capsys.readouterr().out
 
 
 def test_runs_that_did_not_finish_withhold_the_verdict():
     def group(label, failures):
-        runs = [records.Record("", "", label, x, {}, 1, None, 9, 0) for x in range(6)]
+        runs = [records.Record("", "", label, x, {}, 1, None, 9, 0) for x in range(10)]
         runs[:failures] = [replace(run, unfinished="NaN") for run in runs[:failures]]
         return records.Group("", label, runs)
 
     assert "equivalent" in str(compare_groups([group("a", 0), group("b", 0)]))
     shown = str(compare_groups([group("a", 0), group("b", 1)]))
-    assert "5 (+1 unfinished)" in shown and "undecided: some runs are unfinished" in shown
+    assert "9 (+1 unfinished)" in shown and "undecided: some runs are unfinished" in shown
 
 
 def test_a_changed_environment_is_another_task_with_no_known_threshold(tmp_path, in_process):
@@ -122,6 +123,18 @@ def test_a_plot_is_the_mean_curve_of_each_group(runs, by, column):
     )
     episodes = zoo.load(runs / "0.5-0").episodes
     assert curves[0][0, 2] == episodes[episodes[:, 0] == episodes[0, 0], 1].mean()
+
+
+def test_a_crowded_plot_has_distinct_colours_and_titles_that_fit():
+    curve = np.array([[1.0, 1, 0], [2, 2, 1]])
+    runs = [records.Record("", "", "torch", seed, {}, 1, curve + seed) for seed in (0, 1)]
+    groups = [records.Group("", f"ppo torch gamma={n}", runs) for n in range(14)]
+    wrappers = 'CartPole-v1 ["TimeLimit(100)", "NormalizeObservation", "FrameStackObservation(4)"]'
+    figure = plotting.draw({f"{wrappers} {n}": groups for n in range(3)})
+    figure.draw_without_rendering()
+    left, middle, _ = (axes.title.get_window_extent() for axes in figure.axes)
+    assert left.x0 > 0 and left.x1 < middle.x0
+    assert len({tuple(line.get_color()) for line in figure.axes[0].lines}) == 14
 
 
 def test_names_stay_text_in_markdown():

@@ -7,11 +7,11 @@ from benchmarks import error_rates
 from zoo.experiments import statistics
 from zoo.experiments.statistics import equivalence
 
-A = dict(enumerate([10.0, 14, 9, 30, 21, 17]))
+A = dict(enumerate([10.0, 14, 9, 30, 21, 17] * 2))
 
 
 def shifted(by, first=0):
-    noise = [0.3, -0.2, 0.1, -0.4, 0.2, 0.0]
+    noise = [0.3, -0.2, 0.1, -0.4, 0.2, 0.0] * 2
     return {first + seed: A[seed] + by + noise[seed] for seed in A}
 
 
@@ -20,11 +20,17 @@ def test_the_interquartile_mean_ignores_both_tails():
     assert statistics.interquartile_mean(values) == 3.5
 
 
-def test_the_bootstrap_interval_of_a_mean_is_about_two_standard_errors():
-    values = np.random.default_rng(0).normal(size=200)
-    reach = 1.96 * values.std() / 200**0.5
-    found = statistics.bootstrap(values, statistics.mean)
-    assert found == approx(values.mean() + np.array([-reach, reach]), abs=0.01)
+def test_the_interval_of_a_mean_is_scipys_t_interval():
+    values = np.random.default_rng(0).normal(size=(5, 3))
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert statistics.interval(values) == approx(np.array(expected))
+    assert statistics.interval(values[:1, 0]).tolist() == [-np.inf, np.inf]
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 8, 10])
+def test_the_intervals_cover_95_percent(seeds):
+    covered = error_rates.coverage("Normal", seeds, 4000)  # a standard error of 0.0035
+    assert covered["Mean"] == approx(0.95, abs=0.01) and covered["IQM"] == approx(0.955, abs=0.015)
 
 
 def test_improvement_is_by_seed_for_pairs_and_over_all_combinations_otherwise():
@@ -46,7 +52,7 @@ def test_the_interval_is_scipys_paired_or_welch_one(first):
     [
         (shifted(0.5), "equivalent"),
         (shifted(-1.5), "different"),
-        (shifted(0.9), "undecided"),
+        (shifted(0.93), "undecided"),
         (shifted(0.0, first=100), "undecided"),  # no significant difference, and no equivalence
         (A, "equivalent"),
     ],
@@ -55,19 +61,25 @@ def test_verdicts(b, verdict):
     assert equivalence(A, b, 1.0).verdict == verdict
 
 
-@pytest.mark.parametrize("seeds", [1, 4])
-def test_under_five_seeds_nothing_is_decided(seeds):
-    same = dict.fromkeys(range(seeds), 500.0)
-    for other in (same, dict.fromkeys(same, 0.0)):
-        test = equivalence(same, other, 1.0)
-        assert (test.verdict, test.seeds_needed) == ("undecided", 5)
+@pytest.mark.parametrize("score, verdict, fewest", [(0.0, "different", 5), (9.0, "equivalent", 10)])
+def test_each_verdict_needs_enough_seeds(score, verdict, fewest):
+    def tested(seeds):
+        return equivalence(dict.fromkeys(range(seeds), 9.0), dict.fromkeys(range(seeds), score), 1)
+
+    for seeds in (1, fewest - 1):
+        assert (tested(seeds).verdict, tested(seeds).seeds_needed) == ("undecided", fewest)
+    assert tested(fewest).verdict == verdict
+
+
+def test_equivalent_says_how_rare_a_collapse_it_could_miss():
+    assert (1 - equivalence(A, A, 1.0).missed_collapse_rate) ** len(A) == approx(0.05)
 
 
 def test_the_seeds_needed_would_just_decide_it():
-    test = equivalence(A, shifted(0.9), 1.0)
-    deviation = np.std([0.3, -0.2, 0.1, -0.4, 0.2, 0.0], ddof=1)
-    reaches = [stats.t.ppf(0.95, n - 1) * deviation / n**0.5 for n in range(7, 99)]
-    assert test.seeds_needed == 7 + np.argmax(np.array(reaches) < 0.1)
+    test = equivalence(A, shifted(0.93), 1.0)
+    deviation = np.std([0.3, -0.2, 0.1, -0.4, 0.2, 0.0] * 2, ddof=1)
+    reaches = [stats.t.ppf(0.95, n - 1) * deviation / n**0.5 for n in range(13, 99)]
+    assert test.seeds_needed == 13 + np.argmax(np.array(reaches) < 0.07)
     assert equivalence(A, shifted(1.0), 1.0).seeds_needed is None
 
 

@@ -58,8 +58,11 @@ def test_a_new_cap_on_episodes_scores_the_runs_again(tmp_path, in_process):
         return [summary.mean for summary in zoo.compare(tmp_path).summaries]
 
     assert means(seeds=1, eval_max_steps=3) == [3]
+    assert "Capped episodes" in str(zoo.compare(tmp_path)) and "2 of 2" in str(
+        zoo.compare(tmp_path)
+    )
     (mean,) = means(seeds=2)
-    assert mean > 7
+    assert mean > 7 and "Capped" not in str(zoo.compare(tmp_path))
 
 
 def test_an_environment_that_workers_cannot_import(tmp_path, monkeypatch):

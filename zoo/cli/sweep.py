@@ -14,7 +14,7 @@ def main(words: Sequence[str]) -> int:
     parser = experiment_flags.parser("sweep", words, several=True)
     experiment_flags.add_counts(
         parser,
-        seeds="how many [default: 5]",
+        seeds="how many [default: 10]",
         first_seed="[default: 0]",
         episodes="that each run's score is the mean of [default: 100]",
     )

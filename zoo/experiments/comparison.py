@@ -32,6 +32,8 @@ class Summary:
     mean_interval: list[float]
     seconds: float  # the median run's
     unfinished: int  # runs that have no score
+    capped: int  # scored episodes that were stopped at the cap, over all seeds
+    episodes: int  # scored, over all seeds
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,42 @@ class Contrast:
         needed = self.test.seeds_needed
         return f"undecided: {f'needs about {needed:,} seeds' if needed else 'too near the margin'}"
 
+    @property
+    def verdict_in_full(self) -> str:
+        """With what a verdict of equivalent could have missed."""
+        if self.verdict != "equivalent":
+            return self.verdict
+        return f"equivalent (may miss a collapse in {self.test.missed_collapse_rate:.0%} of runs)"
+
 
 def with_interval(centre: float, low: float, high: float) -> str:
-    known = math.isfinite(low)
-    return number(centre) + f" [{number(low)}, {number(high)}]" * known
+    if not math.isfinite(low):
+        return number(centre)
+    return f"{number(centre)} [{number(low)}, {number(high)}]"
+
+
+def _summary_cells(x: Summary) -> dict[str, str]:
+    unfinished = f" (+{x.unfinished} unfinished)" if x.unfinished else ""
+    return {
+        "Runs": x.label,
+        "Seeds": f"{len(x.scores)}{unfinished}",
+        "IQM [95%]": with_interval(x.iqm, *x.iqm_interval),
+        "Mean [95%]": with_interval(x.mean, *x.mean_interval),
+        "Seconds": f"{x.seconds:,.1f}",
+        "Capped episodes": f"{x.capped:,} of {x.episodes:,}",
+    }
+
+
+def _contrast_cells(x: Contrast) -> dict[str, str]:
+    return {
+        "A": x.a,
+        "B": x.b,
+        "Pairs": str(x.test.pairs),
+        "B - A [90%]": with_interval(x.test.difference, x.test.low, x.test.high),
+        "Margin": number(x.test.margin),
+        "P(B > A)": f"{x.improvement:.2f}",
+        "Verdict": x.verdict_in_full,
+    }
 
 
 @dataclass(frozen=True)
@@ -72,20 +106,12 @@ class Comparison:
         return data
 
     def _tables(self, task: str) -> Iterator[tuple[list[str], list[list[str]]]]:
-        yield ["Runs", "Seeds", "IQM [95%]", "Mean [95%]", "Seconds"], [
-            [x.label, str(len(x.scores)) + f" (+{x.unfinished} unfinished)" * bool(x.unfinished)]
-            + [with_interval(x.iqm, *x.iqm_interval)]
-            + [with_interval(x.mean, *x.mean_interval), f"{x.seconds:,.1f}"]
-            for x in self.summaries
-            if x.task == task
-        ]  # fmt: skip
-        if rows := [
-            [x.a, x.b, str(x.test.pairs), with_interval(x.test.difference, x.test.low, x.test.high)]
-            + [number(x.test.margin), f"{x.improvement:.2f}", x.verdict]
-            for x in self.contrasts
-            if x.task == task
-        ]:
-            yield ["A", "B", "Pairs", "B - A [90%]", "Margin", "P(B > A)", "Verdict"], rows
+        summaries = [x for x in self.summaries if x.task == task]
+        hidden = () if any(x.capped for x in summaries) else ("Capped episodes",)
+        contrasts = [_contrast_cells(x) for x in self.contrasts if x.task == task]
+        for rows in filter(None, ([*map(_summary_cells, summaries)], contrasts)):
+            header = [name for name in rows[0] if name not in hidden]
+            yield header, [[row[name] for name in header] for row in rows]
 
     def text(self, markdown: bool = False) -> str:
         blocks = []
@@ -106,15 +132,18 @@ class Comparison:
 
 def summarise(group: Group) -> Summary:
     values = np.array([score for _, score in sorted(group.scores.items())])
-    centres = statistics.interquartile_mean, statistics.mean
-    iqm, mean = (float(centre(values)) for centre in centres)
-    ends = [statistics.bootstrap(values, centre).tolist() for centre in centres]
-    if len(values) == 1:
-        ends = [[-math.inf, math.inf]] * 2
-    seconds = float(np.median([record.seconds for record in group.finished]))
-    unfinished = len(group.records) - len(values)
     return Summary(
-        group.task, group.label, group.scores, iqm, ends[0], mean, ends[1], seconds, unfinished
+        group.task,
+        group.label,
+        group.scores,
+        iqm=float(statistics.interquartile_mean(values)),
+        iqm_interval=statistics.interval(values, statistics.TRIM).tolist(),
+        mean=float(values.mean()),
+        mean_interval=statistics.interval(values).tolist(),
+        seconds=float(np.median([record.seconds for record in group.finished])),
+        unfinished=len(group.records) - len(values),
+        capped=sum(record.capped for record in group.finished),
+        episodes=sum(record.episodes for record in group.finished),
     )
 
 
@@ -143,8 +172,9 @@ def compare_groups(groups: Sequence[Group], margin: float | None = None) -> Comp
         for a, b in _worth_comparing(own):
             test = statistics.equivalence(a.scores, b.scores, margin or default_margin(own))
             chance = statistics.improvement(a.scores, b.scores)
+            # The runs that survive are no fair sample.
             if unfinished := any(x.unfinished for x in a.records + b.records):
-                test = replace(test, verdict="undecided")  # those that survive are no fair sample
+                test = replace(test, verdict="undecided", missed_collapse_rate=None)
             contrasts.append(Contrast(task, a.label, b.label, chance, test, unfinished))
     return Comparison([summarise(group) for group in groups], contrasts)
 

@@ -14,9 +14,11 @@ from zoo.algorithms import registry
 from zoo.errors import OptionError, ZooError
 from zoo.experiments import scores
 from zoo.experiments.jobs import Job, resolved_options
+from zoo.experiments.statistics import FEWEST_SEEDS
 from zoo.settings.config import SPELLINGS, PathLike, blaming, or_none, read_config
 from zoo.settings.options import suggest_option, validate
 
+SEEDS = FEWEST_SEEDS["equivalent"]
 MOST_RUNS = 100_000
 LONGEST_NAME = 120
 ARGUMENT = "env_kwargs."  # as in vary = {"env_kwargs.size": [3, 5]}
@@ -99,7 +101,7 @@ def plan(out: Path, settings: Mapping[str, Any], origins: Mapping[str, str]) -> 
         chosen: Sequence[str | None] = names(options.pop("backends", ()), "backends") or [None]
         backends = [registry.choose_backend(name) for name in chosen]
     with blaming(origins.get("seeds") or origins.get("first_seed")):
-        seeds = seed_list(options.pop("seeds", 5), options.pop("first_seed", 0))
+        seeds = seed_list(options.pop("seeds", SEEDS), options.pop("first_seed", 0))
     with blaming(origins.get("episodes")):
         episodes = whole_number("episodes", options.pop("episodes", scores.EPISODES), 1)
     vary = _varied(options.pop("vary", {}))

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -18,11 +19,28 @@ from zoo.storage.curves import COLOURS
 from zoo.system.files import writing, written_whole
 
 AXES = {"steps": (0, "environment steps"), "time": (1, "seconds of training")}
-LEGEND_WIDTH = 50
+LEGEND_WIDTH = 50  # characters
+TITLE_WIDTH = 9  # characters an inch
+LEGEND_INSIDE = 4  # lines of text; a longer legend goes under its panel
 FORMATS = (".png", ".svg", ".pdf")
 
 
-def _band(axes: Any, group: Group, column: int, colour: str) -> None:
+def _colours(groups: Sequence[Group]) -> list[Any]:
+    """A different one for each group."""
+    if len({group.backend for group in groups}) == len(groups):
+        return [COLOURS[group.backend] for group in groups]
+    if len(groups) <= 10:
+        return list(colormaps["tab10"](range(len(groups))))
+    return list(colormaps["turbo"].resampled(len(groups))(range(len(groups))))
+
+
+def _label(group: Group) -> str:
+    seeds = sum(len(record.curve) > 0 for record in group.records)
+    label = f"{group.label} ({seeds} {'seed' if seeds == 1 else 'seeds'})"
+    return textwrap.fill(label, LEGEND_WIDTH).replace("$", r"\$")
+
+
+def _band(axes: Any, group: Group, column: int, colour: Any) -> None:
     """Only as far as every run has gone, so that the mean is always over the same runs."""
     curves = [record.curve for record in group.records if len(record.curve)]
     if not curves:
@@ -31,30 +49,41 @@ def _band(axes: Any, group: Group, column: int, colour: str) -> None:
     x = np.linspace(min(max(rows[0, column] for rows in curves), end), end, records.POINTS)
     y = np.array([np.interp(x, rows[:, column], rows[:, 2]) for rows in curves])
     style = "--" if group.backend == "tensorflow" else "-"  # twins may lie on each other
-    label = f"{group.label} ({len(y)} seed{'s' * (len(y) > 1)})"
-    label = textwrap.fill(label, LEGEND_WIDTH).replace("$", r"\$")
-    axes.plot(x, y.mean(axis=0), style if x[0] < end else "o", color=colour, label=label)
+    axes.plot(x, y.mean(axis=0), style if x[0] < end else "o", color=colour, label=_label(group))
     if len(y) > 1:
-        axes.fill_between(
-            x, *statistics.bootstrap(y, statistics.mean), color=colour, alpha=0.2, lw=0
-        )
+        # The view fits the runs: the band of two or three seeds can be many times as wide.
+        view = axes.dataLim.frozen()
+        axes.fill_between(x, *statistics.interval(y), color=colour, alpha=0.2, lw=0)
+        axes.dataLim.set(view)
+        axes.update_datalim([(end, y.min()), (end, y.max())])
+
+
+def _legend_lines(groups: Sequence[Group]) -> int:
+    return sum(len(_label(group).splitlines()) for group in groups)
 
 
 def draw(panels: Mapping[str, Sequence[Group]], by: str = "steps") -> Figure:
     columns = min(len(panels), 3)
     rows, (column, unit) = math.ceil(len(panels) / columns), AXES[by]
-    size = (7, 4.2) if len(panels) == 1 else (4.2 * columns, 3.1 * rows)
-    figure = Figure(figsize=size, dpi=100, layout="constrained")
-    for place, (title, groups) in enumerate(panels.items(), 1):
+    width, height = (7, 4.2) if len(panels) == 1 else (4.2, 3.1)
+    titles = [textwrap.fill(title, int(TITLE_WIDTH * width)) for title in panels]
+    legend_lines = max(map(_legend_lines, panels.values()))
+    below = legend_lines > LEGEND_INSIDE * (2 if len(panels) == 1 else 1)
+    height += 0.2 * max(title.count("\n") for title in titles) + (
+        0.18 * legend_lines if below else 0
+    )
+    figure = Figure(figsize=(width * columns, height * rows), dpi=100, layout="constrained")
+    for place, (title, groups) in enumerate(zip(titles, panels.values(), strict=True), 1):
         axes = figure.add_subplot(rows, columns, place)
-        by_backend = len({group.backend for group in groups}) == len(groups)
-        for index, group in enumerate(groups):
-            _band(axes, group, column, COLOURS[group.backend] if by_backend else f"C{index}")
+        for group, colour in zip(groups, _colours(groups), strict=True):
+            _band(axes, group, column, colour)
         axes.set_title(title, parse_math=False, fontsize=11)
         axes.set(xlabel=unit, ylabel="training return")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
-        if axes.lines:
+        if axes.lines and below:
+            axes.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=5)
+        elif axes.lines:
             axes.legend(fontsize=8)
     return figure
 

@@ -45,6 +45,8 @@ class Record:
     source: str = ""  # the folder, of those named, that it was found in
     unfinished: str = ""  # how far it got, if so
     role: str = ""  # in a study: the winner, or untuned
+    episodes: int = 0  # that its score is the mean of
+    capped: int = 0  # of those, how many were stopped at the cap
 
 
 @dataclass
@@ -124,7 +126,8 @@ def read(run: Path, scored: bool) -> Record:
             ) from None
     stock = by_name and not any(options[name] for name in TASK)  # else the threshold is no guide
     mean, solved = float(np.mean(score["returns"])), score["solved"] if stock else None
-    return replace(record, score=mean, random=score["random"], solved=solved)
+    counts = {"episodes": len(score["returns"]), "capped": score.get("capped", 0)}
+    return replace(record, score=mean, random=score["random"], solved=solved, **counts)
 
 
 def find(folders: Sequence[PathLike], scored: bool) -> list[Record]:

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from zoo.agent import Agent
 from zoo.errors import RunError
 from zoo.seam import State
@@ -15,9 +17,13 @@ EPISODES, RANDOM_EPISODES = 100, 10
 
 def measure(agent: Agent, episodes: int) -> State:
     """With what gives it a scale: random play, and the return that Gymnasium calls solved."""
+    with threadpool_limits(1, "blas"):  # other runs have the other cores
+        played = agent.evaluate(episodes)
+        random = agent.evaluate(RANDOM_EPISODES, uniform=True)
     return {
-        "returns": agent.evaluate(episodes).returns.tolist(),
-        "random": agent.evaluate(RANDOM_EPISODES, uniform=True).mean,
+        "returns": played.returns.tolist(),
+        "capped": int(played.capped),
+        "random": random.mean,
         "solved": agent.reward_threshold,
         "eval_max_steps": agent.options.eval_max_steps,
     }

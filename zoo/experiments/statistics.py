@@ -1,7 +1,7 @@
 """Summaries of scores by seed, and the test of equivalence."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,25 +9,37 @@ from scipy import stats
 
 from zoo.seam import Array
 
-FEWEST_SEEDS = 5
+FEWEST_SEEDS = {"different": 5, "equivalent": 10}  # fewer too easily miss a rare collapse
 MOST_SEEDS = 100_000
-RESAMPLES = 5000
+TRIM = 0.25
 BySeed = Mapping[int, float]
 
 
 def interquartile_mean(values: Array) -> Array:
     """The mean of the middle half, along the first axis."""
-    return stats.trim_mean(values, 0.25, axis=0)
+    return stats.trim_mean(values, TRIM, axis=0)
 
 
-def mean(values: Array) -> Array:
-    return values.mean(axis=0)
+def interval(values: Array, trim: float = 0.0) -> Array:
+    """The ends of the 95% t interval of the mean along the first axis; infinite for one value.
+
+    With `trim` it is the trimmed mean's, from the values clipped to the range of the h that are
+    kept. Yuen's standard error divides their sum of squares by h (h - 1), and covers only 93% at
+    five seeds, so this divides it by (h - 1)^2.
+    """
+    cut, ordered = int(trim * len(values)), np.sort(values, axis=0)
+    kept = ordered[cut : len(values) - cut]
+    count, reach = len(kept), np.inf
+    if count > 1:
+        squares = len(values) * ordered.clip(kept[0], kept[-1]).var(axis=0)
+        divisor = (count - 1) * (count - 1 if cut else count)
+        reach = stats.t.ppf(0.975, count - 1) * np.sqrt(squares / divisor)
+    return np.array([kept.mean(axis=0) - reach, kept.mean(axis=0) + reach])
 
 
-def bootstrap(values: Array, statistic: Callable[[Array], Array]) -> Array:
-    """The ends of the 95% percentile interval, resampling the first axis. It is seeded."""
-    draws = np.random.default_rng(0).integers(len(values), size=(len(values), RESAMPLES))
-    return np.percentile(statistic(values[draws]), [2.5, 97.5], axis=0)
+def unseen_rate(seeds: int) -> float:
+    """The highest rate of an event that so many seeds all miss at least one time in twenty."""
+    return float(1 - 0.05 ** (1 / seeds))
 
 
 def improvement(a: BySeed, b: BySeed) -> float:
@@ -46,6 +58,7 @@ class Equivalence:
     pairs: int
     verdict: str  # equivalent, different or undecided
     seeds_needed: int | None = None  # a side, if undecided; None if no number would do
+    missed_collapse_rate: float | None = None  # if equivalent: the share of runs that may collapse
 
 
 def _uncertainty(a: BySeed, b: BySeed) -> tuple[float, float]:
@@ -75,18 +88,19 @@ def equivalence(a: BySeed, b: BySeed, margin: float) -> Equivalence:
     """Two one-sided tests at 5%: where does the 90% interval lie, against [-margin, margin]?"""
     difference = float(np.mean(list(b.values())) - np.mean(list(a.values())))
     pairs, seeds = len(a.keys() & b.keys()), min(len(a), len(b))
+    leaning = "equivalent" if abs(difference) < margin else "different"
+    fewest = FEWEST_SEEDS[leaning]
     if seeds < 2:
-        return Equivalence(
-            difference, -math.inf, math.inf, margin, pairs, "undecided", FEWEST_SEEDS
-        )
+        return Equivalence(difference, -math.inf, math.inf, margin, pairs, "undecided", fewest)
     variance, freedom = _uncertainty(a, b)
     reach = float(stats.t.ppf(0.95, freedom)) * math.sqrt(variance)
     found = difference, difference - reach, difference + reach, margin, pairs
     room = abs(margin - abs(difference))
-    if seeds >= FEWEST_SEEDS and reach < room:
-        return Equivalence(*found, "equivalent" if abs(difference) < margin else "different")
+    if seeds >= fewest and reach < room:
+        missed = unseen_rate(seeds) if leaning == "equivalent" else None
+        return Equivalence(*found, leaning, missed_collapse_rate=missed)
     # The fewest seeds that would decide it, if the difference and the spread stayed as they are.
-    counts = np.unique(np.geomspace(max(seeds + 1, FEWEST_SEEDS), MOST_SEEDS, 500).round())
+    counts = np.unique(np.geomspace(max(seeds + 1, fewest), MOST_SEEDS, 500).round())
     reaches = stats.t.ppf(0.95, (counts - 1) * freedom / (seeds - 1)) * np.sqrt(
         variance * seeds / counts
     )
