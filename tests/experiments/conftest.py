@@ -7,7 +7,7 @@ from zoo.experiments.jobs import Trainer
 class Here:
     """A worker in this process, for tests that are not about processes."""
 
-    def __init__(self, threads):
+    def __init__(self, job, gpu):
         trainer = Trainer()
         self.advance, self.close, self.interrupt = (
             trainer.advance,

@@ -52,19 +52,20 @@ def test_again_it_skips_the_finished_resumes_the_broken_and_spares_others(tmp_pa
     assert len(again.finished) == 3 and "gamma is 0.5, not" in again.failed[str(third)]
 
 
-def test_sigterm_saves_the_runs_and_leaves_no_process(tmp_path):
+@pytest.mark.parametrize("send, number", [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGHUP)])
+def test_a_signal_saves_the_runs_and_leaves_no_process(tmp_path, send, number):
     words = "-m zoo sweep vpg CartPole-v1 --backends torch --seeds 1 --steps 1e7 --no-compile --out"
     run = tmp_path / "vpg_CartPole-v1_torch/seed0"
     with subprocess.Popen(
-        [sys.executable, *words.split(), tmp_path], stderr=subprocess.PIPE
+        [sys.executable, *words.split(), tmp_path], stderr=subprocess.PIPE, process_group=0
     ) as job:
         while job.poll() is None and not (
             (run / "episodes.csv").exists() and os.path.getsize(run / "episodes.csv") > 99
         ):
             time.sleep(0.05)
-        job.send_signal(signal.SIGTERM)
+        send(job.pid, number)
         assert b"The same command continues" in job.stderr.read()  # the workers share this pipe
-    assert job.returncode == 143 and zoo.load(run).steps > 0
+    assert job.returncode == 128 + number and zoo.load(run).steps > 0
 
 
 def test_a_file_and_flags_make_every_combination_once(tmp_path):

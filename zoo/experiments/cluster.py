@@ -1,17 +1,27 @@
 """Workers on a Ray cluster. They share no disk, so a run's files travel with each stretch of it."""
 
 import logging
+import math
 import tempfile
 import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from zoo.errors import OptionError, RunError, WorkerError, ZooError, ZooWarning, describe
+from zoo.errors import (
+    BackendError,
+    OptionError,
+    RunError,
+    WorkerError,
+    ZooError,
+    ZooWarning,
+    describe,
+)
 from zoo.experiments.jobs import Job, Trainer
 from zoo.storage import transfer
 from zoo.system.extras import needs
 from zoo.system.files import locked
+from zoo.system.relay import RelayedWarning, warnings_sent_to
 
 STRETCH_SECONDS = 30.0  # the training that a dead node takes with it
 ATTEMPTS = 4  # in a row, before the job itself is taken for the cause
@@ -24,6 +34,12 @@ class NodeTrainer:
         self.trainer, self.folder = Trainer(), tempfile.TemporaryDirectory(prefix="zoo-")
 
     def advance(self, job: Job, files: transfer.Files | None, seconds: float) -> Any:
+        """Returns the answer of `_advance`, and the warnings that were raised meanwhile."""
+        raised: list[RelayedWarning] = []
+        with warnings_sent_to(raised.append):
+            return self._advance(job, files, seconds), raised
+
+    def _advance(self, job: Job, files: transfer.Files | None, seconds: float) -> Any:
         """`files` starts a job. Returns whether it is done and its files now, or else an error."""
         try:
             if files is not None:
@@ -40,14 +56,20 @@ class NodeTrainer:
         return done, files
 
 
-def _cores(ray: Any, threads: int) -> int:
-    sizes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-    return sum(size // threads * threads for size in sizes)
+def _nodes(ray: Any) -> list[dict[str, float]]:
+    """The resources of each live node."""
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def _room(ray: Any, threads: int, gpus: float = 0) -> int:
+    """How many runs the live nodes have cores for, among those with such a share of a GPU."""
+    return sum(int(x.get("CPU", 0)) // threads for x in _nodes(ray) if x.get("GPU", 0) >= gpus)
 
 
 class RayRunner:
-    def __init__(self, ray: Any, threads: int) -> None:
-        self.ray, self.threads, self.kind = ray, threads, ray.remote(num_cpus=threads)(NodeTrainer)
+    def __init__(self, ray: Any, threads: int, gpus: float) -> None:
+        self.ray, self.threads, self.gpus = ray, threads, gpus
+        self.kind = ray.remote(num_cpus=threads, num_gpus=gpus)(NodeTrainer)
         self.actor: Any = None
         self.holds: Job | None = None  # the job whose latest files the actor has
         self.interrupted = False
@@ -62,11 +84,13 @@ class RayRunner:
                 try:
                     if not self._wait_for(call):
                         return False
-                    answer = ray.get(call)
+                    answer, raised = ray.get(call)
                 except ray.exceptions.RayError as error:
                     cause = str(error).strip().splitlines()[-1]
                     self.close()
                     continue
+                for warning in raised:
+                    warning.issue()
                 if isinstance(answer, ZooError):
                     raise answer
                 done, files = answer
@@ -79,7 +103,7 @@ class RayRunner:
         """Unless interrupted. A cluster may grow again, so one with no room is no error."""
         warned = False
         while not self.interrupted and not self.ray.wait([call], timeout=1.0)[0]:
-            if not warned and (warned := not _cores(self.ray, self.threads)):
+            if not warned and (warned := not _room(self.ray, self.threads, self.gpus)):
                 message = "No live node has room for a run. Waiting for one; Ctrl-C loses nothing."
                 warnings.warn(message, ZooWarning, stacklevel=1)
         return not self.interrupted
@@ -94,7 +118,7 @@ class RayRunner:
 
 
 class Cluster:
-    def __init__(self, address: str, threads: int) -> None:
+    def __init__(self, address: str, threads: int, workers: int | None) -> None:
         needs("ray", "ray")
         import ray
 
@@ -107,13 +131,23 @@ class Cluster:
                     f"Cannot reach a Ray cluster at {address!r}: {str(error).rstrip('.')}. "
                     "Give the address that `ray start --head` printed."
                 ) from error
-        self.cores = _cores(ray, threads)
-        if not self.cores:
+        room = _room(ray, threads)
+        self.workers = workers or room
+        if not room:
             self.close()
             raise OptionError(f"No node at {address} has {threads} CPU for a run. Add a worker.")
 
-    def runner(self, threads: int) -> RayRunner:
-        return RayRunner(self.ray, threads)
+    def runner(self, job: Job) -> RayRunner:
+        """Ray shows an actor a GPU only if it asks. Those that could use one share them evenly."""
+        gpus, threads = sum(node.get("GPU", 0) for node in _nodes(self.ray)), job.options["threads"]
+        if job.options["device"] == "cuda" and not gpus:
+            raise BackendError(
+                "No node of the Ray cluster has a GPU. Add one, or set device to cpu."
+            )
+        if not (job.wants_gpu and gpus):
+            return RayRunner(self.ray, threads, 0)
+        sharing = math.ceil(min(self.workers, _room(self.ray, threads, 1) or 1) / gpus)
+        return RayRunner(self.ray, threads, 10_000 // sharing / 10_000)  # Ray keeps four decimals
 
     def close(self) -> None:
         if self.own:

@@ -26,11 +26,12 @@ class Job:
     options: dict[str, Any] = field(repr=False)  # all of them, as a checkpoint holds them
     episodes: int  # that its score is the mean of
     until: int  # the step to stop at
+    wants_gpu: bool = False  # it trains on one if it sees one
 
     @property
-    def kind(self) -> tuple[str, int]:
+    def kind(self) -> tuple[str, int, bool]:
         """A process has one framework, and TensorFlow fixes its threads for good."""
-        return self.backend, self.options["threads"]
+        return self.backend, self.options["threads"], self.wants_gpu
 
     def cut(self, share: float) -> Self:
         """The same run, stopped early."""

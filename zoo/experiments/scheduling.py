@@ -1,23 +1,30 @@
-"""Jobs over a fixed number of workers, wherever those are. One failure costs no other job."""
+"""Jobs over a fixed number of worker processes, here or on Ray. One failure costs no other job."""
 
+import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from functools import partial
+from itertools import cycle
 from typing import Protocol, Self
 
 from zoo.agent import whole_number
-from zoo.errors import WorkerError, ZooError
+from zoo.errors import RunError, WorkerError, ZooError
 from zoo.experiments.display import Display
 from zoo.experiments.jobs import Job, Trainer
-from zoo.system.machine import cores
+from zoo.system.machine import cores, gpus
 from zoo.system.remote import Remote
+from zoo.system.signals import deferred_signals
 
-GRACE_SECONDS = 20.0
+GRACE_SECONDS = 20
 JOBS_PER_PROCESS = 20  # frameworks keep what they have compiled, so a process is replaced in time
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Runner(Protocol):
+    """Our handle on one worker process."""
+
     def advance(self, job: Job) -> bool:
         """Take the job further, leaving its directory up to date. Returns whether it is done."""
 
@@ -28,8 +35,13 @@ class Runner(Protocol):
 
 
 class LocalRunner:
-    def __init__(self, threads: int) -> None:
-        self.remote = Remote("Its process", Trainer)
+    def __init__(self, job: Job, gpu: str | None = None) -> None:
+        """A process for jobs of this kind, which sees no GPU but that one."""
+        threads = str(job.options["threads"])
+        variables = {name: os.environ.get(name, threads) for name in THREAD_VARIABLES}
+        if gpu is not None:
+            variables["CUDA_VISIBLE_DEVICES"] = gpu
+        self.remote = Remote("Its process", Trainer, variables=variables)
 
     def advance(self, job: Job) -> bool:
         return self.remote.call("advance", job)
@@ -44,16 +56,16 @@ class LocalRunner:
 class Slot:
     """A place for one runner at a time."""
 
-    def __init__(self, start: Callable[[int], Runner]) -> None:
+    def __init__(self, start: Callable[[Job], Runner]) -> None:
         self.start, self.jobs = start, 0
-        self.kind: tuple[str, int] | None = None
+        self.kind: tuple[str, int, bool] | None = None
         self.runner: Runner | None = None
         self.job: Job | None = None
 
     def ready_for(self, job: Job) -> Runner:
         if self.runner is None or job.kind != self.kind or self.jobs >= JOBS_PER_PROCESS:
             self.close()
-            self.kind, self.jobs, self.runner = job.kind, 0, self.start(job.kind[1])
+            self.kind, self.jobs, self.runner = job.kind, 0, self.start(job)
         self.jobs += 1
         return self.runner
 
@@ -67,45 +79,63 @@ class Scheduler:
     """Local processes or, given an address, actors on a Ray cluster."""
 
     def __init__(self, workers: int | None, ray: str | None, threads: int, progress: bool) -> None:
-        start: Callable[[int], Runner] = LocalRunner
-        room, self.cluster, self.progress = cores(), None, progress
+        self.cluster, self.progress = None, progress
         if workers is not None:
             workers = whole_number("workers", workers, 1)
-        if ray is not None:
+        if ray is None:
+            count, devices = workers or max(cores() // threads, 1), cycle(gpus() or [None])
+            self.slots = [Slot(partial(LocalRunner, gpu=next(devices))) for _ in range(count)]
+        else:
             from zoo.experiments.cluster import Cluster
 
-            self.cluster = Cluster(ray, threads)
-            start, room = self.cluster.runner, self.cluster.cores
-        self.slots = [Slot(start) for _ in range(workers or max(room // threads, 1))]
-        self.lock, self.stopping = threading.Lock(), False
+            self.cluster = Cluster(ray, threads, workers)
+            self.slots = [Slot(self.cluster.runner) for _ in range(self.cluster.workers)]
+        self.lock, self.stopped = threading.Lock(), False
+        self.caught: list[int] = []  # signals
 
     def run(self, jobs: Sequence[Job], title: str) -> dict[str, ZooError]:
         """Do those that are not done. Returns the error of each failure, by directory."""
         self.failed: dict[str, ZooError] = {}
         self.waiting = [job for job in jobs if self._is_due(job)]
         with (
+            deferred_signals() as caught,
             Display(title, jobs, self.progress) as display,
             ThreadPoolExecutor(len(self.slots)) as threads,
         ):
+            self.caught = caught
             running = {threads.submit(self._work, slot) for slot in self.slots}
             try:
-                while running:
+                while running and not caught:
                     with self.lock:
                         active = [slot.job for slot in self.slots if slot.job]
                         display.show(self.waiting, active, self.failed)
                     ended, running = wait(running, 0.25, FIRST_EXCEPTION)
                     for future in ended:
                         future.result()
-                display.show([], [], self.failed)
-            except BaseException:
-                self.stopping = True
-                try:
-                    self._interrupt(force=False)
-                    wait(running, GRACE_SECONDS)
-                finally:  # one that is scoring, or stuck, has a checkpoint already
-                    self._interrupt(force=True)
-                raise
+                if not caught:
+                    display.show([], [], self.failed)
+            finally:
+                if running:
+                    self._stop(running)
+        if caught:  # the user's handler has returned, but the results are not all there
+            raise RunError(
+                "A signal stopped the runs. They are saved, and the same call continues."
+            )
         return self.failed
+
+    @property
+    def stopping(self) -> bool:
+        return self.stopped or bool(self.caught)
+
+    def _stop(self, running: set[Future[None]]) -> None:
+        self.stopped = True
+        try:
+            for _ in range(GRACE_SECONDS):  # again, since one that was starting has not heard
+                self._interrupt(force=False)
+                if not wait(running, 1.0).not_done:
+                    break
+        finally:  # one that is scoring, or stuck, has a checkpoint already
+            self._interrupt(force=True)
 
     def _interrupt(self, force: bool) -> None:
         for runner in filter(None, [slot.runner for slot in self.slots if slot.job]):

@@ -10,6 +10,7 @@ from zoo.errors import ZooWarning
 from zoo.experiments import grid
 from zoo.experiments.scheduling import Scheduler
 from zoo.settings.config import PathLike, as_path
+from zoo.system.relay import each_warning_once
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Sweep:
     failed: dict[str, str]  # the reason, by directory
 
 
+@each_warning_once()
 def sweep(
     algorithms: str | Sequence[str] | None = None,
     envs: str | Sequence[str] | None = None,

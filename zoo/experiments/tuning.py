@@ -18,6 +18,7 @@ from zoo.experiments.study import Study
 from zoo.settings.config import PathLike, as_path, write_config
 from zoo.storage.checkpoint import read_manifest
 from zoo.system.files import locked
+from zoo.system.relay import each_warning_once
 
 RUNGS = (0.25, 0.5, 1.0)  # shares of a run; after each but the last, a trial may be pruned
 TRIAL_EPISODES = 20
@@ -67,6 +68,7 @@ def _mean_score(jobs: Sequence[Job]) -> float:
     return statistics.fmean(x for job in jobs for x in job.returns(read_manifest(job.directory)))
 
 
+@each_warning_once()
 def tune(
     algorithm: str | None = None,
     env: str | None = None,

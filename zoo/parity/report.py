@@ -1,6 +1,6 @@
 """All the results of one parity run, as a table, JSON and a picture."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ UNITS = {"functions": "cases", "update": "cases", "shadow": "steps", "free": "en
 class Report:
     results: list[Result]
     directory: Path | None = None
+    unjudged: list[str] = field(default_factory=list)  # sentences: what one backend cannot show
 
     @property
     def passed(self) -> bool:
@@ -36,6 +37,7 @@ class Report:
         return {
             "passed": self.passed,
             "judged": self.judged,
+            "unjudged": self.unjudged,
             "directory": self.directory and str(self.directory),
             "results": [x.to_json() | {"judged": _is_judged(x)} for x in self.results],
         }
@@ -62,16 +64,19 @@ class Report:
             lines.append(f"{_title(result)} differs by {result.gap:.1e} at {result.where}")
             if result.replay:
                 lines.append(f"  Replay it: {result.replay}")
-        return "\n".join([*lines, *self._conclusion()])
+        return "\n".join([*lines, *self.unjudged, *self._conclusion()])
 
     def _conclusion(self) -> list[str]:
         if self.failures:
-            return ["The backends DISAGREE."]
+            alone = "The backend DISAGREES with the spec."
+            return [alone if self.unjudged else "The backends DISAGREE."]
         if not self.judged:
             return [
                 "NOTHING WAS JUDGED, so this is no pass. The free run is held to a limit only on a "
                 "built-in task, and the shadow run needs a gradient step. Run the other checks too."
             ]
+        if self.unjudged:
+            return ["The backend agrees with the spec."]
         judged: dict[str, set[str]] = {result.algorithm: set() for result in self.results}
         for result in filter(_is_judged, self.results):
             judged[result.algorithm].add(result.check)
