@@ -36,7 +36,7 @@ def test_columns_stand_side_by_side_or_stack(capsys):
 def test_an_algorithm_with_no_notes_is_shown_whole(monkeypatch):
     monkeypatch.setattr(topics, "notes", dict)
     titles = [section.title for section in topics.topic("bdq").sections]
-    assert titles == ["Branching (bdq.py)", "BDQ (bdq.py)"]
+    assert titles == ["Branching", "BDQ"]
 
 
 def test_an_unknown_topic_gets_the_nearest(capsys):

@@ -25,3 +25,21 @@ def test_the_frameworks_schemes_are_uniform_within_their_limits(init, limit, bia
     assert abs(found["actor.hidden.1.weight"]).max() == pytest.approx(limit, rel=1e-3)
     assert found["actor.hidden.1.weight"].std() == pytest.approx(limit / 3**0.5, rel=0.02)
     assert abs(found["actor.hidden.1.bias"]).max() == pytest.approx(bias_limit, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "init", "checksum"),
+    [
+        ("ppo", "CartPole-v1", "orthogonal", 2.537674553),
+        ("vpg", "Pendulum-v1", "keras", 1.753512740),
+        ("naf", "Pendulum-v1", "torch", -4.369074106),
+        ("td3", "Pendulum-v1", "torch", -0.906294517),
+        ("bdq", "Pendulum-v1", "orthogonal", -1.713914650),
+    ],
+)
+def test_a_seed_gives_the_first_weights_of_the_first_release(algorithm, env, init, checksum):
+    options = {"seed": 7, "net_arch": [8, 6], "head_scale": 0.5, "dtype": "float64"}
+    found = zoo.make(algorithm, env, init=init, **options).weights()
+    names = sorted(name for name in found if not name.startswith("normalizer."))
+    flat = np.concatenate([found[name] for name in names], axis=None)
+    assert flat @ np.cos(np.arange(len(flat))) == pytest.approx(checksum, abs=1e-8)

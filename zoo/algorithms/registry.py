@@ -173,7 +173,8 @@ def learner_source(name: str, backend: str) -> str:
     module = algorithm(name).learners[backend].rpartition(":")[0]
     if module.startswith(f"backends.{backend}."):
         return source(backend, module.rpartition(".")[2])
-    path = Path(module.removesuffix(".py") + ".py").expanduser()
+    folder, dotted = os.path.split(os.path.expanduser(module.removesuffix(".py")))
+    path = Path(folder, *dotted.split(".")).with_suffix(".py")
     if not path.exists():
         try:
             found = importlib.util.find_spec(module)

@@ -17,7 +17,8 @@ NARROWEST_PAIR = 150  # columns; below it, most lines of code would wrap
 
 def main(words: Sequence[str]) -> int:
     parser = flags.Parser("explain")
-    parser.add_argument("topic", metavar="ALGO|TOPIC", nargs="?", help=", ".join(topics.names()))
+    choices = f"{', '.join(topics.names())}, or your own module:Class"
+    parser.add_argument("topic", metavar="ALGO|TOPIC", nargs="?", help=choices)
     parser.add_argument("--width", type=flags.count, metavar="N", help="[default: the terminal's]")
     found = parser.read(words)
     if found.topic is None:

@@ -15,7 +15,9 @@ ACTIONS = {"discrete": "discrete", "bounded": "Box", "unbounded": "unbounded Box
 
 def main(words: Sequence[str]) -> int:
     parser = flags.Parser("list")
-    parser.add_argument("algorithm", metavar="ALGO", nargs="?", help="show its options")
+    parser.add_argument(
+        "algorithm", metavar="ALGO", nargs="?", help="show its options; your own is module:Class"
+    )
     name = parser.read(words).algorithm
     console = Console(markup=False, highlight=False)
     if name:

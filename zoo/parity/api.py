@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.algorithms import registry
+from zoo.algorithms.base import OnPolicy
 from zoo.envs.source import EnvLike
 from zoo.errors import OptionError, RunError, suggest
 from zoo.parity import failure, free, functions, shadow, tasks, update
@@ -18,6 +19,7 @@ from zoo.parity.results import Result
 from zoo.settings.config import PathLike, as_path, read_config
 
 CHECKS = ("functions", "update", "shadow", "free")
+NEED_BOTH = ("shadow", "free")
 DTYPES = ("float64", "float32")
 
 
@@ -37,7 +39,8 @@ def check_parity(
     The arguments are those of `zoo.make`. With no algorithm, all are checked; with no environment,
     on a built-in one. `backend` leads the shadow run (by default each does, in turn), and
     `total_steps` is the length of the runs. Float64 is judged, and float32 is reported too unless
-    `dtype` is "float64". The folder `out` gets report.json, gaps.png and any failing step.
+    `dtype` is "float64". The folder `out` gets report.json, gaps.png and any failing step. An
+    algorithm that has only one backend is compared with its spec.
     """
     checks = [checks] if isinstance(checks, str) else list(checks)
     for name in checks or [""]:
@@ -49,11 +52,23 @@ def check_parity(
         raise OptionError(f"dtype cannot be {given['dtype']!r}. Choose float64 or float32.")
     dtypes = DTYPES[:1] if given.get("dtype") == "float64" else DTYPES
     backend = backend or given.get("backend")
-    leaders = [registry.backend_name(backend)] if backend else registry.BACKENDS
+    named = algorithm or given.get("algorithm")
+    backends = _backends(named)
+    leaders = [registry.choose_backend(backend, named)] if backend else backends
+    unjudged = []
+    if len(backends) == 1:
+        alone = f"{named} has a learner for {backends[0]} only"
+        if not (checks := [name for name in checks if name not in NEED_BOTH]):
+            raise OptionError(f"{alone}, and these checks need two. Run functions or update.")
+        unjudged.append(
+            f"{alone}, so it was compared with the spec alone. The shadow and free runs need two "
+            "backends, so neither a real training run nor float32 was checked."
+        )
 
-    with Pair() as pair:
+    with Pair(backends=backends) as pair:
         chosen = tasks.choose(algorithm, env, config, options)
-        report = Report([], None if out is None else _claim(as_path(out, "out")))
+        directory = None if out is None else _claim(as_path(out, "out"))
+        report = Report([], directory, unjudged=unjudged)
         for task in chosen:
             for result in run(pair, task, checks, leaders, dtypes, progress):
                 report.results.append(result)
@@ -65,6 +80,19 @@ def check_parity(
         if any(result.curve for result in report.results):
             report.plot(report.directory / "gaps.png")
     return report
+
+
+def _backends(name: str | None) -> tuple[str, ...]:
+    """Those to check. An algorithm can train on less of a spec than these checks read."""
+    if name is None:
+        return registry.BACKENDS
+    kind = registry.algorithm(name)
+    needed = ["targets", "losses", "step"]
+    if issubclass(kind, OnPolicy):
+        needed.append("estimate")
+    if missing := [key for key in needed if not hasattr(kind.spec, key)]:
+        raise OptionError(f"Parity needs {', '.join(missing)} in the spec of {name}. Add them.")
+    return registry.backends_of(name)
 
 
 def run(
@@ -91,11 +119,14 @@ def run(
             yield from _labelled(check(pair, *arguments), pair, task.env_name)
 
 
-def replay_parity(path: PathLike) -> Report:
-    """Repeat a saved failure, and compare each backend with the spec on its state and batch."""
-    about, algorithm, trial = failure.load(as_path(path, "A failure"))
-    with Pair() as pair:
-        pair.open(about["algorithm"], algorithm, about["steps"])
+def replay_parity(path: PathLike, algorithm: str | None = None) -> Report:
+    """Repeat a saved failure, and compare each backend with the spec on its state and batch.
+
+    An algorithm that is not built in must be named again, as `module:Class`.
+    """
+    about, saved, trial = failure.load(as_path(path, "A failure"), algorithm)
+    with Pair(backends=_backends(about["algorithm"])) as pair:
+        pair.open(about["algorithm"], saved, about["steps"])
         return Report(_labelled(failure.replay(pair, trial, about["where"]), pair, about["env"]))
 
 
@@ -120,4 +151,5 @@ def _save_failure(report: Report, pair: Pair, result: Result) -> None:
     report.directory = report.directory or Path(tempfile.mkdtemp(prefix="zoo-parity-"))
     name = re.sub(r"\W+", "-", f"{result.algorithm} {result.check} {result.detail}")
     failure.save(report.directory / name, pair, result)
-    result.replay = f"zoo parity --replay {shlex.quote(str(report.directory / name))}"
+    own = [] if registry.is_built_in(pair.name) else [pair.name]
+    result.replay = shlex.join(["zoo", "parity", *own, "--replay", str(report.directory / name)])

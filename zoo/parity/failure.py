@@ -1,6 +1,7 @@
 """A failing trial as safetensors and JSON, and its replay."""
 
 import json
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 from zoo.algorithms import registry
 from zoo.algorithms.base import Algorithm, OffPolicy
-from zoo.errors import RunError
+from zoo.errors import OptionError, RunError
 from zoo.parity.functions import Functions
 from zoo.parity.gaps import Packing
 from zoo.parity.pair import Pair, Trial
@@ -47,10 +48,22 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def load(directory: Path) -> tuple[dict[str, Any], Algorithm[Any], Trial]:
+def _trusted(directory: Path, saved: str, given: str | None) -> str:
+    """The algorithm to import. A file's word is enough only for a built-in one."""
+    if given is None and not registry.is_built_in(saved):
+        command = shlex.join(["zoo", "parity", saved, "--replay", str(directory)])
+        raise OptionError(
+            f"{directory} was saved by {saved!r}, and reading it never imports code. "
+            f"If you trust that module, name it: {command}"
+        )
+    return registry.algorithm_name(given or saved)
+
+
+def load(directory: Path, name: str | None = None) -> tuple[dict[str, Any], Algorithm[Any], Trial]:
     try:
         data = json.loads((directory / DESCRIPTION).read_text(encoding="utf-8"))
         arrays = load_file(directory / ARRAYS)
+        data["algorithm"] = _trusted(directory, data["algorithm"], name)
         kind, sizes = registry.algorithm(data["algorithm"]), data["shapes"]
         images = tuple(Image(**{k: _tuples(x) for k, x in i.items()}) for i in sizes["images"])
         shapes = Shapes(**sizes | {"images": images, "branches": tuple(sizes["branches"])})

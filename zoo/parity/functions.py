@@ -20,7 +20,9 @@ class Functions:
         self.values = Result("functions", "values", dtype, pair.limit)
         self.slopes = Result("functions", "finite differences", dtype, DIFFERENCES_LIMITS[dtype])
         self.gradients = Result("functions", "gradients", dtype, pair.limit)
-        self.results = [self.values, self.slopes, self.gradients]
+        self.results = [self.values, self.slopes]
+        if len(pair.remotes) > 1:
+            self.results.append(self.gradients)
 
     def _ask(self, state: Arrays, call: Call) -> dict[str, Arrays]:
         outcomes = self.pair.both("repeat", self.pair.packing.pack(state), call)
@@ -52,13 +54,15 @@ class Functions:
         for backend, own in gradients.items():
             gaps = {f"grad.{name}": found.gap(own.get(name)) for name, found in slopes.items()}
             self.slopes.note(gaps, f"{backend}, {where}")
+        self.slopes.count += len(slopes) == len(self.pair.algorithm.trained)
+        if len(gradients) == 1:
+            return
         a, b = gradients.values()
         gaps = {
             f"grad.{name}": gap(a.get(name), b.get(name), found.floor)
             for name, found in slopes.items()
         }
         self.gradients.note(gaps, where)
-        self.slopes.count += len(slopes) == len(self.pair.algorithm.trained)
         self.gradients.count = self.slopes.count
 
 

@@ -1,5 +1,6 @@
 """Both backends, each in its own process, and the verdict on one call made two ways."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -31,12 +32,17 @@ def across(method: str) -> tuple[BackendMethod, BackendMethod]:
 
 
 class Pair:
-    def __init__(self, runner: type[BackendRunner] = BackendRunner) -> None:
-        for backend in registry.BACKENDS:
+    """For an algorithm that has only one backend, it holds only that one."""
+
+    def __init__(
+        self,
+        runner: type[BackendRunner] = BackendRunner,
+        backends: Sequence[str] = registry.BACKENDS,
+    ) -> None:
+        for backend in backends:
             registry.choose_backend(backend)  # says what to install
         self.remotes = {
-            backend: Remote(f"The {backend} backend", runner, backend)
-            for backend in registry.BACKENDS
+            backend: Remote(f"The {backend} backend", runner, backend) for backend in backends
         }
 
     def each(self, *messages: tuple[Any, ...]) -> list[Any]:
@@ -63,7 +69,8 @@ class Pair:
         """Turn both to an algorithm, as set up for a run of that many environment steps."""
         self.name, self.algorithm, self.steps = name, algorithm, steps
         self.packing, self.limit = Packing(algorithm), LIMITS[algorithm.options.dtype]
-        compiled = self.both("open", name, algorithm, steps)
+        parts = dict(algorithm.options), algorithm.shapes, algorithm.binned
+        compiled = self.both("open", name, *parts, steps)
         self.compiled = [backend for backend, answer in compiled.items() if answer]
 
     def _both_ways(self, method: str, trial: Trial) -> list[Any]:

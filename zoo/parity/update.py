@@ -24,12 +24,14 @@ def check(pair: Pair, names: Iterable[str] = CASES) -> list[Result]:
             for backend in after:
                 ways = (backend, "step"), (backend, "spec")
                 step.judge(pair, Trial(state, batch, case.rates, ways), f"{backend}, {name}")
-            step.judge(pair, Trial(state, batch, case.rates, across("step")), name)
+            if len(after) > 1:
+                step.judge(pair, Trial(state, batch, case.rates, across("step")), name)
             step.count += 1
             state = next(iter(after.values())).state
 
         both = pair.slowed(Trial(start, case.batch, case.rates, across("update")))
-        whole.judge(pair, both, name)
+        if len(pair.remotes) > 1:
+            whole.judge(pair, both, name)
         for backend in pair.remotes:
             ways = (backend, "update"), (backend, "singly")
             whole.judge(pair, Trial(start, both.batch, both.rates, ways), f"{backend}, {name}")

@@ -11,7 +11,7 @@ from zoo.algorithms.base import Algorithm
 from zoo.algorithms.compiling import compile_as_asked
 from zoo.errors import BackendError
 from zoo.parity.gaps import CARRIED, Call, Gaps, Outcome, Packing, largest
-from zoo.seam import Array, Arrays, Learner, Rates, part
+from zoo.seam import Array, Arrays, Learner, Rates, Shapes, part
 
 CHUNK_BYTES = 2**21  # of states in one message, so that the follower starts before the leader ends
 NUDGES = 8
@@ -32,8 +32,12 @@ class BackendRunner:
         self.learners: dict[str, Learner] = {}  # tracing and compiling are slow, so they are kept
         self.loaded: Array | None = None  # the packed state that the learner now holds
 
-    def open(self, name: str, algorithm: Algorithm[Any], steps: int) -> bool:
+    def open(
+        self, name: str, options: dict[str, Any], shapes: Shapes, binned: int, steps: int
+    ) -> bool:
         """Turn to this algorithm, compiled if `zoo train` would compile it. Returns whether."""
+        kind = registry.algorithm(name)  # by name: pickle might not find a user's class here
+        algorithm = kind(kind.options_type.model_construct(**options), shapes, binned)
         key, wanted = repr((name, algorithm.setup)), algorithm.options.compile
         if key not in self.learners:
             self.learners[key] = registry.learner(name, self.backend, algorithm.setup)

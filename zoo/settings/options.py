@@ -236,9 +236,11 @@ def validate(
     name = str(problem["loc"][0])
     where = f"{origins[name]}: " if origins and name in origins else ""
     if problem["type"] == "extra_forbidden":
+        hint = suggest_option(name, model.model_fields)
         algorithm = model.__name__.removesuffix("Options").lower()
-        hint = (
-            suggest_option(name, model.model_fields) or f" `zoo list {algorithm}` shows them all."
-        )
+        listed = algorithm
+        if not model.__module__.endswith(".algorithm_options"):
+            algorithm, listed = "The algorithm", "ALGO"
+        hint = hint or f" `zoo list {listed}` shows them all."
         raise OptionError(f"{where}{algorithm} has no option {name!r}.{hint}")
     raise OptionError(f"{where}{name} cannot be {values[name]!r}: {reason[0].lower()}{reason[1:]}.")

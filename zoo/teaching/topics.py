@@ -59,8 +59,24 @@ def _section(file: str, shown: list[str], note: str = "", title: str = "") -> Se
     return Section(f"{title or ', '.join(shown)} ({file}.py)", " ".join(note.split()), code)
 
 
+def _whole(name: str) -> list[Section]:
+    """An algorithm's learners, a definition at a time."""
+    found = {x: definitions(registry.learner_source(name, x)) for x in registry.backends_of(name)}
+    titles = dict.fromkeys(title for own in found.values() for title in own if "." not in title)
+    return [
+        Section(title, "", {backend: own.get(title, "") for backend, own in found.items()})
+        for title in titles
+    ]
+
+
+def _equation(name: str) -> str:
+    return (registry.algorithm(name).spec.__doc__ or "").strip()
+
+
 def topic(name: str) -> Topic:
-    """An algorithm with no notes is shown whole, a definition at a time."""
+    """An algorithm with no notes is shown whole."""
+    if ":" in name:
+        return Topic(_equation(name), _whole(name))
     key = name.strip().lower().replace("_", "-")
     if key not in names():
         raise OptionError(
@@ -70,6 +86,4 @@ def topic(name: str) -> Topic:
     sections = [_section(**section) for section in entry.get("sections", ())]
     if key not in registry.ALGORITHMS:
         return Topic(entry["equation"].strip(), sections)
-    whole = definitions(registry.source(registry.BACKENDS[0], key))
-    sections = sections or [_section(key, [each]) for each in whole if "." not in each]
-    return Topic((registry.algorithm(key).spec.__doc__ or "").strip(), sections)
+    return Topic(_equation(key), sections or _whole(key))
