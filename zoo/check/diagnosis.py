@@ -1,0 +1,114 @@
+"""From what a port did to a report: what is certain, what is left, and what could not be seen."""
+
+from typing import Any
+
+import numpy as np
+
+from zoo.check import catalogue, search
+from zoo.check.catalogue import CATALOGUE, Departures, Entry, including, without
+from zoo.check.evidence import TOLERANCE, Evidence, gather
+from zoo.check.port_side import design
+from zoo.check.report import Departure, Place, PortReport
+
+UNREAD = {
+    "max_grad_norm": "gradient clipping, since the adapter never reads setup.max_grad_norm",
+    "order": "minibatches, since the adapter never reads batch.order",
+    "target_kl": "early stopping, since the adapter never reads setup.target_kl",
+    "noise": "the target action's noise, since the adapter never reads batch.noise",
+    "weight": "importance weights, since the adapter never reads batch.weight",
+}
+
+
+@np.errstate(all="ignore")  # a wrong candidate may well overflow
+def diagnose(algorithm: str, seed: int, observed: dict[str, Any]) -> PortReport:
+    evidence, unread = gather(algorithm, seed, observed)
+    entries = catalogue.entries(algorithm)
+    untried = [UNREAD[name] for name in unread] + [
+        f"{kind} actions, which the adapter does not take"
+        for kind in design.ACTIONS[algorithm]
+        if kind not in observed["declared"]["actions"]
+    ]
+
+    found = search.search(evidence, entries)
+    if not search.fits(evidence, found):
+        certain = _certain(evidence, found)
+        kinked = [x for x in evidence if not x.fits(certain)]
+        if len(kinked) > 1 or not kinked[0].rounding_explains(certain):
+            return _partial(algorithm, evidence, certain, found, untried)
+        evidence, found = [x for x in evidence if x is not kinked[0]], certain
+
+    found = search.simplify(evidence, found, entries)
+    others = [entry for entry in entries if entry.name not in found]
+    hidden = [x.name for x in others if _could_have(evidence, found, x)]
+    departures = []
+    for name in sorted(found, key=list(CATALOGUE).index):
+        rest = without(found, name)
+        rivals = [x.name for x in others if _could_have(evidence, rest, x)]
+        departures.append(_describe(name, found[name], evidence, rivals))
+    gap = max(x.gap for x in search.differences(evidence, found))
+    groups = {CATALOGUE[name].group for name in found} - {None}
+    hidden = [name for name in hidden if CATALOGUE[name].group not in groups]
+    return PortReport(algorithm, departures, gap, untried=untried, not_ruled_out=hidden)
+
+
+def _could_have(evidence: list[Evidence], found: Departures, entry: Entry) -> bool:
+    """Whether the evidence would look the same with this departure too."""
+    settings = evidence[0].trial.settings
+    if entry.name == f"{settings['activation']}_activation":
+        return False  # it is no departure
+    if entry.name == "approximate_gelu" and settings["activation"] != "gelu":
+        return False
+    return any(
+        search.fits(evidence, including(found, entry.name, value))
+        for value in entry.values
+        if any(x.trial.settings.get(entry.name) != value for x in evidence)
+    )
+
+
+def _matched(evidence: list[Evidence], departures: Departures) -> set[tuple[str, str]]:
+    """The trials and networks in which the reference matches the port at every update."""
+    matched = set()
+    for trial in evidence:
+        wrong = {x.network for x in trial.differences(departures) if x.gap > TOLERANCE}
+        matched |= {(trial.trial.name, name) for name in trial.trial.shapes if name not in wrong}
+    return matched
+
+
+def _certain(evidence: list[Evidence], nearest: Departures) -> Departures:
+    """Those without which some network, matched throughout a trial, would be matched no more."""
+    kept = nearest
+    for name in reversed(nearest):
+        if _matched(evidence, kept) <= _matched(evidence, without(kept, name)):
+            kept = without(kept, name)
+    return kept
+
+
+def _partial(
+    algorithm: str,
+    evidence: list[Evidence],
+    certain: Departures,
+    nearest: Departures,
+    untried: list[str],
+) -> PortReport:
+    left = [(x.trial.name, y) for x in evidence for y in x.differences(certain)]
+    trial, first = next(x for x in left if x[1].gap > TOLERANCE)
+    wrong = {x.network for _, x in left if x.gap > TOLERANCE}
+    return PortReport(
+        algorithm,
+        [_describe(name, value, evidence, []) for name, value in certain.items()],
+        max(x.gap for _, x in left),
+        first=Place(trial, first.stage, first.network, first.gap),
+        matching=[x for x in dict.fromkeys(x.network for _, x in left) if x not in wrong],
+        guesses=[name for name in nearest if name not in certain],
+        untried=untried,
+    )
+
+
+def _describe(name: str, value: float, evidence: list[Evidence], rivals: list[str]) -> Departure:
+    entry = CATALOGUE[name]
+    explanation = entry.explanation.format(f"{value:.4g}")
+    if entry.kind == "number":
+        declared = {x.trial.settings[name.removeprefix("critic_")] for x in evidence}
+        stated = f"says {declared.pop():g}" if len(declared) == 1 else "says otherwise"
+        explanation = f"{explanation.removesuffix('.')}, though the setup {stated}."
+    return Departure(name, entry.kind, explanation, None if value is True else value, rivals)

@@ -1,0 +1,167 @@
+"""Looks for the fewest departures with which the reference does what the port did.
+
+It is a best-first search. A candidate's neighbours, which differ from it by one departure, are
+screened on one trial that it fails, and the best of them are then scored on all the trials.
+"""
+
+import heapq
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from zoo.check.catalogue import CATALOGUE, Departures, Entry, including, without
+from zoo.check.evidence import TOLERANCE, Difference, Evidence
+
+BUDGET = 30_000  # gradient steps of the reference: a count, so that every machine finds the same
+SHORTLIST = 8
+PRICE = 0.05  # the fall in misfit that one more departure must bring
+
+
+def differences(evidence: Sequence[Evidence], departures: Departures) -> list[Difference]:
+    return [x for trial in evidence for x in trial.differences(departures)]
+
+
+def fits(evidence: Sequence[Evidence], departures: Departures) -> bool:
+    return all(trial.fits(departures) for trial in evidence)
+
+
+def misfit(found: list[Difference]) -> float:
+    """A mean of logarithms, so that matching some weights exactly counts though others are far."""
+    values = np.concatenate([x.values for x in found])
+    total = np.log(np.abs(values) + TOLERANCE / 10).mean()
+    total += np.log(np.array([x.gap for x in found]) + TOLERANCE / 10).mean()
+    return float(total) / 2 if np.isfinite(total) else np.inf
+
+
+def price(departures: Departures) -> float:
+    """A setting that is not as declared costs more, so that a named departure wins a tie."""
+    return PRICE * sum(1.5 if CATALOGUE[name].kind == "number" else 1 for name in departures)
+
+
+def refine(
+    evidence: Sequence[Evidence], departures: Departures, names: list[str], rounds: int
+) -> tuple[float, Departures]:
+    """Fit these departures' numbers by Gauss-Newton on their logarithms. Also gives the misfit."""
+    found = differences(evidence, departures)
+    best = misfit(found)
+    for _ in range(rounds if names else 0):
+        weights = np.concatenate([np.full(len(x.values), 1 / (x.gap + TOLERANCE)) for x in found])
+        residual = _vector(found)
+        nudged = [differences(evidence, departures | {x: departures[x] * 0.9999}) for x in names]
+        jacobian = np.stack([(residual - _vector(x)) * weights / 1e-4 for x in nudged], axis=1)
+        if not np.isfinite(jacobian).all() or not jacobian.any():
+            break
+        step = np.linalg.lstsq(jacobian, -residual * weights, rcond=1e-6)[0].clip(-2, 2)
+        moved = departures | {
+            x: departures[x] * float(np.exp(step[i])) for i, x in enumerate(names)
+        }
+        found = differences(evidence, moved)
+        if (score := misfit(found)) >= best:
+            break
+        gain, best, departures = best - score, score, moved
+        if gain < 0.01:
+            break
+    return best, departures
+
+
+def _vector(found: list[Difference]) -> np.ndarray:
+    return np.concatenate([x.values for x in found])
+
+
+def _numbers(departures: Departures) -> list[str]:
+    return [name for name, value in departures.items() if CATALOGUE[name].fitted and value]
+
+
+def _neighbours(
+    focus: Evidence, departures: Departures, entries: list[Entry]
+) -> Iterator[tuple[float, Departures]]:
+    """Each candidate that is one departure away, with its misfit on this trial."""
+    for entry in entries:
+        if entry.name in departures:
+            yield refine([focus], without(departures, entry.name), [], 0)
+        tried = [
+            refine([focus], including(departures, entry.name, value), [], 0)
+            for value in entry.values
+            if departures.get(entry.name) != value
+        ]
+        if not tried:
+            continue
+        yield (usual := min(tried, key=lambda x: x[0]))
+        if entry.fitted:
+            declared = focus.trial.settings.get(entry.name.removeprefix("critic_"))
+            near = declared and declared != usual[1][entry.name] and declared < 1e3
+            start = including(departures, entry.name, float(declared)) if near else usual[1]
+            if start[entry.name]:
+                yield refine([focus], start, [entry.name], 4)
+
+
+def search(evidence: list[Evidence], entries: list[Entry]) -> Departures:
+    """Departures that fit all the evidence or, failing that, the nearest that were found."""
+    if fits(evidence, {}):
+        return {}
+    ticket, seen = itertools.count(), {_key({})}
+    best: tuple[float, Departures] = misfit(differences(evidence, {})), {}
+    queue: list[tuple[float, int, int, Departures]] = [(best[0], next(ticket), 0, {})]
+    limit = sum(x.steps for x in evidence) + BUDGET
+    while queue and sum(x.steps for x in evidence) < limit:
+        score, _, turn, departures = heapq.heappop(queue)
+        failed = [x for x in evidence if not x.fits(departures)]
+        if turn + 1 < len(failed):  # it may come up again, to be screened on its next trial
+            heapq.heappush(queue, (score + PRICE, next(ticket), turn + 1, departures))
+        unchanged = misfit(differences([failed[turn]], departures))
+        screened = sorted(
+            (
+                (value + price(candidate), candidate)
+                for value, candidate in _neighbours(failed[turn], departures, entries)
+                if _key(candidate) not in seen
+                and (value < unchanged - 1e-3 or len(candidate) < len(departures))
+            ),
+            key=lambda x: x[0],
+        )
+        for rank, (_, candidate) in enumerate(screened[:SHORTLIST]):
+            seen.add(_key(candidate))
+            value, candidate = refine(
+                evidence, candidate, _numbers(candidate), 4 if rank < 2 else 0
+            )
+            if fits(evidence, candidate):
+                return candidate
+            value += price(candidate)
+            heapq.heappush(queue, (value, next(ticket), 0, candidate))
+            best = min(best, (value, candidate), key=lambda x: x[0])
+    return best[1]
+
+
+def _key(departures: Departures) -> frozenset[tuple[str, str]]:
+    return frozenset((name, f"{value:.2g}") for name, value in departures.items())
+
+
+def simplify(evidence: list[Evidence], departures: Departures, entries: list[Entry]) -> Departures:
+    """The plainest account that still fits: nothing needless, usual values, and round numbers."""
+    departures = refine(evidence, departures, _numbers(departures), 4)[1]
+    while True:
+        plainer = (x for x in _plainer(evidence, departures, entries) if fits(evidence, x))
+        if (found := next(plainer, None)) is None:
+            break
+        departures = found
+    for name in _numbers(departures):
+        rounded = [float(f"{departures[name]:.{digits}g}") for digits in range(1, 6)]
+        values = *CATALOGUE[name].values, *rounded, departures[name]
+        tried = (departures | {name: value} for value in values)
+        departures = next((x for x in tried if fits(evidence, x)), departures)
+    return departures
+
+
+def _plainer(
+    evidence: list[Evidence], departures: Departures, entries: list[Entry]
+) -> Iterator[Departures]:
+    """Accounts with one departure less, or with one in place of two or of a later one."""
+    rank = {entry.name: index for index, entry in enumerate(entries)}
+    for name in departures:
+        yield (fewer := without(departures, name))
+        yield refine(evidence, fewer, _numbers(fewer), 3)[1]
+    for dropped in [*itertools.combinations(departures, 2), *((x,) for x in departures)]:
+        rest = {name: value for name, value in departures.items() if name not in dropped}
+        for entry in entries if len(dropped) == 2 else entries[: rank[dropped[0]]]:
+            if entry.name not in departures:
+                yield from (including(rest, entry.name, value) for value in entry.values)
