@@ -17,6 +17,7 @@ COMMANDS = {
     "eval": "play episodes with a saved policy",
     "export": "write a saved policy as an ONNX model",
     "parity": "check that both backends compute the same thing",
+    "check": "check another implementation against ours, and name how it differs",
     "sweep": "train and score many runs, here or on a Ray cluster",
     "tune": "search for good options, and measure the winner on fresh seeds",
     "compare": "summarise runs over seeds, and test them for equivalence",
