@@ -1,0 +1,1 @@
+"""How well `zoo check` names faults that are planted in real code, for docs/check.md."""
