@@ -10,7 +10,7 @@ from typing import Any
 
 import zoo
 from benchmarks.publishing import keep, publish
-from tests.parity.faults import FAULTS
+from tests.parity.faults import FAULTS, Fault
 from tests.parity.planting import Plantable, planted
 from zoo.algorithms import registry
 from zoo.parity import api, tasks
@@ -84,9 +84,11 @@ def growth() -> tuple[Rows, str]:
     return rows_of(report), f"![The gap between free runs](images/{PICTURE.name})"
 
 
-def outcome(pair: Pair, algorithm: str, check: str) -> str:
+def outcome(pair: Pair, fault: Fault, check: str) -> str:
     try:
-        found = api.run(pair, tasks.short(algorithm), [check], ["torch"], ["float64"])
+        found = api.run(
+            pair, tasks.short(fault.algorithm, **fault.options), [check], ["torch"], ["float64"]
+        )
         return "" if Report(list(found)) else "caught"
     except zoo.WorkerError:
         return "crashes"
@@ -97,7 +99,7 @@ def faults() -> tuple[Rows, str]:
     with Pair(Plantable) as pair:
         for fault in FAULTS:
             with planted(pair, fault):
-                caught = {check: outcome(pair, fault.algorithm, check) for check in api.CHECKS}
+                caught = {check: outcome(pair, fault, check) for check in api.CHECKS}
             about = {"fault": fault.name, "algorithm": fault.algorithm, "backend": fault.backend}
             rows.append(about | caught | {"passed": "caught" in caught.values()})
     lines = [

@@ -1,16 +1,14 @@
 """The Keras/TensorFlow backend."""
 
-import os
-import sys
-
+from backends.common.process import default_environment, environment, generators_kept
 from zoo.errors import BackendError
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-if "keras" not in sys.modules:
-    os.environ["KERAS_BACKEND"] = "tensorflow"  # over any other in the environment or keras.json
-
-import keras
+with (
+    default_environment(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0"),
+    environment(KERAS_BACKEND="tensorflow"),  # over any other in the environment or keras.json
+    generators_kept(),
+):
+    import keras
 
 if keras.backend.backend() != "tensorflow":
     raise BackendError(

@@ -2,18 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
 import keras
 import tensorflow as tf
 
-from backends.tensorflow.engine import compiler
+from backends.common import inputs, process
+from backends.common.watch import Watched, refuse_to_copy
+from backends.tensorflow.engine.compiler import Graphs, control_flow
 from backends.tensorflow.engine.runtime import Runtime, Tensor, Tensors
-from backends.tensorflow.engine.state import flatten, read, trainable, unflatten, variables, write
+from backends.tensorflow.engine.state import read, trainable, unflatten, variables, write
+from backends.tensorflow.engine.watch import LayerWatch
 from backends.tensorflow.optim import Adam
-from zoo.seam import Array, Arrays, Rates, Setup, prefixed
+from zoo.seam import Array, Arrays, Rates, Setup, part, prefixed
 from zoo.settings.options import Options
+
+__all__ = ["Learner", "Tensor", "Tensors", "control_flow", "trainable"]
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -23,23 +28,32 @@ class Learner(ABC, Generic[OptionsT]):
 
     network: type[keras.Model]  # its call is `infer`; it also has `value`
     has_target = False
-    steps_to_repay_compiling = 2_000
+    extra_keys: tuple[str, ...] = ()  # of a batch, beyond those that every algorithm is given
+    extra_rates: tuple[str, ...] = ()  # beyond a learning rate for each optimiser
     metrics: tuple[str, ...]  # train_step's scalars: a loop in a graph must know what it carries
+    steps_to_repay_compiling = 2_000
+    work_worth_a_step = 20_000_000  # weights times batch size, on which compiling saves as much
+
+    model, target = Watched(), Watched()
+    __reduce_ex__ = refuse_to_copy
 
     def __init__(self, setup: Setup[OptionsT]) -> None:
         self.options, self.shapes = setup.options, setup.shapes
         self.runtime = Runtime(setup.options)
         self.threads = self.runtime.threads
-        with tf.device(self.runtime.device):
-            self.model: Any = self.network(setup)
-            self.variables, self.trained = variables(self.model), trainable(self.model)
-            self.target_variables: Tensors = {}
-            if self.has_target:
-                self.target: Any = self.network(setup)
-                self.target_variables = variables(self.target)
-            self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
-        self.compiled = False
-        self.graphs: dict[Any, compiler.Compiled] = {}
+        process.warm_allocator()
+        with tf.device(self.runtime.device), process.generators_kept():
+            names = ["model", "target"] if self.has_target else ["model"]
+            self.watch = LayerWatch({name: self.network(setup) for name in names}, setup)
+            with self.watch:
+                self.variables, self.trained = variables(self.model), trainable(self.model)
+                self.target_variables = variables(self.target) if self.has_target else {}
+                self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
+        memory = {name: variable.value for name, variable in self.watch.variables.items()}
+        for name, adam in self.optimizers.items():
+            own = {"m": adam.m, "v": adam.v, "count": adam.count}
+            memory |= {f"adam.{key}/{name}": variable for key, variable in own.items()}
+        self.graphs = Graphs(self.runtime, memory)
 
     @abstractmethod
     def make_optimizers(self) -> list[Adam]: ...
@@ -52,7 +66,7 @@ class Learner(ABC, Generic[OptionsT]):
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         """One gradient step; returns its metrics."""
 
-    @compiler.control_flow
+    @control_flow
     def train(self, batches: Tensors, rates: Tensors) -> Tensors:
         """One step for each of the [G, B] batches."""
         steps = batches["reward"].shape[0]
@@ -74,12 +88,11 @@ class Learner(ABC, Generic[OptionsT]):
         self, key: Any, function: Callable[..., Tensors], *arguments: Mapping[str, Any]
     ) -> Arrays:
         """Call a function of tensors as a graph, which is kept under `key`."""
-        if key not in self.graphs:
-            self.graphs[key] = compiler.Compiled(function, self.runtime, self.compiled)
-        return self.graphs[key](*arguments)
+        with self.runtime, self.watch:
+            return self.graphs.run(key, function, *arguments)
 
     def infer(self, obs: Arrays) -> Arrays:
-        return self.run("infer", self.model.call, obs)
+        return self.run("infer", lambda obs: self.model.call(obs), obs)
 
     def value(self, obs: Arrays) -> Array:
         return self.run("value", lambda obs: {"value": self.model.value(obs)}, obs)["value"]
@@ -93,18 +106,26 @@ class Learner(ABC, Generic[OptionsT]):
             return metrics | prefixed("grad", gradients)
 
         before = self.export_state()  # a loss moves batch norm's running statistics
+        self.watch.check_nothing_was_frozen()
         results = self.run("gradients", named, batch, rates)
         self.import_state(before)
         return results
 
     def step(self, batch: Arrays, rates: Rates) -> Arrays:
+        self.watch.check_nothing_was_frozen()
         return self.run("step", self.train_step, batch, rates)
 
-    def update(self, batch: Arrays, rates: Rates, carry: Sequence[str] = ()) -> Arrays:
+    def update(self, batch: Arrays, rates: Rates, returning: Sequence[str] = ()) -> Arrays:
         def train(batch: Tensors, rates: Tensors) -> Tensors:
-            return self.train(batch, rates) | {name: self.variables[name] for name in carry}
+            return self.train(batch, rates) | {name: self.variables[name] for name in returning}
 
-        return self.run(("update", *carry), train, batch, rates)
+        inputs.check_rates(rates, [*self.optimizers, *self.extra_rates])
+        self.watch.check_nothing_was_frozen()
+        try:
+            return self.run(("update", *returning), train, batch, rates)
+        except Exception as error:
+            inputs.explain(error, batch, self.options, self.shapes, self.extra_keys)
+            raise
 
     def state(self) -> Tensors:
         """Every tensor that training changes, by canonical name."""
@@ -117,7 +138,8 @@ class Learner(ABC, Generic[OptionsT]):
 
     def snapshot(self, names: Sequence[str]) -> Arrays:
         weights = self.variables | prefixed("target", self.target_variables)
-        return {name: read(weights[name]) for name in names}
+        with self.watch:
+            return {name: read(weights[name]) for name in names}
 
     def export_state(self) -> Arrays:
         def floats() -> Tensors:  # as one graph: reading them one by one costs more than a step
@@ -133,22 +155,28 @@ class Learner(ABC, Generic[OptionsT]):
             ).items():
                 write(tensor, given[name])
             for name, adam in self.optimizers.items():
-                write(adam.m, flatten([given[f"adam.m.{key}"] for key in adam.weights]))
-                write(adam.v, flatten([given[f"adam.v.{key}"] for key in adam.weights]))
+                write(adam.m, adam.as_vector(part(given, "adam.m")))
+                write(adam.v, adam.as_vector(part(given, "adam.v")))
                 write(adam.count, given[f"adam.count.{name}"])
-            return {"done": tf.zeros([])}
+            return {"done": tf.zeros([], self.runtime.dtype)}
 
         self.run("load", load, dict(sorted(state.items())))
 
     def active(self) -> AbstractContextManager[Any]:
-        return nullcontext()
+        return self.runtime
 
     def worth_compiling(self, gradient_steps: float, batch_size: int = 1) -> bool:
-        return gradient_steps >= self.steps_to_repay_compiling
+        if self.runtime.on_cpu and self.watch.has_convolutions():
+            return False  # XLA's are many times slower there than TensorFlow's own
+        work = batch_size * sum(weight.shape.num_elements() for weight in self.trained.values())
+        return gradient_steps * (1 + work / self.work_worth_a_step) >= self.steps_to_repay_compiling
+
+    @property
+    def compiled(self) -> bool:
+        return self.graphs.xla
 
     def compile(self) -> bool:
-        if not self.compiled:
-            self.compiled, self.graphs = compiler.can_compile(), {}
+        self.graphs.use_xla()
         return self.compiled
 
     def stacked(self, metrics: Tensors) -> Tensor:

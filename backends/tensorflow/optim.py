@@ -4,15 +4,17 @@ from collections.abc import Iterable, Sequence
 
 import tensorflow as tf
 
+from backends.tensorflow.engine.flat import FlatOptimizer
 from backends.tensorflow.engine.runtime import Tensor, Tensors
-from backends.tensorflow.engine.state import flatten, unflatten
 from zoo.settings.options import Options
 
 BETA1, BETA2 = 0.9, 0.999
 
 
 def differentiate(tape: tf.GradientTape, loss: Tensor, weights: Tensors) -> Tensors:
-    return tape.gradient(loss, weights)
+    """A weight that the loss does not depend on has a gradient of zero."""
+    gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
+    return {key: tf.convert_to_tensor(g) for key, g in gradients.items()}  # a lookup's is sparse
 
 
 def norm(gradients: Iterable[Tensor]) -> Tensor:
@@ -24,30 +26,27 @@ def clip(gradient: Tensor, length: Tensor, max_norm: float) -> Tensor:
     return gradient * tf.minimum(max_norm / (length + 1e-6), 1.0)
 
 
-class Adam:
-    """w -= rate m_hat / (sqrt(v_hat) + eps), over all the weights as one vector.
+class Adam(FlatOptimizer):
+    """The formula of torch.optim.AdamW. Each of w, g, m and v is one vector, over all weights.
 
     keras.optimizers.Adam adds eps before the bias correction: 31.6 times more of it at step 1.
     """
 
     def __init__(self, name: str, weights: Tensors, eps: float) -> None:
-        self.name, self.weights, self.eps = name, weights, eps
-        zeros = tf.zeros_like(flatten(list(weights.values())))
-        self.m, self.v = tf.Variable(zeros, trainable=False), tf.Variable(zeros, trainable=False)
-        self.count = tf.Variable(0, dtype=tf.int64, trainable=False)
+        super().__init__(name, weights)
+        self.eps = eps
 
-    def step(self, g: Tensor, rate: Tensor, go: Tensor) -> None:
-        """Where `go` is false nothing changes: a gate, since a graph cannot branch cheaply."""
-        g, gate = tf.where(go, g, tf.zeros_like(rate)), tf.cast(go, g.dtype)
+    def step(self, g: Tensor, rate: Tensor, decay: float) -> tuple[Tensor, Tensor, Tensor]:
+        """What to subtract from w, and the new m and v."""
         t = tf.cast(self.count + 1, tf.float64)
-        self.m.assign_add(gate * (1.0 - BETA1) * (g - self.m))
-        self.v.assign_add(gate * (1.0 - BETA2) * (g * g - self.v))
-        step_size = gate * rate / tf.cast(1.0 - BETA1**t, g.dtype)
-        v_hat = self.v / tf.cast(1.0 - BETA2**t, g.dtype)
-        change = step_size * self.m / (tf.sqrt(v_hat) + self.eps)
-        for key, piece in unflatten(change, self.weights).items():
-            self.weights[key].assign_sub(piece)  # variables cannot share the vector's memory
-        self.count.assign_add(tf.cast(go, tf.int64))
+        m = self.m + (1.0 - BETA1) * (g - self.m)
+        v = self.v + (1.0 - BETA2) * (g * g - self.v)
+        step_size = rate / tf.cast(1.0 - BETA1**t, g.dtype)  # so step_size m = rate m_hat
+        v_hat = v / tf.cast(1.0 - BETA2**t, g.dtype)
+        change = step_size * m / (tf.sqrt(v_hat) + self.eps)
+        if decay:
+            change += rate * decay * self.w
+        return change, m, v
 
 
 def descend(
@@ -59,15 +58,15 @@ def descend(
     allowed: Tensor | bool = True,
 ) -> Tensor:
     """Clip and step, unless the loss or gradient is not finite. Returns the unclipped norm."""
-    groups = [flatten([gradients[key] for key in adam.weights]) for adam in optimizers]
+    groups = [adam.as_vector(gradients) for adam in optimizers]
     total, c = norm(groups), options.max_grad_norm
     go = tf.math.is_finite(loss + total) & allowed
     for adam, g in zip(optimizers, groups, strict=True):
         if c is not None and options.grad_clip == "tensor":
-            g = flatten([clip(gradients[key], norm([gradients[key]]), c) for key in adam.weights])
+            g = adam.as_vector({key: clip(x, norm([x]), c) for key, x in gradients.items()})
         elif c is not None:
             g = clip(g, total if options.grad_clip == "global" else norm([g]), c)
-        adam.step(g, rates[adam.name], go)
+        adam.step_if(go, g, rates[adam.name], options.weight_decay)
     return total
 
 

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from backends.tensorflow import distributions, optim, returns
 from backends.tensorflow.actor_critic import OnPolicyLearner
-from backends.tensorflow.engine.compiler import control_flow
-from backends.tensorflow.engine.runtime import Tensor, Tensors
+from backends.tensorflow.engine.loops import Minibatches
+from backends.tensorflow.learner import Tensor, Tensors, control_flow
 from backends.tensorflow.losses import check_per_sample, squared_error
 from zoo.seam import part
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 class PPO(OnPolicyLearner["PPOOptions"]):
     metrics = ("loss", "policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "grad_norm")
+    extra_keys = ("log_prob", "order")
+    extra_rates = ("clip_range",)
 
     def losses(self, batch: Tensors, e: Tensor) -> Tensors:
         options, branches = self.options, self.shapes.branches
@@ -57,6 +59,9 @@ class PPO(OnPolicyLearner["PPOOptions"]):
 
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         metrics, gradients = self.loss_gradients(batch, rates)
+        return self.descend(metrics, gradients, rates)
+
+    def descend(self, metrics: Tensors, gradients: Tensors, rates: Tensors) -> Tensors:
         optimizers, allowed = list(self.optimizers.values()), self.within_kl(metrics)
         norm = optim.descend(self.options, optimizers, metrics["loss"], gradients, rates, allowed)
         return metrics | {"grad_norm": norm}
@@ -66,22 +71,18 @@ class PPO(OnPolicyLearner["PPOOptions"]):
         samples = returns.samples(batches) | self.advantages(batches)
         unexplained = tf.math.reduce_variance(samples["advantage"])
         explained = 1 - unexplained / (tf.math.reduce_variance(samples["return"]) + 1e-8)
-        # Shapes in a graph are fixed, so an epoch is its full minibatches, then any smaller one.
         epochs, rows = batches["order"].shape
-        size = min(self.options.batch_size, rows)
-        full = rows // size
-        total, steps = tf.zeros(len(self.metrics), self.runtime.dtype), tf.constant(0)
-        going = tf.constant(True)
+        minibatches = Minibatches(batches["order"], self.options.minibatches(rows))
+        total, steps, going = tf.zeros(len(self.metrics), self.runtime.dtype), 0, True
         for epoch in tf.range(epochs):
-            if self.options.recompute_advantages:
+            if self.options.reestimates(epoch):
                 samples = samples | self.advantages(batches) | {"value": samples["value"]}
-            order = batches["order"][epoch]
-            groups = [tf.reshape(order[: full * size], [full, size]), order[None, full * size :]]
-            for group in groups[: 1 + (rows % size > 0)]:
-                index = tf.constant(0)
-                while going & (index < group.shape[0]):
-                    minibatch = {key: tf.gather(x, group[index]) for key, x in samples.items()}
-                    metrics = self.train_step(minibatch, rates)
-                    total, steps, index = total + self.stacked(metrics), steps + 1, index + 1
-                    going &= self.within_kl(metrics)
+            index = tf.constant(0)
+            while (index < minibatches.count) & going:
+                losses, gradients = minibatches.apply(
+                    self.loss_gradients, samples, epoch, index, rates
+                )
+                metrics = self.descend(losses, gradients, rates)
+                total, steps, index = total + self.stacked(metrics), steps + 1, index + 1
+                going = self.within_kl(metrics)
         return self.average(total, steps) | {"explained_variance": explained}

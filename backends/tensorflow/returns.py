@@ -17,13 +17,12 @@ def gae(
     """A_t = delta_t + gamma lambda (1 - ended_t) A_(t+1), over [T, N]."""
     delta = reward + gamma * tf.where(terminated, tf.zeros_like(value), next_value) - value
     decay = gamma * lam * tf.cast(~ended, delta.dtype)
-    # A loop inside a graph is cheap.
-    return tf.scan(
-        lambda following, now: now[0] + now[1] * following,
-        (delta, decay),
-        initializer=tf.zeros_like(delta[0]),
-        reverse=True,
-    )
+
+    def advantage(next_advantage: Tensor, now: tuple[Tensor, Tensor]) -> Tensor:
+        delta_t, decay_t = now
+        return delta_t + decay_t * next_advantage
+
+    return tf.scan(advantage, (delta, decay), initializer=tf.zeros_like(delta[0]), reverse=True)
 
 
 def estimate(

@@ -1,7 +1,9 @@
 """The PyTorch backend."""
 
-import os
+from backends.common.process import default_environment
 
 # An idle OpenMP thread spins for milliseconds by default, which starves runs that share its core.
-os.environ.setdefault("GOMP_SPINCOUNT", "1500")
-os.environ.setdefault("KMP_BLOCKTIME", "0")
+with default_environment(GOMP_SPINCOUNT="1500", KMP_BLOCKTIME="0"):
+    import torch
+
+    torch.get_num_threads()  # some OpenMP libraries read their settings only at first use

@@ -2,20 +2,25 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import nn
 
+from backends.common import first_step, inputs, process
+from backends.common.watch import Watched, refuse_to_copy
 from backends.torch.engine import compiler
 from backends.torch.engine.runtime import Runtime, Tensors
 from backends.torch.engine.state import canonical, read, trainable, unflatten, variables, write
+from backends.torch.engine.watch import ModuleWatch
 from backends.torch.optim import Adam
 from zoo.seam import Array, Arrays, Rates, Setup, prefixed
 from zoo.settings.options import Options
+
+__all__ = ["Learner", "Tensors", "average", "detached", "trainable"]
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -25,22 +30,33 @@ class Learner(ABC, Generic[OptionsT]):
 
     network: type[nn.Module]  # its forward is `infer`; it also has `value`
     has_target = False
-    steps_to_repay_compiling = 15_000
+    extra_keys: tuple[str, ...] = ()  # of a batch, beyond those that every algorithm is given
+    extra_rates: tuple[str, ...] = ()  # beyond a learning rate for each optimiser
     compiled_steps: tuple[str, ...] = ("train_step",)  # methods with no branch on a tensor's value
+    steps_to_repay_compiling = 15_000
+    work_worth_a_step = 20_000_000  # weights times batch size, on which compiling saves as much
+
+    model, target = Watched(), Watched()
+    __reduce_ex__ = refuse_to_copy
 
     def __init__(self, setup: Setup[OptionsT]) -> None:
         self.options, self.shapes = setup.options, setup.shapes
         self.runtime = Runtime(setup.options)
         self.threads = self.runtime.threads
-        with torch.random.fork_rng(devices=[]):  # layers draw weights; leave the user's stream be
-            self.model: Any = self.network(setup).to(self.runtime.device, self.runtime.dtype)
-        self.variables, self.trained = variables(self.model), trainable(self.model)
-        self.target_variables: Tensors = {}
+        process.warm_allocator()
+        with self.runtime, process.generators_kept(), torch.random.fork_rng(devices=[]):
+            model = self.network(setup).to(self.runtime.device, self.runtime.dtype)
+        networks = {"model": model}
         if self.has_target:
-            self.target: Any = copy.deepcopy(self.model).requires_grad_(False).eval()
-            self.target_variables = variables(self.target)
-        self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
-        self.compiled = False
+            networks["target"] = copy.deepcopy(model).requires_grad_(False).eval()
+        self.watch = ModuleWatch(networks)
+        with self.watch:
+            self.variables, self.trained = variables(model), trainable(model)
+            self.target_variables = variables(self.target) if self.has_target else {}
+            self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
+        own_weights = [adam.weights for adam in self.optimizers.values()]
+        self.watch.pin([self.variables, self.trained, self.target_variables, *own_weights])
+        self.compiled = self.compiler_failed = False
         self.views = {name: read(x) for name, x in self.state().items() if self.runtime.on_cpu}
 
     @abstractmethod
@@ -66,41 +82,57 @@ class Learner(ABC, Generic[OptionsT]):
     def advantages(self, rollout: Tensors) -> Tensors:
         raise NotImplementedError("only on-policy learners estimate advantages")
 
+    def run(self, function: Callable[..., Tensors], *arguments: Any) -> Arrays:
+        """Call a function of tensors on dictionaries of arrays."""
+        with self.runtime, self.watch:
+            return self.runtime.arrays(function(*self.runtime.tensors(*arguments)))
+
     @torch.no_grad()
     def infer(self, obs: Arrays) -> Arrays:
-        self.model.eval()
-        outputs = self.model(*self.runtime.tensors(obs))
-        self.model.train()
-        return self.runtime.arrays(outputs)
+        with self.watch, self.watch.evaluating():
+            return self.run(self.model, obs)
 
     @torch.no_grad()
     def value(self, obs: Arrays) -> Array:
-        self.model.eval()
-        value = self.model.value(*self.runtime.tensors(obs))
-        self.model.train()
-        return value.numpy(force=True)
+        with self.watch, self.watch.evaluating():
+            return self.run(lambda obs: {"value": self.model.value(obs)}, obs)["value"]
 
     def estimate(self, rollout: Arrays) -> Arrays:
-        return self.runtime.arrays(self.advantages(*self.runtime.tensors(rollout)))
+        return self.run(self.advantages, rollout)
 
     @torch.enable_grad()
     def gradients(self, batch: Arrays, rates: Rates) -> Arrays:
+        def named(batch: Tensors, rates: Tensors) -> Tensors:
+            metrics, gradients = self.loss_gradients(batch, rates)
+            return metrics | prefixed("grad", {k: canonical(g) for k, g in gradients.items()})
+
         before = self.export_state()  # a loss moves batch norm's running statistics
-        metrics, gradients = self.loss_gradients(*self.runtime.tensors(batch, rates))
+        self.watch.check_nothing_was_frozen()
+        results = self.run(named, batch, rates)
         self.import_state(before)
-        named = {name: read(gradient) for name, gradient in gradients.items()}
-        return self.runtime.arrays(metrics) | prefixed("grad", named)
+        return results
 
     @torch.enable_grad()
     def step(self, batch: Arrays, rates: Rates) -> Arrays:
-        return self.runtime.arrays(self.train_step(*self.runtime.tensors(batch, rates)))
+        with self.watch:
+            self.watch.check_nothing_was_frozen()
+            return self.run(self.train_step, batch, rates)
 
     @torch.enable_grad()
-    def update(self, batch: Arrays, rates: Rates, carry: Sequence[str] = ()) -> Arrays:
-        metrics = self.train(*self.runtime.tensors(batch, rates))
-        if self.runtime.on_cpu:
-            return self.runtime.arrays(metrics) | self.snapshot(carry)
-        return self.runtime.arrays(metrics | {key: canonical(self.variables[key]) for key in carry})
+    def update(self, batch: Arrays, rates: Rates, returning: Sequence[str] = ()) -> Arrays:
+        def train(batch: Tensors, rates: Tensors) -> Tensors:
+            to_fetch = () if self.runtime.on_cpu else returning
+            return self.train(batch, rates) | {k: canonical(self.variables[k]) for k in to_fetch}
+
+        inputs.check_rates(rates, [*self.optimizers, *self.extra_rates])
+        with self.watch:
+            self.watch.check_nothing_was_frozen()
+            try:
+                results = self.run(train, batch, rates)
+            except Exception as error:
+                inputs.explain(error, batch, self.options, self.shapes, self.extra_keys)
+                raise
+            return results | self.snapshot(returning) if self.runtime.on_cpu else results
 
     def state(self) -> Tensors:
         """Every tensor that training changes, by canonical name."""
@@ -112,32 +144,43 @@ class Learner(ABC, Generic[OptionsT]):
         return state
 
     def snapshot(self, names: Sequence[str]) -> Arrays:
-        if not self.runtime.on_cpu:
-            state = self.state()
-            return {name: read(state[name]) for name in names}
-        return {name: self.views[name] for name in names}
+        if self.runtime.on_cpu and not self.watch.handed_out:  # share_memory() would move them
+            return {name: self.views[name] for name in names}
+        with self.watch:
+            weights = self.variables | prefixed("target", self.target_variables)
+            return {name: read(weights[name]) for name in names}
 
     def export_state(self) -> Arrays:
-        return {name: np.array(read(x), order="C") for name, x in self.state().items()}
+        with self.watch:
+            return {name: np.array(read(x), order="C") for name, x in self.state().items()}
 
     def import_state(self, state: Arrays) -> None:
-        for name, tensor in self.state().items():
-            write(tensor, state[name])
+        with self.watch:
+            for name, tensor in self.state().items():
+                write(tensor, state[name])
 
     def active(self) -> AbstractContextManager[Any]:
-        return nullcontext()
+        return self.runtime
 
     def worth_compiling(self, gradient_steps: float, batch_size: int = 1) -> bool:
-        return gradient_steps >= self.steps_to_repay_compiling
+        work = batch_size * sum(weight.numel() for weight in self.trained.values())
+        return gradient_steps * (1 + work / self.work_worth_a_step) >= self.steps_to_repay_compiling
 
     def compile(self) -> bool:
-        if not compiler.can_compile(self.runtime.device):
-            return False
+        if self.compiled or self.compiler_failed or not compiler.can_compile(self.runtime.device):
+            return self.compiled
+        moments = {name: x for name, x in self.state().items() if name.startswith("adam.")}
+        memory = self.watch.memory | moments
         for name in self.compiled_steps:
-            if not isinstance(step := getattr(self, name), compiler.Compiled):
-                setattr(self, name, compiler.Compiled(step, self.state()))
+            setattr(self, name, compiler.Compiled(getattr(self, name), memory, self._give_up))
         self.compiled = True
         return True
+
+    def _give_up(self, error: Exception) -> None:
+        for name in self.compiled_steps:
+            delattr(self, name)  # which uncovers the plain method
+        self.compiled, self.compiler_failed = False, True
+        first_step.warn_of_fallback("The compiled step", error)
 
 
 def detached(metrics: Tensors) -> Tensors:

@@ -5,15 +5,17 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
+from backends.torch.engine.flat import FlatOptimizer
 from backends.torch.engine.runtime import Tensors
-from backends.torch.engine.state import flatten, unflatten
 from zoo.settings.options import Options
 
 BETA1, BETA2 = 0.9, 0.999
 
 
 def differentiate(loss: Tensor, weights: Tensors) -> Tensors:
-    return dict(zip(weights, torch.autograd.grad(loss, list(weights.values())), strict=True))
+    """A weight that the loss does not depend on has a gradient of zero."""
+    gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
+    return dict(zip(weights, gradients, strict=True))
 
 
 def norm(gradients: Iterable[Tensor]) -> Tensor:
@@ -26,30 +28,23 @@ def clip(gradient: Tensor, length: Tensor, max_norm: float) -> Tensor:
     return gradient * (max_norm / (length + 1e-6)).clamp(max=1.0)
 
 
-class Adam:
-    """w -= rate m_hat / (sqrt(v_hat) + eps), over all the weights as one vector.
-
-    This is the formula of torch.optim.Adam, written out so that it joins the loss in one graph.
-    """
+class Adam(FlatOptimizer):
+    """The formula of torch.optim.AdamW. Each of w, g, m and v is one vector, over all weights."""
 
     def __init__(self, name: str, weights: Tensors, eps: float) -> None:
-        self.name, self.weights, self.eps = name, weights, eps
-        self.w = flatten(list(weights.values())).detach()
-        for key, view in unflatten(self.w, weights).items():
-            weights[key].data = view  # the layers now read the vector's memory
-        self.m, self.v = torch.zeros_like(self.w), torch.zeros_like(self.w)
-        self.count = self.w.new_zeros((), dtype=torch.int64)
+        super().__init__(name, weights)
+        self.eps = eps
 
-    def step(self, g: Tensor, rate: Tensor, go: Tensor) -> None:
-        """Where `go` is false nothing changes: a gate, since a graph cannot branch cheaply."""
-        g, gate = torch.where(go, g, 0.0), go.to(g.dtype)
-        t = (self.count + 1).double()
-        self.m.lerp_(g, gate * (1.0 - BETA1))
-        self.v.lerp_(g * g, gate * (1.0 - BETA2))
-        step_size = gate * rate / (1.0 - BETA1**t).to(g.dtype)
+    def step(self, g: Tensor, rate: Tensor, decay: float) -> None:
+        self.count += 1
+        t = self.count.double()
+        self.m.lerp_(g, 1.0 - BETA1)  # m = b1 m + (1 - b1) g
+        self.v.lerp_(g * g, 1.0 - BETA2)
+        if decay:
+            self.w *= 1.0 - rate * decay
+        step_size = rate / (1.0 - BETA1**t).to(g.dtype)  # so step_size m = rate m_hat
         v_hat = self.v / (1.0 - BETA2**t).to(g.dtype)
         self.w -= step_size * self.m / (v_hat.sqrt() + self.eps)
-        self.count += go
 
 
 def descend(
@@ -61,15 +56,15 @@ def descend(
     allowed: Tensor | bool = True,
 ) -> Tensor:
     """Clip and step, unless the loss or gradient is not finite. Returns the unclipped norm."""
-    groups = [flatten([gradients[key] for key in adam.weights]) for adam in optimizers]
+    groups = [adam.as_vector(gradients) for adam in optimizers]
     total, c = norm(groups), options.max_grad_norm
     go = (loss + total).isfinite() & allowed
     for adam, g in zip(optimizers, groups, strict=True):
         if c is not None and options.grad_clip == "tensor":
-            g = flatten([clip(gradients[key], norm([gradients[key]]), c) for key in adam.weights])
+            g = adam.as_vector({key: clip(x, norm([x]), c) for key, x in gradients.items()})
         elif c is not None:
             g = clip(g, total if options.grad_clip == "global" else norm([g]), c)
-        adam.step(g, rates[adam.name], go)
+        adam.step_if(go, g, rates[adam.name], options.weight_decay)
     return total
 
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from backends.torch import distributions, optim, returns
 from backends.torch.actor_critic import OnPolicyLearner
-from backends.torch.engine.runtime import Tensors
-from backends.torch.learner import average, detached
+from backends.torch.engine.loops import minibatches
+from backends.torch.learner import Tensors, average, detached
 from backends.torch.losses import check_per_sample, squared_error
 from zoo.seam import part
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 
 class PPO(OnPolicyLearner["PPOOptions"]):
+    extra_keys = ("log_prob", "order")
+    extra_rates = ("clip_range",)
+
     def losses(self, batch: Tensors, e: Tensor) -> Tensors:
         options, branches = self.options, self.shapes.branches
         outputs, value = self.model.both(part(batch, "obs"))
@@ -63,13 +66,13 @@ class PPO(OnPolicyLearner["PPOOptions"]):
         samples = returns.samples(batches) | self.advantages(batches)
         unexplained = samples["advantage"].var(correction=0)
         explained = 1 - unexplained / (samples["return"].var(correction=0) + 1e-8)
+        cuts = self.options.minibatches(len(samples["value"]))
         steps = []
         for epoch, order in enumerate(batches["order"]):
-            if epoch > 0 and self.options.recompute_advantages:
+            if self.options.reestimates(epoch):
                 samples |= self.advantages(batches) | {"value": samples["value"]}
-            columns = [x[order].split(self.options.batch_size) for x in samples.values()]
-            for minibatch in zip(*columns, strict=True):
-                steps.append(self.train_step(dict(zip(samples, minibatch, strict=True)), rates))
+            for minibatch in minibatches(samples, order, cuts):
+                steps.append(self.train_step(minibatch, rates))
                 if not self.within_kl(steps[-1]):
                     return average(steps) | {"explained_variance": explained}
         return average(steps) | {"explained_variance": explained}

@@ -1,9 +1,9 @@
 """Generalised advantage estimation. Nothing here carries a gradient."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from backends.torch.engine.loops import scan_backwards
 from backends.torch.engine.runtime import Tensors
 
 
@@ -19,13 +19,11 @@ def gae(
     """A_t = delta_t + gamma lambda (1 - ended_t) A_(t+1), over [T, N]."""
     delta = reward + gamma * torch.where(terminated, 0.0, next_value) - value
     decay = gamma * lam * (~ended).to(delta.dtype)
-    # A Python loop over T is slow. Each pass here doubles the steps that A_t has summed.
-    advantage, reach = delta, 1
-    while reach < len(delta):
-        advantage = advantage + decay * F.pad(advantage[reach:], (0, 0, 0, reach))
-        decay = decay * F.pad(decay[reach:], (0, 0, 0, reach))
-        reach *= 2
-    return advantage
+
+    def advantage(delta_t: Tensor, decay_t: Tensor, next_advantage: Tensor) -> Tensor:
+        return delta_t + decay_t * next_advantage
+
+    return scan_backwards(advantage, delta, decay)
 
 
 def estimate(

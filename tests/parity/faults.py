@@ -1,8 +1,10 @@
 """Mistakes found in public implementations, and the frameworks' own differences, as text edits."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 TF = "tensorflow"
+DECAY = {"weight_decay": 0.1}
 
 
 class Fault(NamedTuple):
@@ -13,6 +15,7 @@ class Fault(NamedTuple):
     old: str
     new: str
     backend: str = "torch"
+    options: Mapping[str, float] = {}  # without which it does no harm
 
 
 NAF_TARGET = 'self.target.value(part(batch, "next")))\n'
@@ -47,7 +50,7 @@ FAULTS = [
     Fault("The update goes on past target_kl", "ppo", "update", "ppo",
           "if not self.within_kl(steps[-1]):", "if False:"),
     Fault("Advantages never recomputed", "ppo", "update", "ppo",
-          "epoch > 0 and self", "epoch < 0 and self"),
+          "self.options.reestimates(epoch)", "False"),
     Fault("gamma * mask + V'", "naf", "functions", "losses",
           "discount * next_value", "discount + next_value"),
     Fault("Gradient flows into the target", "naf", "functions", "naf", NAF_TARGET,
@@ -100,10 +103,16 @@ FAULTS = [
     Fault("The target network picks its own action", "bdq", "functions", "bdq",
           "pick(target, q_d.argmax(dim=1))", "target.amax(dim=1)"),
     Fault("Adam's step count stops at 100", "bdq", "shadow", "optim",
-          "(self.count + 1).double()", "(self.count + 1).clamp(max=100).double()"),
+          "self.count.double()", "self.count.clamp(max=100).double()"),
     Fault("Keras's Adam: epsilon before bias correction", "vpg", "update", "optim",
           "(tf.sqrt(v_hat) + self.eps)",
           "(tf.sqrt(v_hat) + self.eps / tf.cast(tf.sqrt(1.0 - BETA2**t), g.dtype))", TF),
+    Fault("Weight decay inside the gradient, as L2", "naf", "update", "optim",
+          "adam.step_if(go, g, rates[adam.name], options.weight_decay)",
+          "adam.step_if(go, g + options.weight_decay * adam.w, rates[adam.name], 0.0)",
+          options=DECAY),
+    Fault("Weight decay not scaled by the learning rate", "naf", "update", "optim",
+          "rate * decay * self.w", "decay * self.w", TF, DECAY),
     Fault("Adam's betas pass through float32", "naf", "update", "optim",
           "BETA1, BETA2 = 0.9, 0.999",
           "BETA1, BETA2 = float(tf.constant(0.9)), float(tf.constant(0.999))", TF),

@@ -20,7 +20,7 @@ BY_NAME = {fault.name: fault for fault in FAULTS}
 
 def found(pair, fault, check, leader="torch", **options):
     with planted(pair, fault):
-        task = tasks.short(fault.algorithm, **options)
+        task = tasks.short(fault.algorithm, **fault.options, **options)
         return Report(list(api.run(pair, task, [check], [leader], ["float64"])))
 
 

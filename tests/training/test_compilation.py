@@ -29,7 +29,7 @@ def compilations(agent):
     learner = agent.learner
     if agent.backend == "torch":
         return len(learner.train_step.kernels)
-    return sum(len(graph.traces) for key, graph in learner.graphs.items() if "update" in key)
+    return sum("update" in key for key, *_ in learner.graphs.calls)
 
 
 @pytest.mark.parametrize(("backend", "shapes"), [("torch", 2), ("tensorflow", 1)])
@@ -53,7 +53,8 @@ def test_the_compiled_run_is_the_plain_run_compiles_once_and_resumes_exactly(
 def test_large_products_and_tanh_compile_to_the_same_numbers():
     import torch
 
-    from backends.torch.engine.compiler import LARGE_PRODUCT, Compiled
+    from backends.torch.engine.compiler import Compiled
+    from backends.torch.engine.inductor import LARGE_PRODUCT
 
     rng = np.random.default_rng(0)
     x, w = (
@@ -67,7 +68,10 @@ def test_large_products_and_tanh_compile_to_the_same_numbers():
         return {"y": y.detach(), "gradient": torch.autograd.grad(y[1:].square().sum(), w)[0]}
 
     torch.testing.assert_close(
-        Compiled(step, {"w": w})({"x": x}, {}), step({"x": x}, {}), rtol=1e-4, atol=1e-4
+        Compiled(step, {"w": w.detach()}, pytest.fail)({"x": x}, {}),
+        step({"x": x}, {}),
+        rtol=1e-4,
+        atol=1e-4,
     )
 
 
@@ -99,9 +103,9 @@ def test_threads_follow_the_size_of_the_network():
 
 
 def test_a_compiler_is_no_use_without_pythons_headers(monkeypatch, tmp_path):
-    from backends.torch.engine import compiler
+    from backends.torch.engine import inductor
 
-    monkeypatch.setattr(compiler, "Path", lambda folder, name: tmp_path / name)
+    monkeypatch.setattr(inductor, "Path", lambda folder, name: tmp_path / name)
     agent = zoo.make("ppo", "Pendulum-v1", "torch", **PPO | {"total_steps": 10_000_000})
     assert agent.learn(2).options.compile is False
 

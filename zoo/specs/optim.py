@@ -20,8 +20,14 @@ def clip(gradients: Arrays, max_norm: float) -> Arrays:
     return {name: gradient * scale for name, gradient in gradients.items()}
 
 
-def adam(w: Array, g: Array, m: Array, v: Array, t: int, rate: float, eps: float) -> list[Array]:
-    """Kingma and Ba 2015, algorithm 1, at step t >= 1. Returns the new w, m and v."""
+def adam(
+    w: Array, g: Array, m: Array, v: Array, t: int, rate: float, eps: float, decay: float = 0.0
+) -> list[Array]:
+    """Kingma and Ba 2015, algorithm 1, at step t >= 1. Returns the new w, m and v.
+
+    Weight decay is decoupled (Loshchilov and Hutter 2019): it never enters m or v.
+    """
+    w = w * (1.0 - rate * decay)
     m = BETA1 * m + (1.0 - BETA1) * g
     v = BETA2 * v + (1.0 - BETA2) * g**2
     m_hat, v_hat = m / (1.0 - BETA1**t), v / (1.0 - BETA2**t)
@@ -42,14 +48,14 @@ def descend(
         gradients = {
             k: g for some in together for k, g in clip(some, options.max_grad_norm).items()
         }
-    new = dict(state)
+    new, eps, decay = dict(state), options.adam_eps, options.weight_decay
     for optimizer, group in groups.items():
         t = int(state[f"adam.count.{optimizer}"]) + 1
         new[f"adam.count.{optimizer}"] = np.array(t)
         for name in group:
             keys = name, f"adam.m.{name}", f"adam.v.{name}"
             w, m, v = (state[key] for key in keys)
-            moved = adam(w, gradients[name], m, v, t, rates[optimizer], options.adam_eps)
+            moved = adam(w, gradients[name], m, v, t, rates[optimizer], eps, decay)
             new.update(zip(keys, moved, strict=True))
     return new
 

@@ -1,16 +1,18 @@
 """Turns an update into a graph, and that into machine code. The equations stay where they are."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager.context import context
-from tensorflow.python.eager.execute import execute
 
+from backends.common import first_step
+from backends.common.process import generators_kept
+from backends.tensorflow.engine import packing
+from backends.tensorflow.engine.packing import Call
 from backends.tensorflow.engine.runtime import Runtime, Tensor, Tensors
-from backends.tensorflow.engine.state import flatten
 from zoo.seam import Array, Arrays
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,49 +31,94 @@ def control_flow(function: Function) -> Function:
     return cast(Function, functools.wraps(function)(lambda *arguments: convert()(*arguments)))
 
 
-class Compiled:
-    """`function` as a graph over NumPy dictionaries, traced once for each set of shapes.
+class Graphs:
+    """Functions of tensors, as graphs over NumPy dictionaries. Each is traced once for a shape.
 
-    Crossing into TensorFlow costs more per tensor than a small step costs in all. So the arrays
-    travel as one vector of each type, the results as one vector, and the traced function is called
-    without tf.function's search for it.
+    A graph is called in the fastest way that builds and gives the plain result: compiled by XLA,
+    else packed, else as any tf.function is. `memory` is every variable that a graph may change.
     """
 
-    def __init__(self, function: Callable[..., Tensors], runtime: Runtime, xla: bool) -> None:
-        self.function, self.runtime, self.xla = function, runtime, xla
-        self.traces: dict[tuple[Any, ...], Callable[[list[Array]], Arrays]] = {}
+    def __init__(self, runtime: Runtime, memory: Tensors) -> None:
+        self.runtime, self.memory = runtime, memory
+        self.calls: dict[tuple[Any, ...], Call] = {}
+        self.several_devices = len(tf.config.list_logical_devices()) > 1
+        self.xla = self.xla_failed = self.packing_failed = False
 
-    def __call__(self, *arguments: Mapping[str, Any]) -> Arrays:
+    def use_xla(self) -> None:
+        if not self.xla and not self.xla_failed and can_compile():
+            self.xla, self.calls = True, {}
+
+    def run(
+        self, key: Any, function: Callable[..., Tensors], *arguments: Mapping[str, Any]
+    ) -> Arrays:
         arrays = [np.asarray(x) for argument in arguments for x in argument.values()]
-        signature = (*map(tuple, arguments), *[x.shape for x in arrays])
-        if signature not in self.traces:
-            self.traces[signature] = self._build([list(a) for a in arguments], arrays)
-        return self.traces[signature](arrays)
+        signature = (key, *map(tuple, arguments), *[(x.shape, x.dtype) for x in arrays])
+        # XLA ignores a device that is named inside a function, so it is named around the call.
+        with tf.device(self.runtime.device) if self.several_devices else nullcontext():
+            if signature not in self.calls:
+                with generators_kept():
+                    graph = self._trace(function, [list(some) for some in arguments], arrays)
+                    call = self._fastest(graph, arrays)
+                self.calls[signature] = call
+            return self.calls[signature](arrays)
 
-    def _build(
-        self, keys: list[list[str]], examples: list[Array]
-    ) -> Callable[[list[Array]], Arrays]:
-        runtime = self.runtime
-        groups = runtime.by_type(examples)
-        outputs: dict[str, tuple[slice, tuple[int, ...]]] = {}
+    def _trace(
+        self, function: Callable[..., Tensors], keys: list[list[str]], examples: list[Array]
+    ) -> Any:
+        def flat_function(*tensors: Tensor) -> Tensors:
+            given = iter(tensors)
+            return function(*({key: next(given) for key in some} for some in keys))
 
-        def flat_function(*vectors: Tensor) -> Tensor:
-            with tf.device(runtime.device):
-                given = iter(runtime.unpack(vectors, groups, examples))
-                results = self.function(*({key: next(given) for key in some} for some in keys))
-                end = 0
-                for name, x in results.items():
-                    start, end = end, end + x.shape.num_elements()
-                    outputs[name] = slice(start, end), tuple(x.shape)
-                return flatten(list(results.values()))
+        specs = [tf.TensorSpec(x.shape, self.runtime.tensor_type(x)) for x in examples]
+        return tf.function(flat_function, autograph=False).get_concrete_function(*specs)
 
-        graph = tf.function(flat_function, jit_compile=self.xla, autograph=False)
-        traced = graph.get_concrete_function(*runtime.pack(examples, groups))
-        name, variables = traced.name, traced.captured_inputs
+    def _fastest(self, graph: Any, examples: list[Array]) -> Call:
+        def plain(arrays: list[Array]) -> Arrays:
+            tensors = [tf.constant(np.asarray(x, self.runtime.tensor_type(x))) for x in arrays]
+            return {name: np.asarray(x.numpy()) for name, x in graph(*tensors).items()}
 
-        def call(arrays: list[Array], keep_alive: Any = traced) -> Arrays:
-            inputs = runtime.pack(arrays, groups) + variables
-            vector = execute(name, 1, inputs, None, context())[0].numpy()
-            return {key: vector[where].reshape(shape) for key, (where, shape) in outputs.items()}
+        while self.xla or not self.packing_failed:
+            try:
+                fast = packing.build(graph, self.runtime, examples, self.xla)
+                self._check(fast, plain, examples)
+                return fast
+            except Exception as error:
+                with self._undone():
+                    plain(examples)  # if this raises too, the fault is not the fast path's
+                self._give_up(error)
+        return plain
 
-        return call
+    def _give_up(self, error: Exception) -> None:
+        path = "XLA" if self.xla else "The packed call"
+        if self.xla:
+            self.xla, self.xla_failed, self.calls = False, True, {}
+        else:
+            self.packing_failed = True
+        first_step.warn_of_fallback(path, error)
+
+    def _check(self, fast: Call, plain: Call, examples: list[Array]) -> None:
+        def trial(call: Call, state: Arrays, given: Arrays) -> Arrays:
+            self._write(state)
+            return call(list(given.values())) | self._read()
+
+        inputs = {
+            str(i): np.asarray(x, self.runtime.tensor_type(x)) for i, x in enumerate(examples)
+        }
+        with self._undone() as state:
+            trials = functools.partial(trial, fast), functools.partial(trial, plain)
+            first_step.check(*trials, state, inputs)
+
+    @contextmanager
+    def _undone(self) -> Iterator[Arrays]:
+        before = self._read()
+        try:
+            yield before
+        finally:
+            self._write(before)
+
+    def _read(self) -> Arrays:
+        return {name: np.array(variable.numpy()) for name, variable in self.memory.items()}
+
+    def _write(self, state: Arrays) -> None:
+        for name, variable in self.memory.items():
+            variable.assign(state[name], read_value=False)

@@ -1,12 +1,11 @@
-"""Where tensors live: threads, the device, and the trip to and from NumPy."""
+"""Where tensors live: threads, the device and the types."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework.ops import EagerTensor
 
 from zoo.errors import BackendError
 from zoo.seam import Array
@@ -14,49 +13,73 @@ from zoo.settings.options import Options
 
 Tensor: TypeAlias = tf.Tensor
 Tensors = dict[str, Tensor]
-Groups = dict[np.dtype[Any], list[int]]
 
 
 def has_gpu() -> bool:
     return bool(tf.config.list_physical_devices("GPU"))
 
 
+def configure(threads: int) -> None:
+    """Make the choices that TensorFlow fixes when it first runs, unless the user has made them."""
+    threading = tf.config.threading
+    with suppress(RuntimeError):  # it has run already
+        if not threading.get_intra_op_parallelism_threads():
+            threading.set_intra_op_parallelism_threads(threads)
+        if not threading.get_inter_op_parallelism_threads():
+            threading.set_inter_op_parallelism_threads(1)
+    for gpu in tf.config.list_physical_devices("GPU"):  # or it takes nearly all of their memory
+        with suppress(RuntimeError, ValueError):  # it has run, or the user has set a limit
+            tf.config.experimental.set_memory_growth(gpu, True)
+
+
+@contextmanager
+def exact_gpu() -> Iterator[None]:
+    """True float32 in place of TF32, and the kernels that give one result every time."""
+    settings = tf.config.experimental
+    with ExitStack() as held:
+        tf32 = settings.tensor_float_32_execution_enabled()
+        held.callback(settings.enable_tensor_float_32_execution, tf32)
+        settings.enable_tensor_float_32_execution(False)
+        with suppress(ImportError):  # there is no public way back, so without these it stays on
+            from tensorflow.python.framework.config import (
+                disable_op_determinism,
+                is_op_determinism_enabled,
+            )
+
+            if not is_op_determinism_enabled():
+                held.callback(disable_op_determinism)
+        settings.enable_op_determinism()
+        yield
+
+
 class Runtime:
+    """Also a context, which holds the process-wide settings that the learner computes under."""
+
     def __init__(self, options: Options) -> None:
         if options.device == "cuda" and not has_gpu():
             raise BackendError(
                 "device is 'cuda', but TensorFlow sees no GPU. Install its CUDA build or use 'cpu'."
             )
-        self.device = "/GPU:0" if options.device == "cuda" else "/CPU:0"
+        self.on_cpu = options.device != "cuda"
+        self.device = "/CPU:0" if self.on_cpu else "/GPU:0"
         self.dtype = options.dtype
         self.float_type = np.dtype(options.dtype)
-        with suppress(RuntimeError):  # process-wide, and fixed once TensorFlow has run anything
-            tf.config.threading.set_intra_op_parallelism_threads(options.threads or 1)
-            tf.config.threading.set_inter_op_parallelism_threads(1)
+        configure(options.threads or 1)
         self.threads: int = tf.config.threading.get_intra_op_parallelism_threads()
+        self._depth, self._held = 0, ExitStack()
 
-    def by_type(self, arrays: Sequence[Array]) -> Groups:
-        """Which arrays travel together. Flags go with the integers."""
-        groups: Groups = {}
-        for index, x in enumerate(arrays):
-            other = x.dtype if x.dtype == np.uint8 else np.dtype(np.int64)
-            groups.setdefault(self.float_type if x.dtype.kind == "f" else other, []).append(index)
-        return groups
+    def __enter__(self) -> None:
+        if not self.on_cpu and not self._depth:
+            self._held.enter_context(exact_gpu())
+        self._depth += 1
 
-    def pack(self, arrays: Sequence[Array], groups: Groups) -> list[Tensor]:
-        """Rates become tensors too: a graph freezes a Python float, and retraces on a new one."""
-        return [
-            EagerTensor(np.concatenate([arrays[i] for i in members], axis=None, dtype=dtype), "")
-            for dtype, members in groups.items()
-        ]
+    def __exit__(self, *error: object) -> None:
+        self._depth -= 1
+        if not self.on_cpu and not self._depth:
+            self._held.close()
 
-    def unpack(
-        self, vectors: Sequence[Tensor], groups: Groups, like: Sequence[Array]
-    ) -> list[Tensor]:
-        tensors = {}
-        for vector, members in zip(vectors, groups.values(), strict=True):
-            pieces = tf.split(vector, [like[i].size for i in members])
-            for i, piece in zip(members, pieces, strict=True):
-                tensor = tf.reshape(piece, like[i].shape)
-                tensors[i] = tf.cast(tensor, tf.bool) if like[i].dtype == bool else tensor
-        return [tensors[i] for i in range(len(like))]
+    def tensor_type(self, array: Array) -> np.dtype[Any]:
+        """Floats take the learner's precision, and integers other than pixels are int64."""
+        if array.dtype.kind == "f":
+            return self.float_type
+        return array.dtype if array.dtype in (np.uint8, np.bool_) else np.dtype(np.int64)

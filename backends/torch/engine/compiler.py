@@ -1,177 +1,113 @@
-"""Turns a gradient step into machine code. The equations stay where they are.
+"""Puts machine code in place of a gradient step, for as long as that builds and proves right."""
 
-torch.compile checks hundreds of guards on every call, which takes longer than a small step does.
-So the step is traced once, with its backward pass and Adam, and Inductor is given that graph.
-"""
-
-import math
-import sysconfig
-import warnings
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, fx
+from torch import Tensor
 
+from backends.common import first_step
+from backends.common.process import environment, generators_kept
+from backends.torch.engine import cuda_graph, inductor
+from backends.torch.engine.flat import RECORDING
 from backends.torch.engine.runtime import Tensors
+from zoo.seam import Arrays
 
 Step = Callable[[Tensors, Tensors], Tensors]
 Kernel = Callable[[list[Tensor]], Sequence[Tensor]]
 
-HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_supported()
-LARGE_PRODUCT = 2**22  # multiplications; below it, oneDNN's set-up costs more than it saves
+SET_BY_INDUCTOR = dict.fromkeys(["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"])
 
 
 def can_compile(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return True
-    from torch._inductor.cpp_builder import get_cpp_compiler
-
     try:
-        get_cpp_compiler()
-    except RuntimeError:
+        with environment(**SET_BY_INDUCTOR), generators_kept():
+            return device.type == "cuda" or inductor.is_installed()
+    except Exception:  # no compiler, a cache that cannot be made, or another version of Inductor
         return False
-    return Path(sysconfig.get_path("include"), "Python.h").exists()  # the kernels include it
 
 
 class Compiled:
-    """`step`, compiled once for each set of shapes. It changes the same tensors in place."""
+    """`step`, compiled once for each set of shapes. It changes the same `memory` in place.
 
-    def __init__(self, step: Step, state: Tensors) -> None:
-        self.step, self.state = step, state
+    If that fails, `give_up` is told why, and the plain step is taken from an untouched state.
+    """
+
+    def __init__(self, step: Step, memory: Tensors, give_up: Callable[[Exception], None]) -> None:
+        self.step, self.memory, self.give_up = step, memory, give_up
         self.kernels: dict[tuple[Any, ...], tuple[Kernel, list[str]]] = {}
 
     def __call__(self, batch: Tensors, rates: Tensors) -> Tensors:
         inputs = [*batch.values(), *rates.values()]
-        signature = (*batch, *rates, *[x.shape for x in inputs])
+        signature = (*batch, *rates, *[(x.shape, x.dtype) for x in inputs])
         if signature not in self.kernels:
-            self.kernels[signature] = self._build(list(batch), list(rates), inputs)
+            with self._undone(inputs[0].device):
+                names = list(self.step(batch, rates))  # an error here is not the compiler's
+            try:
+                self.kernels[signature] = (
+                    self._build(list(batch), list(rates), inputs, names),
+                    names,
+                )
+            except Exception as error:
+                self.give_up(error)
+                return self.step(batch, rates)
         kernel, names = self.kernels[signature]
         return dict(zip(names, kernel(inputs), strict=True))
 
     def _build(
-        self, batch: list[str], rates: list[str], inputs: list[Tensor]
-    ) -> tuple[Kernel, list[str]]:
-        names: list[str] = []
+        self, batch: list[str], rates: list[str], inputs: list[Tensor], names: list[str]
+    ) -> Kernel:
+        device = inputs[0].device
 
         def flat_step(*inputs: Tensor) -> list[Tensor]:
             given = iter(inputs)
             metrics = self.step(*({key: next(given) for key in keys} for keys in (batch, rates)))
-            names[:] = metrics
-            return list(metrics.values())
+            return [metrics[name] for name in names]
 
-        before = {name: tensor.detach().clone() for name, tensor in self.state.items()}
-        try:  # tracing really takes the step
-            build = _cuda_graph if inputs[0].is_cuda else _inductor
-            return build(flat_step, [x.clone() for x in inputs]), names
+        def trial(kernel: Kernel, state: Arrays, given: Arrays) -> Arrays:
+            with self._undone(device):
+                for name, x in state.items():
+                    self.memory[name].copy_(torch.tensor(x))
+                outputs = kernel([torch.tensor(x, device=device) for x in given.values()])
+                return _arrays(dict(zip(names, outputs, strict=True)) | self.memory)
+
+        with (
+            self._undone(device),
+            environment(**SET_BY_INDUCTOR),
+            _recording(),
+        ):  # tracing really takes the step
+            build = cuda_graph.build if device.type == "cuda" else inductor.build
+            kernel = build(flat_step, [x.clone() for x in inputs])
+        fast, plain = partial(trial, kernel), partial(trial, lambda given: flat_step(*given))
+        given = {str(index): x for index, x in enumerate(inputs)}
+        first_step.check(fast, plain, _arrays(self.memory), _arrays(given))
+        return kernel
+
+    @contextmanager
+    def _undone(self, device: torch.device) -> Iterator[None]:
+        before = {name: x.clone() for name, x in self.memory.items()}
+        try:
+            with (
+                generators_kept(),
+                torch.random.fork_rng([device] if device.type == "cuda" else []),
+            ):
+                yield
         finally:
-            for name, tensor in self.state.items():
-                tensor.detach().copy_(before[name])
+            for name, x in self.memory.items():
+                x.copy_(before[name])
 
 
-def _inductor(step: Callable[..., list[Tensor]], examples: list[Tensor]) -> Kernel:
-    from torch._inductor import compile as lower
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    aten = torch.ops.aten
-    rewrites: Any = {
-        aten.mm.default: _product,
-        aten.addmm.default: _affine,
-        aten.pow.Scalar: _power,
-    }
-    graph, memory = _with_state_as_inputs(make_fx(step, rewrites)(*examples))
-    settings = {
-        "cpp.threads": torch.get_num_threads(),
-        "cpp.min_chunk_size": 2**17,  # a shorter loop is done before another thread has woken
-        "cpp.use_decompose_tanh": True,  # by one exp, which is quicker than the library's tanh
-        "size_asserts": False,
-        "pattern_matcher": False,  # it would undo `_affine`
-    }
-    with torch.no_grad(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of torch's own deprecations, inside torch
-        kernel: Any = lower(graph, [*examples, *memory], settings)
-    return lambda inputs: kernel(*inputs, *memory)
+@contextmanager
+def _recording() -> Iterator[None]:
+    token = RECORDING.set(True)
+    try:
+        yield
+    finally:
+        RECORDING.reset(token)
 
 
-def _product(a: Tensor, b: Tensor) -> Any:
-    """A product with a single row or column is a loop that fuses with its neighbours.
-
-    A large one goes to oneDNN: the default, MKL, leaves AVX-512 unused on AMD's processors.
-    """
-    if a.shape[1] == 1:
-        return a * b
-    if b.shape[1] == 1:
-        return (a * b.T).sum(dim=1, keepdim=True)
-    if len(a) == 1:
-        return (a.T * b).sum(dim=0, keepdim=True)
-    if HAS_ONEDNN and a.dtype == torch.float32 and len(a) * b.numel() >= LARGE_PRODUCT:
-        return torch.ops.zoo.product(a.contiguous(), b)
-    return NotImplemented
-
-
-def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
-
-
-# As an operator of our own, since Inductor would copy both factors before oneDNN's.
-if not hasattr(torch.ops.zoo, "product"):  # it outlives a reload of this module
-    torch.library.define("zoo::product", "(Tensor a, Tensor b) -> Tensor")
-    torch.library.impl("zoo::product", "cpu", _onednn_product)
-    torch.library.register_fake("zoo::product", lambda a, b: a.new_empty(len(a), b.shape[1]))
-
-
-def _affine(bias: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    """Apart from the product, the bias is added in the same pass as the activation."""
-    return a @ b + bias
-
-
-def _power(base: float, exponent: Tensor) -> Tensor:
-    """Inductor keeps the result of an exp, but would work out Adam's beta**t for every weight."""
-    return (exponent * math.log(base)).exp()
-
-
-def _with_state_as_inputs(traced: fx.GraphModule) -> tuple[fx.GraphModule, list[Tensor]]:
-    """The trace holds weights as constants. Make each block of memory one input, and them views."""
-    graph, aten = traced.graph, torch.ops.aten
-    last_input = graph.find_nodes(op="placeholder")[-1]
-    blocks: dict[int, tuple[fx.Node, Tensor]] = {}
-    for node in graph.find_nodes(op="get_attr"):
-        tensor = getattr(traced, str(node.target))
-        storage, start = tensor.untyped_storage(), tensor.storage_offset()
-        if storage.data_ptr() not in blocks:
-            with graph.inserting_after(last_input):
-                last_input = graph.placeholder(f"state_{len(blocks)}")
-            blocks[storage.data_ptr()] = last_input, tensor.new_empty(0).set_(storage)
-        with graph.inserting_before(node):
-            block = blocks[storage.data_ptr()][0]
-            piece = graph.call_function(
-                aten.slice.Tensor, (block, 0, start, start + tensor.numel())
-            )
-            view = graph.call_function(aten.view.default, (piece, list(tensor.shape)))
-        node.replace_all_uses_with(view)
-        graph.erase_node(node)
-    for node in graph.nodes:
-        node.meta.clear()  # the shapes noted while tracing; Inductor works out its own
-    graph.set_codegen(fx.graph.CodeGen())
-    return fx.GraphModule(torch.nn.Module(), graph), [memory for _, memory in blocks.values()]
-
-
-def _cuda_graph(step: Callable[..., list[Tensor]], slots: list[Tensor]) -> Kernel:
-    """On a GPU a step's cost is launching its kernels, so record the launches and replay them."""
-    warm_up = torch.cuda.Stream()
-    warm_up.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(warm_up):
-        for _ in range(3):
-            step(*slots)
-    torch.cuda.current_stream().wait_stream(warm_up)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        outputs = step(*slots)
-
-    def replay(inputs: list[Tensor]) -> list[Tensor]:
-        torch._foreach_copy_(slots, inputs)
-        graph.replay()
-        return [output.clone() for output in outputs]
-
-    return replay
+def _arrays(tensors: Tensors) -> Arrays:
+    return {name: np.array(x.numpy(force=True)) for name, x in tensors.items()}

@@ -1,12 +1,14 @@
 """Where tensors live: threads, the device, and the trip to and from NumPy."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from backends.common.process import attribute, default_environment
 from zoo.errors import BackendError
 from zoo.seam import Arrays
 from zoo.settings.options import Options
@@ -18,7 +20,27 @@ def has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
+@contextmanager
+def exact_gpu() -> Iterator[None]:
+    """True float32 in place of TF32, and the kernels that give one result every time."""
+    cudnn = torch.backends.cudnn
+    strict = torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    with ExitStack() as held:
+        held.enter_context(default_environment(CUBLAS_WORKSPACE_CONFIG=":4096:8"))
+        for kernels in (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn):  # type: ignore[attr-defined]
+            held.enter_context(attribute(kernels, "fp32_precision", "ieee"))
+        held.enter_context(attribute(cudnn, "benchmark", False))
+        held.enter_context(attribute(torch.utils.deterministic, "fill_uninitialized_memory", False))
+        held.callback(torch.use_deterministic_algorithms, strict, warn_only=warn_only)
+        # A user's layer that has no deterministic kernel is warned of, and still trains.
+        torch.use_deterministic_algorithms(True, warn_only=warn_only or not strict)
+        yield
+
+
 class Runtime:
+    """Also a context, which holds the process-wide settings that the learner computes under."""
+
     def __init__(self, options: Options) -> None:
         if options.device == "cuda" and not has_gpu():
             raise BackendError(
@@ -29,11 +51,24 @@ class Runtime:
         self.dtype: torch.dtype = getattr(torch, options.dtype)
         self.float_type = np.dtype(options.dtype)
         self.threads = options.threads or 1
+        self._outer_threads: list[int] = []
+        self._held = ExitStack()
+
+    def __enter__(self) -> None:
+        if self.device.type == "cuda" and not self._outer_threads:
+            self._held.enter_context(exact_gpu())
+        self._outer_threads.append(torch.get_num_threads())
+        if self._outer_threads[-1] != self.threads:  # the number of threads changes the rounding
+            torch.set_num_threads(self.threads)
+
+    def __exit__(self, *error: object) -> None:
+        if (threads := self._outer_threads.pop()) != self.threads:
+            torch.set_num_threads(threads)
+        if not self._outer_threads:
+            self._held.close()
 
     def tensors(self, *arguments: Mapping[str, Any]) -> list[Tensors]:
         """On a CPU these share the arrays' memory."""
-        if torch.get_num_threads() != self.threads:  # process-wide, and it changes the rounding
-            torch.set_num_threads(self.threads)
         host = [{key: self._tensor(x) for key, x in arrays.items()} for arrays in arguments]
         return host if self.on_cpu else self._send(host)
 

@@ -1,0 +1,1 @@
+"""What both engines need and neither framework provides. It has no tensors and no equations."""

@@ -1,0 +1,59 @@
+"""Borrowing what belongs to the whole process, and giving it back as it was."""
+
+import os
+import random
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+
+
+@contextmanager
+def environment(**values: str | None) -> Iterator[None]:
+    """Set these variables for a while. None only restores a variable that somebody else sets."""
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update({name: value for name, value in values.items() if value is not None})
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def default_environment(**values: str) -> AbstractContextManager[None]:
+    """Set, for a while, those of the variables that the user has not."""
+    return environment(**{name: x for name, x in values.items() if name not in os.environ})
+
+
+@contextmanager
+def generators_kept() -> Iterator[None]:
+    """Undo any draws from Python's and NumPy's global generators."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+@contextmanager
+def attribute(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+def warm_allocator() -> None:
+    """Let the large tensors of one step be reused by the next, without changing any setting.
+
+    glibc returns a large block to the system when it is freed, so each step would fault its pages
+    in again. But it learns: after one such block of up to 32 MiB, it keeps all smaller ones.
+    """
+    np.empty(31 * 2**20, np.uint8)  # never written to, so it takes no memory

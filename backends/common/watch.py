@@ -1,0 +1,131 @@
+"""Notices what a user does to a learner's networks between its calls.
+
+Acting, saving and compiled steps all take a network to be the one that the options describe. So
+new weights are honoured, and any other change is refused until it has been undone.
+"""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from zoo.errors import BackendError
+
+Holder = dict[Any, Any] | list[Any]  # a layer's attributes, or a container among them
+ABSENT = object()
+
+
+class Watch(ABC):
+    """A context around each call of a learner. It does no work until a network is handed out."""
+
+    def __init__(self, networks: dict[str, Any]) -> None:
+        self.networks = networks
+        self.handed_out = False
+        self.depth = 0  # of calls in progress; the learner's own use of a network is no handing out
+
+    @abstractmethod
+    def holders(self) -> Iterator[tuple[str, Any, Holder]]:
+        """Each place that a change would show in, with the path of its layer and that layer."""
+
+    @abstractmethod
+    def matters(self, layer: Any, key: Any, old: Any, new: Any) -> bool:
+        """Whether a changed attribute alters the network. Either value may be ABSENT."""
+
+    @abstractmethod
+    def trainable(self) -> dict[str, bool]:
+        """Whether the framework would train each weight."""
+
+    def remember(self) -> None:
+        """Take the networks as they are now to be the right ones."""
+        self._places = list(self.holders())
+        self._copies = [_as_dict(holder) for _, _, holder in self._places]
+        self._views = [x.values() if isinstance(x, dict) else x for _, _, x in self._places]
+        self._contents = list(chain.from_iterable(self._views))
+
+    def network(self, name: str) -> Any:
+        if name not in self.networks:
+            raise AttributeError(name)
+        if not self.depth and not self.handed_out:
+            self.handed_out, self._trainable = True, self.trainable()
+            self.remember()
+        return self.networks[name]
+
+    def __enter__(self) -> None:
+        if self.handed_out and not self.depth:
+            self.before_call()
+        self.depth += 1
+
+    def __exit__(self, *error: object) -> None:
+        self.depth -= 1
+        if self.handed_out and not self.depth:
+            self.after_call()
+
+    def before_call(self) -> None:
+        if self._untouched():
+            return
+        for (path, layer, holder), before in zip(self._places, self._copies, strict=True):
+            now = _as_dict(holder)
+            for key in now | before:
+                old, new = before.get(key, ABSENT), now.get(key, ABSENT)
+                if not _same(old, new) and self.matters(layer, key, old, new):
+                    what = f"{path}.{key}" if isinstance(key, str) else f"A layer or hook of {path}"
+                    raise refusal(f"{what} was added, replaced or removed")
+        self.remember()
+
+    def after_call(self) -> None:
+        if not self._untouched():  # a user's own layer may keep notes as it runs
+            self.remember()
+
+    def check_nothing_was_frozen(self) -> None:
+        """Only training minds. A run does not record the change, so a resume would undo it."""
+        if self.handed_out and (now := self.trainable()) != self._trainable:
+            name = next(name for name in now if now[name] != self._trainable[name])
+            raise refusal(f"{name} was {'unfrozen' if now[name] else 'frozen'}")
+
+    def _untouched(self) -> bool:
+        now = list(chain.from_iterable(self._views))
+        return len(now) == len(self._contents) and all(map(operator.is_, now, self._contents))
+
+
+class Watched:
+    """An attribute of a learner that hands out one of its networks."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, learner: Any, owner: type | None = None) -> Any:
+        return self if learner is None else learner.watch.network(self.name)
+
+    def __set__(self, learner: Any, network: Any) -> None:
+        if network is not learner.watch.networks.get(self.name):
+            raise BackendError(
+                f"learner.{self.name} cannot be replaced. Copy the weights into it, or pass your "
+                "own network to zoo.make as `encoder`."
+            )
+
+
+def refusal(change: str) -> BackendError:
+    return BackendError(
+        f"{change}, which training, acting and saving cannot all follow. Undo that to go on. "
+        "The values of a learner's weights may be changed freely; for other layers, frozen "
+        "weights, another precision or another device, pass `encoder`, `dtype` or `device` to "
+        "zoo.make."
+    )
+
+
+def refuse_to_copy(learner: Any, protocol: Any = None) -> Any:
+    raise BackendError(
+        "A learner cannot be copied or pickled, since its compiled steps would go on training the "
+        "original. Use agent.save and zoo.load, or export_state and import_state."
+    )
+
+
+def _as_dict(holder: Holder) -> dict[Any, Any]:
+    return dict(holder) if isinstance(holder, dict) else dict(enumerate(holder))
+
+
+def _same(old: Any, new: Any) -> bool:
+    return old is new or (
+        isinstance(old, int | float | str) and type(new) is type(old) and old == new
+    )

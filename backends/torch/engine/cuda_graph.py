@@ -1,0 +1,34 @@
+"""On a GPU a step's cost is launching its kernels, so record the launches and replay them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def build(step: Callable[..., list[Tensor]], slots: list[Tensor]) -> Callable[..., Any]:
+    warm_up = torch.cuda.Stream()
+    warm_up.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(warm_up):
+        for _ in range(3):
+            step(*slots)
+    torch.cuda.current_stream().wait_stream(warm_up)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        outputs = step(*slots)
+
+    def replay(inputs: list[Tensor]) -> list[Tensor]:
+        copy_all(slots, inputs)
+        graph.replay()
+        return [output.clone() for output in outputs]
+
+    return replay
+
+
+def copy_all(slots: list[Tensor], inputs: list[Tensor]) -> None:
+    if hasattr(torch, "_foreach_copy_"):  # private, but one launch for all
+        torch._foreach_copy_(slots, inputs)
+    else:
+        for slot, x in zip(slots, inputs, strict=True):
+            slot.copy_(x)
