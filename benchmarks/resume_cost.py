@@ -24,7 +24,7 @@ def measure(env: str, replay: int, seconds: float, run: Path) -> dict[str, Any]:
     options: dict[str, Any] = TD3 | {"buffer_size": replay, "learning_starts": 1000, "eval_freq": 0}
     agent = zoo.make("td3", env, total_steps=2 * replay, compile=False, threads=1, **options)
     agent.learn(1000).record_to(run)
-    full, small = agent._run.loop.replay, list(agent._run.loop.replay.shards())
+    full, small = agent._run.ready().replay, list(agent._run.ready().replay.shards())
     for ring in (full.observations, full.steps):
         ring.buffer.clear()
         ring.stored = 0

@@ -68,7 +68,7 @@ def _further(agent: zoo.Agent) -> Arrays:
 def _onnx_gap(agent: zoo.Agent, path: Path) -> float:
     """On the observations that the agent meets."""
     seen: list[Any] = []
-    env = agent._run.supply.source.make()
+    env = agent._run.envs.source().evaluation_pool(agent._policy.checker, True, False).envs[0].env
     obs, _ = env.reset(seed=0)
     while len(seen) < 100:
         seen.append(obs)

@@ -4,30 +4,30 @@ import numbers
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from zoo.algorithms.exploration import uniform_action
 from zoo.envs.making import Env
 from zoo.envs.source import EnvLike
-from zoo.envs.supply import trust_flags
-from zoo.errors import OptionError, suggest
+from zoo.envs.trust import trust_flags
+from zoo.errors import OptionError, SpaceError, suggest
 from zoo.export.video import recording, render_without_a_screen
-from zoo.seam import Array, Arrays, Learner
-from zoo.settings import presets
+from zoo.seam import Array, Arrays, Learner, State
 from zoo.settings.config import PathLike, as_path
 from zoo.settings.options import Options
 from zoo.settings.streams import stream
-from zoo.specs import distributions
 from zoo.storage.directory import RunDirectory
 from zoo.storage.history import History
 from zoo.system.extras import needs
 from zoo.system.files import writing, written_whole
-from zoo.training.evaluation import Evaluation, global_random_state_kept, play
-from zoo.training.learning import Callback, Training
-from zoo.training.session import Run
+from zoo.training import acting, evaluation, learning, planning
+from zoo.training.evaluation import Evaluation
+from zoo.training.session import Session, Stage
+
+Callback = Callable[["Agent"], Any]
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
@@ -44,18 +44,28 @@ def whole_number(name: str, value: Any, least: int) -> int:
 class Agent:
     """Made by `zoo.make` or `zoo.load`. Only `learn` and `learner` need a framework."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Session) -> None:
         self._run, self._policy = run, run.policy
-        self._rng = stream(run.recipe.options.seed, "predict")
-        self.algorithm, self.backend = run.recipe.algorithm, run.recipe.backend
-        self.env_name = run.recipe.env_name
-        self.observation_space = run.recipe.observation_space
-        self.action_space = run.recipe.action_space
+        self._rng = stream(run.plan.options.seed, "predict")
+        self.algorithm, self.backend = run.plan.algorithm, run.plan.backend
+        self.env_name = run.plan.env_name
+        self.observation_space = run.policy.observations.space
+        self.action_space = run.policy.actions.space
 
     @property
     def options(self) -> Options:
-        """Every option, as resolved. Some are None until the first `learn` settles them."""
-        return self._run.recipe.options
+        """Every option, as resolved. Some are None until the first `learn` decides them."""
+        return self._run.plan.options
+
+    @property
+    def summary(self) -> str:
+        """The preset, if any, and the rollout size and number of updates that the options give."""
+        return planning.summary(self._run.plan, self._policy.algorithm)
+
+    @property
+    def fingerprint(self) -> State:
+        """What tells its environment from other tasks, as JSON."""
+        return self._run.envs.source().fingerprint()
 
     @property
     def steps(self) -> int:
@@ -70,33 +80,28 @@ class Agent:
     @property
     def steps_left(self) -> int:
         """To the end of total_steps: what `learn()` takes by default."""
-        total = self.options.total_steps or self._run.recipe.least_steps or presets.DEFAULT_STEPS
-        return max(total - self.requested_steps, 0)
+        return max(planning.default_length(self._run.plan) - self.requested_steps, 0)
 
     @property
     def learner(self) -> Learner:
         """The backend's learner; its `model` is the real nn.Module or keras.Model."""
-        return self._run.learner
+        self._policy.handed_out = True
+        return self._run.learner()
 
     @property
     def reward_threshold(self) -> float | None:
         """The return at which Gymnasium calls the environment solved, if it names one."""
-        return getattr(self._run.supply.source.given.unwrapped.spec, "reward_threshold", None)
-
-    @property
-    def _history(self) -> History:
-        run = self._run
-        return run.saved.history() if run.saved and "loop" not in vars(run) else run.loop.history
+        return self._run.envs.source().facts.reward_threshold
 
     @property
     def episodes(self) -> Array:
-        """One row of step, return, length for each finished training episode."""
-        return self._history.episodes.rows()
+        """One row of step, return, length for each finished training episode; read-only."""
+        return self._run.history.episodes.rows()
 
     @property
     def metrics(self) -> dict[str, float]:
         """The latest row of metrics.csv; empty before the first."""
-        table = self._history.metrics
+        table = self._run.history.metrics
         return (
             dict(zip(table.columns, table.rows(len(table) - 1)[0].tolist(), strict=True))
             if table
@@ -113,6 +118,7 @@ class Agent:
 
         Each callback gets the agent after every step of the environments, and stops the call by
         returning False. Steps come n_envs at a time; any excess counts towards the next call.
+        Going past total_steps makes the run longer, and its schedules with it.
         """
         run = self._run
         if steps is None:
@@ -123,38 +129,32 @@ class Agent:
         callbacks = callback if isinstance(callback, Sequence) else [callback]
         if not all(map(callable, callbacks)):
             raise OptionError(f"callback must be a function or a list of them, not {callback!r}.")
-        if run.learning:
+        if run.stage is Stage.LEARNING:
             raise OptionError("A callback cannot call learn: that call is still running.")
         if steps:
-            Training(self, run, steps)(callbacks, progress)
+            bound = [partial(each, self) for each in callbacks]
+            learning.learn(run, self.requested_steps + steps, bound, progress)
         return self
 
-    def _actor(self, deterministic: bool, rng: np.random.Generator) -> Callable[[Arrays], Arrays]:
-        if not isinstance(deterministic, bool | np.bool_):
-            raise OptionError(
-                f"deterministic must be True or False, not {deterministic!r}. "
-                "Pass other arguments, such as action_mask, by name."
-            )
-        policy, algorithm = self._policy, self._policy.algorithm
-        weights = policy.current(algorithm.acting_weights)
-
-        def act(obs: Arrays) -> Arrays:
-            outputs = policy.infer_with(weights, obs)
-            return (
-                algorithm.greedy(outputs) if deterministic else algorithm.sample(outputs, obs, rng)
-            )
-
-        return act
+    def check_plan(self) -> None:
+        """Refuse a run whose whole length holds no gradient step, as `learn` would."""
+        planning.check_has_update(self._policy.algorithm, planning.default_length(self._run.plan))
 
     def predict(self, obs: Any, deterministic: bool = True, action_mask: Any = None) -> Any:
-        """An action inside the action space, or a batch of them for a batch of observations."""
-        encoded, batched = self._policy.from_user(obs, action_mask)
-        action = self._actor(deterministic, self._rng)(encoded)
-        return (
-            self._policy.actions.batched(action)
-            if batched
-            else self._policy.actions.for_each(action)[0]
-        )
+        """An action inside the action space, or a batch of them for a batch of observations.
+
+        A policy that was trained with action masks needs `action_mask`.
+        """
+        policy = self._policy
+        act = acting.policy_actor(policy, deterministic, self._rng)
+        encoded, batched = policy.from_user(obs, action_mask)
+        if action_mask is None and self._run.plan.masked:
+            raise SpaceError(
+                "This policy was trained with action masks, so it has never learned to avoid "
+                "forbidden actions. Pass action_mask, from info['action_mask'] or action_masks()."
+            )
+        action, _ = act(encoded, {})
+        return policy.actions.batched(action) if batched else policy.actions.for_each(action)[0]
 
     def value(self, obs: Any, action_mask: Any = None) -> Any:
         """The state's value in the environment's reward units: a float, or an array for a batch.
@@ -163,7 +163,7 @@ class Agent:
         """
         policy = self._policy
         encoded, batched = policy.from_user(obs, action_mask)
-        values = policy.value_with(policy.current(list(policy.algorithm.weight_shapes)), encoded)
+        values = policy.value(encoded)
         return values if batched else float(values[0])
 
     def outputs(self, obs: Any, action_mask: Any = None) -> dict[str, Any]:
@@ -172,24 +172,13 @@ class Agent:
         "probabilities" (VPG, PPO) and "q" (Branching DQN, in reward units; -inf where masked) are
         lists with an array for each branch. "mean" and "std" are flat, in the environment's units.
         """
-        policy, branches = self._policy, self._policy.actions.branches
+        policy = self._policy
         encoded, batched = policy.from_user(obs, action_mask)
-        raw = policy.infer_with(policy.current(policy.algorithm.acting_weights), encoded)
-        rows = slice(None) if batched else 0
-        found: dict[str, Any] = {}
-        if "logits" in raw:
-            logits = distributions.split(raw["logits"], branches)
-            found["probabilities"] = [np.exp(distributions.log_softmax(x))[rows] for x in logits]
-        if "q" in raw:
-            found["q"] = [
-                q[rows] * policy.reward_unit() for q in distributions.split(raw["q"], branches)
-            ]
-        if "mean" in raw:
-            centre, radius = policy.actions.affine()
-            found["mean"] = (centre + radius * raw["mean"])[rows]
-            if "std" in raw:
-                found["std"] = (radius * raw["std"])[rows]
-        return found
+        raw = policy.network()(encoded)
+        found = policy.algorithm.interpret(raw, policy.reward_unit(), policy.actions.affine)
+        if batched:
+            return found
+        return {k: [y[0] for y in x] if isinstance(x, list) else x[0] for k, x in found.items()}
 
     def evaluate(
         self,
@@ -213,26 +202,16 @@ class Agent:
         seed = whole_number("seed", seed, 0)
         if max_steps is not None:
             max_steps = whole_number("max_steps", max_steps, 1)
-        if env is None:
-            self._run.free_the_environment()
-        watchers = [watch] if watch else []
-
-        def show(played: Env) -> None:
-            for watcher in watchers:
-                watcher(played)
-
-        with global_random_state_kept(), ExitStack() as stack:
+        rng, watchers = stream(seed, "actions"), [watch] if watch else []
+        actor = acting.policy_actor(self._policy, deterministic, rng)
+        if uniform:
+            actor = acting.uniform_actor(self._policy, rng)
+        with ExitStack() as stack:
             if video is not None:
                 render_without_a_screen()
                 watchers.append(stack.enter_context(recording(as_path(video, "A video"))))
-            played, cap = stack.enter_context(self._run.supply.lent(env, video is not None))
-            cap = max_steps or self.options.eval_max_steps or cap
-            rng, encode = stream(seed, "actions"), self._policy.encode
-            act = self._actor(deterministic, rng)
-            if uniform:
-                act = partial(uniform_action, self._policy.algorithm.shapes, rng=rng)
-            seeds = list(range(seed, seed + episodes))
-            return play(played, self._policy.reader, lambda raw: act(encode(raw)), seeds, cap, show)
+            seeds, drawn = range(seed, seed + episodes), video is not None
+            return evaluation.evaluate(self._run, actor, seeds, env, max_steps, watchers, drawn)
 
     def weights(self) -> Arrays:
         """Copies of the weights, target weights and normalisers: the same in both backends."""
@@ -253,22 +232,35 @@ class Agent:
             if given[name].dtype.kind not in "iuf" or not np.isfinite(given[name]).all():
                 raise OptionError(f"{name!r} must hold finite numbers.")
         self._policy.load(given)
+        self._run.plan = replace(self._run.plan, origin="set_weights")
 
     def record_to(self, path: PathLike) -> None:
         """From now on, `learn` keeps logs and checkpoints in this run directory."""
-        directory = RunDirectory(path, self._run.recipe, self._run.ancestors)
+        directory = RunDirectory(path, self._run.plan.id, self._run.ancestors)
         directory.check_may_write(self.steps)
         self._run.directory = directory
 
-    def save(self, path: PathLike, overwrite: bool = False) -> None:
-        """Write a run directory. Only `overwrite` replaces a save that this agent is not from."""
+    def save(self, path: PathLike, overwrite: bool = False, policy_only: bool = False) -> None:
+        """Write a run directory. Only `overwrite` replaces a save that this agent is not from.
+
+        `policy_only` is for sharing. It leaves out the replay, the episodes in progress, the logs,
+        and the environment's path and arguments. Such a policy acts, but cannot train on.
+        """
         run = self._run
-        directory = RunDirectory(path, run.recipe, run.ancestors)
+        if policy_only:
+            header, parts = run.policy_alone()
+            directory = RunDirectory(path, header["recipe"]["id"], set())
+            with directory.held(run.steps, overwrite):
+                directory.save(header, parts, History())
+                directory.draw(header, History())
+            return
+        directory = RunDirectory(path, run.plan.id, run.ancestors)
         if run.directory and run.directory.path.resolve() == directory.path.resolve():
             directory = run.directory
         with directory.held(run.steps, overwrite):
-            run.save(directory)
-            directory.draw(run.loop.history)
+            history, header = run.ready().history, run.header()
+            directory.save(header, run.parts(), history)
+            directory.draw(header, history)
 
     def export(self, path: PathLike) -> None:
         """Write `predict` as an ONNX model, from raw observations to the environment's actions."""
@@ -277,15 +269,15 @@ class Agent:
         from zoo.export.model import onnx_model
 
         with written_whole(file, ".onnx") as unfinished, writing(file):
-            unfinished.write_bytes(onnx_model(self._policy, self._run.recipe))
+            unfinished.write_bytes(onnx_model(self._policy, self._run.plan))
 
     def command(self, verb: str, path: PathLike) -> str:
         """The `zoo resume` or `zoo eval` command for this run, once it is saved at `path`."""
-        return shlex.join(["zoo", verb, str(path), *trust_flags(self._run.recipe)])
+        return shlex.join(["zoo", verb, str(path), *trust_flags(self._run.plan)])
 
     def close(self) -> None:
         """Close the environments and any subprocesses. A later `learn` makes them again."""
-        if self._run.learning:
+        if self._run.stage is Stage.LEARNING:
             raise OptionError("A callback cannot close the agent. Return False to stop learning.")
         self._run.close()
 
@@ -294,6 +286,12 @@ class Agent:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise OptionError(
+            "An agent cannot be copied or pickled, since it holds environments and compiled code. "
+            "For an independent one, use agent.save(path) and zoo.load(path)."
+        )
 
     def __repr__(self) -> str:
         return f"<Agent {self.algorithm} on {self.env_name}, {self.backend}, {self.steps:,} steps>"

@@ -114,7 +114,7 @@ def where_time_goes(agent: Any, steps: int) -> dict[str, float]:
 
         setattr(owner, method, wrapper)
 
-    loop = agent._run.loop
+    loop = agent._run.ready()
     timed(loop.collector, "step", "environment")
     timed(agent.learner, "update", "update")
     if hasattr(loop, "replay"):

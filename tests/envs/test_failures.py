@@ -38,7 +38,7 @@ def test_a_bad_step_reaches_neither_weights_nor_replay(
     sound = make(algorithm, Walk, n_envs=1, total_steps=50).learn(20)
     assert same_weights(zoo.load(tmp_path).weights(), sound.weights())
     assert same_weights(agent.weights(), sound.learn(3).weights())
-    assert algorithm == "ppo" or len(agent._run.loop.replay) == 23
+    assert algorithm == "ppo" or len(agent._run.ready().replay) == 23
 
 
 @pytest.mark.parametrize("backend", ["torch", "tf"])

@@ -60,7 +60,7 @@ class Count(gym.Env):
 
 @pytest.mark.parametrize("env", [Count, same_step(Count)])
 def test_a_truncation_keeps_its_true_last_observation(env):
-    replay = make("bdq", env, n_envs=2, n_steps=1).learn(14)._run.loop.replay
+    replay = make("bdq", env, n_envs=2, n_steps=1).learn(14)._run.ready().replay
     rows = replay.transitions(np.arange(14))
     assert rows["obs.0"][::2, 0].tolist() == [0, 1, 2, 0, 1, 2, 0]
     assert (rows["next.0"] == rows["obs.0"] + 1).all() and (rows["discount"] == 0.99).all()
@@ -100,7 +100,7 @@ def test_atari_is_preprocessed_and_scored_over_the_whole_unclipped_game():
     agent.learn(1000, lambda agent: not len(agent.episodes))
     assert agent.observation_space == gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)
     _, score, length = agent.episodes[0]
-    replay = agent._run.loop.replay
+    replay = agent._run.ready().replay
     rewards = replay.transitions(np.arange(int(length)))["reward"]
     assert set(rewards) == {0, 1} and score >= 5 * rewards.sum()  # an invader is worth 5 to 30
     assert length > 250  # a single life is shorter

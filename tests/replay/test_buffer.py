@@ -103,7 +103,7 @@ class Screen(Walk):
 
 
 def test_an_image_is_held_once_as_bytes():
-    replay = make("bdq", Screen, buffer_size=100, n_steps=3, n_envs=2)._run.loop.replay
+    replay = make("bdq", Screen, buffer_size=100, n_steps=3, n_envs=2)._run.ready().replay
     held = [ring.buffer._encode_sample([0]) for ring in (replay.observations, replay.steps)]
     assert 84 * 84 * 4 < sum(x.nbytes for row in held for x in row.values()) < 84 * 84 * 4 + 32
 

@@ -72,7 +72,7 @@ def test_a_forked_child_that_outlives_the_writer_holds_no_lock(run):
         import os, sys, zoo
         from zoo.storage.directory import RunDirectory
         run = zoo.load(sys.argv[1])._run
-        with RunDirectory(sys.argv[1], run.recipe, run.ancestors).held(200):
+        with RunDirectory(sys.argv[1], run.plan.id, run.ancestors).held(200):
             if os.fork() == 0:
                 print(flush=True)
                 sys.stdin.read()

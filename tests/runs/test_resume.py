@@ -91,7 +91,7 @@ def test_atari_games_that_share_a_seed(tmp_path, monkeypatch, stop):
     options |= {"batch_size": 2, "wrappers": ["TimeLimit(25)"]}
     agent = small("bdq", env="ale_py:ALE/Breakout-v5", **options)
     assert_same(*resumed(agent, tmp_path, stop, wrappers=options["wrappers"]))
-    assert agent._run.loop.collector.seeded == [75]
+    assert agent._run.ready().collector.seeded == [75]
 
 
 def test_a_ready_made_vector_environment(tmp_path):

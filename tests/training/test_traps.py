@@ -61,7 +61,7 @@ def test_target_noise_is_gaussian():
 def test_td_errors_become_priorities_and_those_weights(algorithm):
     agent = make(algorithm, "Pendulum-v1", prioritized=True, priority_alpha=0.5, gradient_steps=1)
     _, batch, result = updates(agent, 20)[-1]
-    leaves = agent._run.loop.replay.priorities.state(20)["leaves"]
+    leaves = agent._run.ready().replay.priorities.state(20)["leaves"]
     assert np.isin((result["td_error"].astype(float) + 1e-6) ** 0.5, leaves).all()
     assert batch["weight"].max() == 1 > batch["weight"].min()
 
@@ -78,5 +78,5 @@ def test_replay_holds_actions_in_the_networks_units(algorithm):
     env = Lopsided()
     env.action_space = Box(10, 14, (1,))
     agent = make(algorithm, env).learn(30)
-    stored = agent._run.loop.replay.transitions(np.arange(30))["continuous"][:, 0]
+    stored = agent._run.ready().replay.transitions(np.arange(30))["continuous"][:, 0]
     assert 12 + 2 * stored == pytest.approx(taken)

@@ -8,11 +8,7 @@ from pathlib import Path
 
 from zoo.api import load
 from zoo.cli import flags
-from zoo.envs.supply import Untrusted
-from zoo.errors import OptionError
 from zoo.experiments import scores
-from zoo.storage.checkpoint import read_manifest
-from zoo.system.importing import plain_id
 
 
 def main(words: Sequence[str]) -> int:
@@ -33,26 +29,22 @@ def main(words: Sequence[str]) -> int:
     other_ways = found.best, found.stochastic, found.seed is not None, found.max_steps
     if found.save_score and any(other_ways):
         parser.error("--save-score takes no --best, --stochastic, --seed or --max-steps")
+    if found.save_score and found.allow_env_change:
+        parser.error("--save-score needs the run's own environment, so no --allow-env-change")
 
     usual = scores.EPISODES if found.save_score else 1 if found.video else 10
     episodes = usual if found.episodes is None else found.episodes
-    run, wrappers = Path(found.directory).expanduser(), getattr(found, "wrappers", None)
-    if found.save_score:
-        _check_is_own_task(run, found.env, wrappers)
-    with load(run, found.backend, env=found.env, wrappers=wrappers, best=found.best) as agent:
-        try:
-            with redirect_stdout(sys.stderr):  # what an environment prints must not spoil the JSON
-                result = agent.evaluate(
-                    episodes,
-                    not found.stochastic,
-                    found.seed,
-                    max_steps=found.max_steps,
-                    video=found.video,
-                )
-                if found.save_score:
-                    scores.write(run, scores.measure(agent, episodes))
-        except Untrusted as error:
-            raise error.as_command(["zoo", "eval", *words]) from None
+    run, code = Path(found.directory).expanduser(), flags.given_code(found)
+    with (
+        flags.as_typed("eval", words),
+        load(run, found.backend, best=found.best, **code) as agent,
+        redirect_stdout(sys.stderr),  # what an environment prints must not spoil the JSON
+    ):
+        result = agent.evaluate(
+            episodes, not found.stochastic, found.seed, max_steps=found.max_steps, video=found.video
+        )
+        if found.save_score:
+            scores.write(run, scores.measure(agent, episodes))
     if found.json:
         lists = {"returns": result.returns.tolist(), "lengths": result.lengths.tolist()}
         print(
@@ -67,12 +59,3 @@ def main(words: Sequence[str]) -> int:
         if found.video:
             print(f"Wrote {found.video}.")
     return 0
-
-
-def _check_is_own_task(run: Path, env: str | None, wrappers: list[str] | None) -> None:
-    recipe = read_manifest(run)["recipe"]
-    own_env, own_wrappers = recipe["env_id"], recipe["options"]["wrappers"]
-    if env and own_env and plain_id(env) != plain_id(own_env):
-        raise OptionError(f"--save-score needs the run's own environment, {own_env}, not {env}.")
-    if wrappers is not None and list(wrappers) != own_wrappers:
-        raise OptionError(f"--save-score needs the run's own wrappers, {own_wrappers}.")

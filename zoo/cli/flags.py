@@ -3,15 +3,17 @@
 import argparse
 import ast
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
 from zoo.algorithms import registry
 from zoo.cli import COMMANDS
+from zoo.envs.trust import Untrusted
 from zoo.errors import OptionError, suggest
-from zoo.settings.config import or_none, read_config
+from zoo.settings.config import blaming, or_none, read_config
 from zoo.settings.options import Options
 
 OWN_FLAGS = ("total_steps", "env_kwargs", "wrappers")
@@ -193,7 +195,9 @@ def _algorithm_named(words: Sequence[str]) -> str | None:
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     peek.add_argument("--config", nargs="?")
     config = peek.parse_known_args(words)[0].config
-    return read_config(config).get("algorithm") if config else None
+    name = read_config(config).get("algorithm") if config else None
+    with blaming(config):
+        return name and registry.algorithm_name(name)
 
 
 def saved_run_parser(command: str) -> Parser:
@@ -206,7 +210,32 @@ def saved_run_parser(command: str) -> Parser:
         "--env", metavar="ENV", help="the environment, if it is not a registered id"
     )
     add_wrappers(parser, "wrappers", "each wrapper that the run was trained with")
+    add_algorithm(parser)
+    parser.add_argument(
+        "--allow-env-change",
+        action="store_true",
+        help="go on although the environment is not the one that the run was trained on",
+    )
     return parser
+
+
+def add_algorithm(parser: Parser) -> None:
+    parser.add_argument("--algorithm", metavar="A", help="module:Class, if it is your own")
+
+
+def given_code(found: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `zoo.load` that say which code a saved run may use."""
+    names = ("env", "wrappers", "algorithm", "allow_env_change")
+    return {name: getattr(found, name) for name in names if hasattr(found, name)}
+
+
+@contextmanager
+def as_typed(command: str, words: Sequence[str]) -> Iterator[None]:
+    """Rewords a request for the user's own code as the command to type."""
+    try:
+        yield
+    except Untrusted as error:
+        raise error.as_command(["zoo", command, *words]) from None
 
 
 def count(text: str) -> int:

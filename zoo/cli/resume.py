@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from zoo.api import ADJUSTABLE, load
+from zoo.api import load
 from zoo.cli import flags
 from zoo.cli.train import learn
-from zoo.envs.supply import Untrusted
 from zoo.errors import OptionError
 from zoo.settings.options import Options
 from zoo.storage.directory import rebuild_logs
+from zoo.training.planning import ADJUSTABLE
 
 
 def main(words: Sequence[str]) -> int:
@@ -23,9 +23,9 @@ def main(words: Sequence[str]) -> int:
     flags.add_options(parser, Options.model_fields, ADJUSTABLE)
     found = parser.read(words)
 
-    out, wrappers = Path(found.directory).expanduser(), getattr(found, "wrappers", None)
-    options = flags.given_options(found)
-    with load(out, found.backend, env=found.env, wrappers=wrappers, out=out, **options) as agent:
+    out = Path(found.directory).expanduser()
+    keywords = flags.given_options(found) | flags.given_code(found)
+    with flags.as_typed("resume", words), load(out, found.backend, out=out, **keywords) as agent:
         steps = agent.steps_left if found.steps is None else found.steps - agent.requested_steps
         if steps < 0:
             raise OptionError(f"--steps is the total, and the run is already at {agent.steps:,}.")
@@ -36,7 +36,4 @@ def main(words: Sequence[str]) -> int:
                 f"To go further: {agent.command('resume', out)} --steps TOTAL"
             )
             return 0
-        try:
-            return learn(agent, out, None if found.steps is None else steps)
-        except Untrusted as error:
-            raise error.as_command(["zoo", "resume", *words]) from None
+        return learn(agent, out, None if found.steps is None else steps)

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from zoo.api import make
 from zoo.cli import flags
 from zoo.errors import RunError
 from zoo.storage.checkpoint import manifest_path
+from zoo.system.signals import exit_on_signals
 
 
 def main(words: Sequence[str]) -> int:
@@ -24,6 +24,7 @@ def main(words: Sequence[str]) -> int:
 
     options = flags.training_options(found)
     with make(found.algorithm, found.env, found.backend, config=found.config, **options) as agent:
+        agent.check_plan()
         out = Path(found.out) if found.out else fresh_directory(agent)
         agent.record_to(out)
         return learn(agent, out, None)
@@ -31,8 +32,8 @@ def main(words: Sequence[str]) -> int:
 
 def fresh_directory(agent: Agent) -> Path:
     """Made here and now, so that two commands started together cannot pick the same one."""
-    env = re.sub(r"[^\w.-]+", "-", agent.env_name)
-    stem = f"{agent.algorithm}-{env}-{agent.backend}-seed{agent.options.seed}"
+    parts = agent.algorithm.rpartition(":")[2], agent.env_name, agent.backend
+    stem = re.sub(r"[^\w.-]+", "-", f"{'-'.join(parts)}-seed{agent.options.seed}")
     for number in itertools.count(1):
         path = Path("runs", stem if number == 1 else f"{stem}-{number}")
         try:
@@ -50,15 +51,13 @@ def fresh_directory(agent: Agent) -> Path:
 def learn(agent: Agent, out: Path, steps: int | None) -> int:
     """Train with a progress display, and say where the run is."""
     goal = "" if steps is None else f" --steps {agent.requested_steps + steps}"
-    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        agent.learn(steps, progress=True)
+        with exit_on_signals():
+            agent.learn(steps, progress=True)
     except (KeyboardInterrupt, SystemExit):
         if manifest_path(out).exists():
             command = agent.command("resume", out) + goal
             print(f"Stopped at step {agent.steps:,}. Continue with: {command}", file=sys.stderr)
         raise
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     print(f"Saved {agent.steps:,} steps to {out}. Try: {agent.command('eval', out)}")
     return 0

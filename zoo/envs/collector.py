@@ -1,7 +1,7 @@
 """The episodes in progress: their observations and returns, and how to come back to them.
 
 An environment cannot be saved, so its episodes are seeded and its actions are kept. Giving a new
-environment the same seed and actions brings it to the same place.
+environment the same seed, lasting state and actions brings it to the same place.
 """
 
 import warnings
@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zoo.envs.pools import LENGTH, Pool
+from zoo.envs.pools import Pool, Script, join
+from zoo.envs.survey import Facts
 from zoo.errors import ZooWarning
 from zoo.seam import Array, Arrays, State
 
 ATARI_STEPS_A_SEED = 3_000  # a seed makes ALE load the game again, which costs hundreds of steps
 MAX_REPLAYED_STEPS = 30_000  # that, and then Atari's longest game
+SAVED = ("obs", "seeds", "returns", "clock", "began", "seeded", "seeded_from", "earlier")
 
 
 class Transition(NamedTuple):
@@ -23,7 +25,8 @@ class Transition(NamedTuple):
     reward: Array
     terminated: Array
     truncated: Array  # and not terminated
-    finished: list[tuple[int, float, int]]  # environment, return, length
+    ended: list[int]
+    scores: list[tuple[float, int]]  # the true return and the length of each finished episode
 
 
 class Collector:
@@ -37,73 +40,136 @@ class Collector:
         self.began = [0] * count  # the clock at each episode's start
         self.seeded = [0] * count  # and at each environment's last seeded reset
         self.actions: deque[Arrays] = deque(maxlen=MAX_REPLAYED_STEPS)
+        # What outlives a reset: before the last seeded one, and when the pool was last open.
+        self.seeded_from: list[State] = [{}] * count
+        self.lasting: list[State] = [{}] * count
+        # The episode before, as its start and its return. Replaying it too shows lost state in
+        # rewards that come only at an episode's end.
+        self.earlier: list[tuple[int, float] | None] = [None] * count
+        self.has_state = self.may_hide_state = False
 
-    def attach(self, pool: Pool) -> tuple[Arrays, list[int]]:
-        """Bring a new pool to the episodes in progress, and start afresh those that it misses.
+    def attach(self, pool: Pool, facts: Facts) -> tuple[Arrays, list[int]]:
+        """Bring a pool to the episodes in progress, and start afresh those that it misses.
 
+        It is a new pool, or the present one after an evaluation has played its environment.
         Returns the observations from before, and the environments whose episodes were cut there.
         """
-        before, everyone = self.obs, list(range(len(self.seeds)))
+        before, everyone, is_new = self.obs, range(len(self.seeds)), pool is not self.pool
+        self.has_state = facts.has_state
+        self.may_hide_state = not (facts.stock or facts.has_state) and pool.seeds_episodes
         if not before:
+            self.seeded_from = [self._state_of(pool, index) for index in everyone]
             self.obs, self.pool = pool.start(self.seeds), pool
             return before, []
-        ages = [self.clock - start for start in self.seeded]
-        kept = [age if age <= len(self.actions) else 0 for age in ages]
-        now = pool.replay(self.seeds, self._stacked_actions(), kept)
-        length = now.pop(LENGTH)
+        lasting, actions = self.lasting_states(), self._stacked_actions()
+        forgetful = self._replay_earlier(pool, actions) if is_new else []
+        now = pool.replay(
+            [
+                Script(self.seeds[i], self.seeded_from[i], self._part(actions, i, self.seeded[i]))
+                for i in everyone
+            ]
+        )
         lost = [
-            index
-            for index in everyone
-            if length[index] != self.clock - self.began[index]
-            or kept[index] != ages[index]
-            or not all(np.array_equal(now[key][index], before[key][index]) for key in now)
+            i
+            for i, own in enumerate(now)
+            if own.length != self.clock - self.began[i]
+            or self.clock - self.seeded[i] > len(self.actions)
+            or not all(np.array_equal(x[0], before[key][i]) for key, x in own.obs.items())
+            or (is_new and own.total != self.returns[i])
         ]
+        obs = join([own.obs for own in now])
+        for index in everyone if self.has_state else ():
+            pool.call(index, "restore", lasting[index])
         if lost and not pool.seeds_episodes:
-            lost = everyone
+            lost = list(everyone)
             self.seeds = [(seed + self.clock) % 2**31 for seed in self.seeds]
             self.seeded = [self.clock] * len(everyone)
             pool.start(self.seeds)
         for index in lost:
-            self._next_episode(pool, index, now, reseed=True)
-        if lost:
-            warnings.warn(
-                f"Environments {lost} did not come back to their saved observations (they failed, "
-                f"draw on more than their seed, or have run over {MAX_REPLAYED_STEPS:,} steps), "
-                "so they start fresh episodes. The run goes on, but not bit for bit.",
-                ZooWarning,
-                stacklevel=2,
-            )
-        self.obs, self.pool = now, pool
+            self._next_episode(pool, index, obs, reseed=True)
+            self.earlier[index] = None
+        _warn_of(lost, forgetful)
+        self.obs, self.pool = obs, pool
         return before, lost
+
+    def _replay_earlier(self, pool: Pool, actions: Arrays) -> list[int]:
+        """The environments whose last finished episode now gives another return."""
+        known = {
+            i: own
+            for i, own in enumerate(self.earlier)
+            if own and self.clock - own[0] <= len(self.actions) and self.seeded[i] >= 0
+        }
+        if not (known and self.may_hide_state):
+            return []
+        scripts = [
+            Script((seed - 1) % 2**31, {}, self._part(actions, i, known[i][0], self.seeded[i]))
+            if i in known
+            else Script(seed, {}, {})
+            for i, seed in enumerate(self.seeds)
+        ]
+        now = pool.replay(scripts)
+        return [i for i in known if now[i].length or now[i].last_total != known[i][1]]
+
+    def _part(self, actions: Arrays, index: int, start: int, end: int | None = None) -> Arrays:
+        """One environment's actions between two readings of the clock, if they are still kept."""
+        first = self.clock - len(self.actions)
+        end = self.clock if end is None else end
+        if not first <= start < end:
+            return {}
+        return {key: x[start - first : end - first, index] for key, x in actions.items()}
+
+    def _state_of(self, pool: Pool, index: int) -> State:
+        return pool.call(index, "state") if self.has_state else {}
+
+    def lasting_states(self) -> list[State]:
+        """What outlives a reset in each environment, as it is now."""
+        if self.pool is not None:
+            self.lasting = [self._state_of(self.pool, i) for i in range(len(self.seeds))]
+        return self.lasting
 
     def _next_episode(self, pool: Pool, index: int, obs: Arrays, reseed: bool) -> None:
         seed = None
         if reseed and pool.seeds_episodes:
+            if self.may_hide_state:
+                self.earlier[index] = self.seeded[index], float(self.returns[index])
             seed = self.seeds[index] = (self.seeds[index] + 1) % 2**31
-            self.seeded[index] = self.clock
+            self.seeded[index], self.seeded_from[index] = self.clock, self._state_of(pool, index)
         for key, first in pool.reset(index, seed).items():
             obs[key][index] = first[0]
         self.returns[index], self.began[index] = 0.0, self.clock
 
     def step(self, action: Arrays) -> Transition:
-        assert self.pool is not None
-        next_obs, reward, terminated, truncated = self.pool.step(action)
+        pool = self.pool
+        assert pool is not None
+        next_obs, reward, terminated, truncated, reports = pool.step(action)
         self.clock += 1
         self.actions.append(action)
         self.returns += reward
-        obs, finished = next_obs, []
-        ended = (terminated | truncated).nonzero()[0]
-        if len(ended):
+        obs, scores = next_obs, []
+        if ended := (terminated | truncated).nonzero()[0].tolist():
             truncated = truncated & ~terminated
             obs = {key: x.copy() for key, x in next_obs.items()}
-            for index in ended.tolist():
-                finished.append((index, float(self.returns[index]), self.clock - self.began[index]))
-                reseed = self.clock - self.seeded[index] >= self.steps_a_seed
-                self._next_episode(self.pool, index, obs, reseed)
-            while len(self.actions) > self.clock - min(self.seeded):
-                self.actions.popleft()
+            for index in ended:
+                total, length = float(self.returns[index]), self.clock - self.began[index]
+                report = reports.get(index, (total, length))
+                due = self.clock - self.seeded[index] >= self.steps_a_seed
+                if report == "unsure":  # a lost life, perhaps, after which no seed would be used
+                    self._next_episode(pool, index, obs, reseed=due and bool(truncated[index]))
+                    if not pool.call(index, "went_on"):
+                        scores.append((total, length))
+                else:
+                    self._next_episode(pool, index, obs, reseed=due)
+                    scores.append((report[0], report[1] or length))
+            self._forget_old_actions()
         self.obs = obs
-        return Transition(next_obs, reward, terminated, truncated, finished)
+        return Transition(next_obs, reward, terminated, truncated, ended, scores)
+
+    def _forget_old_actions(self) -> None:
+        oldest = min(self.seeded)
+        if self.may_hide_state:
+            oldest = min([oldest, *(own[0] for own in self.earlier if own)])
+        while len(self.actions) > self.clock - oldest:
+            self.actions.popleft()
 
     def _stacked_actions(self) -> Arrays:
         keys = self.actions[0] if self.actions else ()
@@ -111,21 +177,46 @@ class Collector:
 
     def abandon(self) -> None:
         """After a failure in mid-step, nothing can be known of the episodes in progress."""
-        self.seeded = [-1] * len(self.seeded)
-        self.close()
-
-    def close(self) -> None:
         pool, self.pool = self.pool, None
+        self.seeded, self.lasting = [-1] * len(self.seeded), list(self.seeded_from)
         if pool is not None:
             pool.close()
 
+    def close(self) -> None:
+        try:
+            self.lasting_states()
+        finally:
+            pool, self.pool = self.pool, None
+            if pool is not None:
+                pool.close()
+
     def state(self) -> State:
-        names = ("obs", "seeds", "returns", "clock", "began", "seeded")
-        return {name: getattr(self, name) for name in names} | {"actions": self._stacked_actions()}
+        state = {name: getattr(self, name) for name in SAVED}
+        return state | {"lasting": self.lasting_states(), "actions": self._stacked_actions()}
 
     def restore(self, state: State) -> None:
-        for name in ("obs", "seeds", "returns", "clock", "began", "seeded"):
+        for name in (*SAVED, "lasting"):
             setattr(self, name, state[name])
         actions = state["actions"]
         for row in zip(*actions.values(), strict=True):
             self.actions.append(dict(zip(actions, row, strict=True)))
+
+
+def _warn_of(lost: list[int], forgetful: list[int]) -> None:
+    fix = (
+        "If they have state that outlives reset, such as a curriculum, it has been lost: give "
+        "them state_dict() and load_state_dict(state)."
+    )
+    if lost:
+        message = (
+            f"Environments {lost} did not repeat their saved observations and rewards, so they "
+            f"start fresh episodes, and the run goes on but not bit for bit. {fix} Otherwise they "
+            f"failed, do not follow their seed, or have run over {MAX_REPLAYED_STEPS:,} steps."
+        )
+    elif forgetful:
+        message = (
+            f"Environments {forgetful} did not repeat the rewards of their last episode. {fix}"
+        )
+    else:
+        return
+    warnings.warn(message, ZooWarning, stacklevel=3)

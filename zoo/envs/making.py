@@ -60,6 +60,17 @@ def is_atari(factory: Factory) -> bool:
     return _entry_point(factory).startswith("ale_py")
 
 
+def is_stock(factory: Factory) -> bool:
+    return _entry_point(factory).startswith(("ale_py.", "gymnasium."))
+
+
+def cannot_send(error: Exception) -> EnvError:
+    return EnvError(
+        f"The environment cannot be started in a subprocess: {describe(error)}. "
+        "Pass its id or class, or set vec_env to sync."
+    )
+
+
 def check_is_env(env: Any) -> None:
     if isinstance(env, gym.Env):
         for role in ("observation_space", "action_space"):

@@ -1,4 +1,4 @@
-"""Several environments stepped together: here, in subprocesses, or as a ready-made vector.
+"""Several environments stepped together, in this process or in subprocesses.
 
 A pool's `step` returns the true next observation even where an episode ends; `reset` follows.
 """
@@ -8,16 +8,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from gymnasium.vector import VectorEnv
-from gymnasium.vector.utils import iterate
 
-from zoo.envs.making import Env, explain_bad_step, reset
-from zoo.envs.reader import Reader
-from zoo.errors import EnvError, SpaceError, describe
-from zoo.seam import Array, Arrays
+from zoo.envs import making
+from zoo.envs.checking import StepChecker
+from zoo.envs.managed import ManagedEnv
+from zoo.envs.scoring import Report
+from zoo.errors import SpaceError
+from zoo.seam import Array, Arrays, State
 from zoo.system.remote import Remote
-
-LENGTH = "length"
 
 
 class Outcome(NamedTuple):
@@ -25,6 +23,22 @@ class Outcome(NamedTuple):
     reward: Array
     terminated: Array
     truncated: Array
+    reports: dict[int, Report]  # of the episodes that ended and have one
+
+
+class Script(NamedTuple):
+    """How one environment got to where it was."""
+
+    seed: int
+    state: State  # what outlives a reset, as it was before the seeded one
+    actions: Arrays  # [T, ...]; empty if there were none
+
+
+class Replayed(NamedTuple):
+    obs: Arrays  # raw [1, ...]
+    length: int  # of the episode in progress; -1 after an exception
+    total: float  # its rewards so far
+    last_total: float  # those of the episode before it
 
 
 class Pool(Protocol):
@@ -38,11 +52,10 @@ class Pool(Protocol):
 
     def step(self, action: Arrays) -> Outcome: ...
 
-    def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
-        """Reset each environment, give it the last `age` of its actions [T, N, ...], and look.
+    def replay(self, scripts: Sequence[Script]) -> list[Replayed]: ...
 
-        With the observations comes the LENGTH of each episode in progress: -1 after an exception.
-        """
+    def call(self, index: int, method: str, *arguments: Any) -> Any:
+        """A method of one `ManagedEnv`."""
 
     def close(self) -> None: ...
 
@@ -54,17 +67,11 @@ def join(parts: Sequence[Arrays]) -> Arrays:
 class LocalPool:
     seeds_episodes = True
 
-    def __init__(
-        self,
-        make: Callable[[], Env],
-        count: int,
-        reader: Reader,
-        release: Callable[[Env], None] = lambda env: env.close(),
-    ) -> None:
-        self.envs: list[Env] = []
-        self.reader, self.release = reader, release
+    def __init__(self, makers: Sequence[Callable[[], ManagedEnv]], checker: StepChecker) -> None:
+        self.envs: list[ManagedEnv] = []
+        self.checker, self.reports = checker, dict[int, Report]()
         try:
-            for _ in range(count):
+            for make in makers:
                 self.envs.append(make())
         except BaseException:
             self.close()
@@ -74,47 +81,65 @@ class LocalPool:
         return join([self.reset(index, seed) for index, seed in enumerate(seeds)])
 
     def reset(self, index: int, seed: int | None) -> Arrays:
-        raw = self.reader.observations.empty(len(self.envs))
-        self.reader.write(raw, index, *reset(self.envs[index], seed))
-        return self.reader.checked({key: x[index : index + 1] for key, x in raw.items()}, index)
+        raw = self.checker.observations.empty(len(self.envs))
+        self.checker.write(raw, index, *self.envs[index].reset(seed))
+        return self.checker.checked({key: x[index : index + 1] for key, x in raw.items()}, index)
 
     def _step_one(self, raw: Arrays, index: int, action: Any) -> tuple[float, bool, bool]:
+        env = self.envs[index]
         try:
-            obs, reward, terminated, truncated, info = self.envs[index].step(action)
+            obs, reward, terminated, truncated, info = env.step(action)
         except SpaceError as error:  # from under the frame stack
-            raise self.reader.located(index, error) from None
+            raise self.checker.located(index, error) from None
         except (ValueError, TypeError) as error:
-            explain_bad_step(error)
+            making.explain_bad_step(error)
             raise
         terminated, truncated = bool(terminated), bool(truncated)
-        self.reader.write(raw, index, obs, info, terminated or truncated)
-        return self.reader.reward(index, reward), terminated, truncated
+        ended = terminated or truncated
+        self.checker.write(raw, index, obs, info, ended)
+        if ended and (report := env.scorer.report(info)):
+            self.reports[index] = report
+        return self.checker.reward(index, reward), terminated, truncated
 
     def step(self, action: Arrays) -> Outcome:
-        count = len(self.envs)
-        raw, reward = self.reader.observations.empty(count), np.empty(count)
+        count, self.reports = len(self.envs), {}
+        raw, reward = self.checker.observations.empty(count), np.empty(count)
         terminated, truncated = np.empty(count, bool), np.empty(count, bool)
-        for i, own in enumerate(self.reader.actions.for_each(action)):
+        for i, own in enumerate(self.checker.actions.for_each(action)):
             reward[i], terminated[i], truncated[i] = self._step_one(raw, i, own)
-        return Outcome(self.reader.checked(raw), reward, terminated, truncated)
+        return Outcome(self.checker.checked(raw), reward, terminated, truncated, self.reports)
 
-    def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
-        raw, length = self.start(seeds), np.zeros(len(ages), int)
-        for index in np.flatnonzero(ages).tolist():
-            own = {key: x[-ages[index] :, index] for key, x in actions.items()}
+    def replay(self, scripts: Sequence[Script]) -> list[Replayed]:
+        return [self._replay_one(index, script) for index, script in enumerate(scripts)]
+
+    def _replay_one(self, index: int, script: Script) -> Replayed:
+        env, raw = self.envs[index], self.checker.observations.empty(len(self.envs))
+        length, total, last_total = 0, 0.0, 0.0
+        with env.rewound(script.state):
+            self.checker.write(raw, index, *env.reset(script.seed))
             try:
-                for action in self.reader.actions.for_each(own):
-                    length[index] += 1
-                    if any(self._step_one(raw, index, action)[1:]):
-                        self.reader.write(raw, index, *reset(self.envs[index], None))
-                        length[index] = 0
-            except Exception:  # in another deal, say, the saved moves may be illegal
-                length[index] = -1
-        return raw | {LENGTH: length}
+                for action in (
+                    self.checker.actions.for_each(script.actions) if script.actions else ()
+                ):
+                    reward, *ends = self._step_one(raw, index, action)
+                    length, total = length + 1, total + reward
+                    if any(ends):
+                        self.checker.write(raw, index, *env.reset(None))
+                        length, total, last_total = 0, 0.0, total
+            except Exception:  # with other cards dealt, say, the saved moves may be illegal
+                length = -1
+        return Replayed(
+            {k: x[index : index + 1] for k, x in raw.items()}, length, total, last_total
+        )
+
+    def call(self, index: int, method: str, *arguments: Any) -> Any:
+        return getattr(self.envs[index], method)(*arguments)
 
     def close(self) -> None:
+        """Those that are borrowed stay open: their `Source` has them."""
         while self.envs:
-            self.release(self.envs.pop())
+            if not (env := self.envs.pop()).borrowed:
+                env.close()
 
 
 class SubprocessPool:
@@ -122,108 +147,45 @@ class SubprocessPool:
 
     seeds_episodes = True
 
-    def __init__(self, make: Callable[[], Env], count: int, reader: Reader) -> None:
-        self.workers: list[Remote] = []
-        for index in range(count):
-            own = copy.copy(reader)
+    def __init__(self, makers: Sequence[Callable[[], ManagedEnv]], checker: StepChecker) -> None:
+        self.processes: list[Remote] = []
+        for index, make in enumerate(makers):
+            own = copy.copy(checker)
             own.first = index
             try:
-                self.workers.append(Remote(f"Environment {index}", LocalPool, make, 1, own))
+                self.processes.append(Remote(f"Environment {index}", LocalPool, [make], own))
             except Exception as error:
                 self.close()
-                raise EnvError(
-                    f"The environment cannot be started in a subprocess: {describe(error)}. "
-                    "Pass its id or class, or set vec_env to sync."
-                ) from error
+                raise making.cannot_send(error) from error
 
-    def _all(self, method: str, arguments: Callable[[int], tuple[Any, ...]]) -> list[Any]:
-        for index, worker in enumerate(self.workers):
-            worker.send(method, *arguments(index))
-        return [worker.receive() for worker in self.workers]
+    def _all(self, method: str, argument: Callable[[int], Any]) -> list[Any]:
+        for index, process in enumerate(self.processes):
+            process.send(method, argument(index))
+        return [process.receive() for process in self.processes]
 
     def start(self, seeds: Sequence[int]) -> Arrays:
-        return join(self._all("start", lambda i: (seeds[i : i + 1],)))
+        return join(self._all("start", lambda i: seeds[i : i + 1]))
 
     def reset(self, index: int, seed: int | None) -> Arrays:
-        return self.workers[index].call("reset", 0, seed)
+        return self.processes[index].call("reset", 0, seed)
 
     def step(self, action: Arrays) -> Outcome:
-        outcomes = self._all("step", lambda i: ({key: x[i : i + 1] for key, x in action.items()},))
-        obs, *others = zip(*outcomes, strict=True)
-        return Outcome(join(obs), *map(np.concatenate, others))
-
-    def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
-        def own(i: int) -> tuple[Any, ...]:
-            return (
-                seeds[i : i + 1],
-                {k: x[:, i : i + 1] for k, x in actions.items()},
-                ages[i : i + 1],
-            )
-
-        return join(self._all("replay", own))
-
-    def close(self) -> None:
-        for worker in self.workers:
-            worker.close()
-
-
-def _info_of(infos: dict[str, Any], index: int) -> dict[str, Any]:
-    """One environment's action mask, out of a vector environment's infos."""
-
-    def row(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: row(x) for key, x in value.items() if not str(key).startswith("_")}
-        return value[index]
-
-    given = "action_mask" in infos and ("_action_mask" not in infos or infos["_action_mask"][index])
-    return {"action_mask": row(infos["action_mask"])} if given else {}
-
-
-class VectorPool:
-    """A Gymnasium vector environment in same-step mode, which resets by itself."""
-
-    seeds_episodes = False
-
-    def __init__(self, vector: VectorEnv[Any, Any, Any], reader: Reader) -> None:
-        self.vector, self.reader = vector, reader
-        self.current: Arrays = {}
-
-    def _read(self, obs: Any, infos: dict[str, Any]) -> Arrays:
-        self.current = self.reader.observations.empty(self.vector.num_envs)
-        for index, one in enumerate(iterate(self.vector.observation_space, obs)):
-            self.reader.write(self.current, index, one, _info_of(infos, index))
-        return {key: x.copy() for key, x in self.reader.checked(self.current).items()}
-
-    def start(self, seeds: Sequence[int]) -> Arrays:
-        return self._read(*self.vector.reset(seed=seeds[0]))
-
-    def reset(self, index: int, seed: int | None) -> Arrays:
-        return {key: x[index : index + 1] for key, x in self.current.items()}
-
-    def step(self, action: Arrays) -> Outcome:
-        obs, rewards, terminated, truncated, infos = self.vector.step(
-            self.reader.actions.batched(action)
+        outcomes = self._all("step", lambda i: {key: x[i : i + 1] for key, x in action.items()})
+        obs, reward, terminated, truncated, reports = zip(*outcomes, strict=True)
+        return Outcome(
+            join(obs),
+            np.concatenate(reward),
+            np.concatenate(terminated),
+            np.concatenate(truncated),
+            {index: own[0] for index, own in enumerate(reports) if own},
         )
-        raw = self._read(obs, infos)
-        terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
-        for index in np.flatnonzero(terminated | truncated).tolist():
-            if "final_obs" not in infos:
-                raise EnvError("The vector environment ended an episode with no info['final_obs'].")
-            info = _info_of(infos.get("final_info", {}), index)
-            self.reader.write(raw, index, infos["final_obs"][index], info, ended=True)
-        reward = np.array([self.reader.reward(index, value) for index, value in enumerate(rewards)])
-        return Outcome(self.reader.checked(raw), reward, terminated, truncated)
 
-    def replay(self, seeds: Sequence[int], actions: Arrays, ages: Sequence[int]) -> Arrays:
-        self.start(seeds)
-        length = np.zeros(len(ages), int)
-        try:
-            for t in range(-ages[0], 0):
-                outcome = self.step({key: x[t] for key, x in actions.items()})
-                length = np.where(outcome.terminated | outcome.truncated, 0, length + 1)
-        except Exception:
-            length[:] = -1
-        return {key: x.copy() for key, x in self.current.items()} | {LENGTH: length}
+    def replay(self, scripts: Sequence[Script]) -> list[Replayed]:
+        return [own[0] for own in self._all("replay", lambda i: scripts[i : i + 1])]
+
+    def call(self, index: int, method: str, *arguments: Any) -> Any:
+        return self.processes[index].call("call", 0, method, *arguments)
 
     def close(self) -> None:
-        """It is the user's."""
+        for process in self.processes:
+            process.close()

@@ -1,24 +1,54 @@
-"""Where a run's environments come from: all that the user gave, as one way to make more."""
+"""Where a run's environments come from: whatever the user gave, and what can be made from it."""
 
-from functools import cached_property
+import copy
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
-from zoo.envs import making, vectors
-from zoo.envs.copies import duplicate
+from zoo.envs import fingerprint, making, survey, vectors
+from zoo.envs.checking import StepChecker
 from zoo.envs.making import Env
-from zoo.envs.wrapping import wrapping
+from zoo.envs.managed import ManagedEnv
+from zoo.envs.pools import LocalPool, Pool, SubprocessPool
+from zoo.envs.randomness import PrivateGlobals
+from zoo.envs.spaces import tree
+from zoo.envs.survey import Facts, Probe, Survey
+from zoo.envs.wrapping import Wrapper, wrapping
 from zoo.errors import EnvError, OptionError
+from zoo.seam import State
 from zoo.settings.options import Options
+from zoo.settings.plan import Plan
+from zoo.settings.streams import stream
 
 EnvLike = str | Env | VectorEnv[Any, Any, Any] | making.Factory
-DEFAULT_EPISODE_CAP = 10_000
-ATARI_EPISODE_CAP = 108_000
+PASS_A_FUNCTION = "Pass its id or class, or a function that makes a new one each time."
+
+
+def _build(
+    factory: making.Factory, options: Options, wrap: Wrapper, seed: int, **extra: Any
+) -> Any:
+    with PrivateGlobals(seed):  # a constructor may draw, as for a random maze
+        env = making.construct(factory, options, **extra)
+        return env if isinstance(env, VectorEnv) else wrap(env)
+
+
+def _managed(build: Callable[[], Env], python_random: bool) -> ManagedEnv:
+    return ManagedEnv(build(), python_random=python_random)
 
 
 class Source:
-    """Makes the first environment at once, to learn its spaces; training then uses that one."""
+    """There are three kinds.
+
+    A factory makes as many environments as are needed, in subprocesses if they are `isolated`.
+    `instances` exist already, and evaluation has to borrow the first. So it is too with a factory
+    of which there can be only one at a time: the `obstacle` says why. A `vector` steps itself.
+    """
+
+    facts: Facts
 
     def __init__(self, env: EnvLike, options: Options) -> None:
         self.id = env if isinstance(env, str) else None
@@ -28,101 +58,212 @@ class Source:
                 "env_kwargs cannot reach an environment that is already made. Pass its id or class."
             )
         self.options, self.wrap = options, wrapping(options)
-        self.borrowed = self.factory is None  # the user's own, so never closed here
-        given: Any = making.construct(self.factory, options) if self.factory else env
-        self.given = given
-        self.vector = self.given if isinstance(self.given, VectorEnv) else None
-        self.first: Env | None = None
-        if self.vector is not None:
-            vectors.check(self.vector, options)
-            self.factory = vectors.factory_of(self.vector)
-            self.options = options.model_copy(update={"env_kwargs": {}})
-            self.observation_space = self.vector.single_observation_space
-            self.action_space = self.vector.single_action_space
-            self.first_obs, info = self.vector.reset(seed=0)
+        self.given: list[Env] = []  # the user's own instances, in our wrappers
+        self.instances: list[ManagedEnv] = []  # the same, or a factory's only one, while in use
+        self.vector: VectorEnv[Any, Any, Any] | None = None
+        self.count: int | None = None  # of a vector's environments
+        self.isolated, self.copies_checked = options.vec_env == "subprocess", False
+        self.obstacle: str | None = None
+        self.conflict = False  # whether two copies in one process disturb each other
+        if self.factory is not None:
+            self._survey_factory()
+        elif isinstance(env, VectorEnv):
+            self._take_vector(env)
         else:
-            self.first = self.wrap(self.given)
-            self.observation_space = self.first.observation_space
-            self.action_space = self.first.action_space
-            self.first_obs, info = making.reset(self.first, 0)
-        self.gives_masks = "action_mask" in info
-        spec = self.given.unwrapped.spec
-        self.preset_key = spec.id if spec else self.id or type(self.given.unwrapped).__name__
-        self.name = self.id or self.preset_key
-        self.episode_cap = _episode_cap(self.first or self.given)
+            self._take_instances([self._wrapped(env)])
 
-    @cached_property
-    def obstacle(self) -> str | None:
-        """Why there can be no second environment, if there cannot."""
+    def _wrapped(self, env: Any) -> Env:
+        with PrivateGlobals(0):
+            return self.wrap(env)
+
+    def _builder(self, seed: int, **extra: Any) -> Callable[[], Any]:
+        assert self.factory is not None
+        return partial(_build, self.factory, self.options, self.wrap, seed, **extra)
+
+    def _survey_factory(self) -> None:
+        assert self.factory is not None
+        build = self._builder(0)
+        trusted = making.is_stock(self.factory) and not self.options.wrappers
+        if self.isolated and not trusted:  # this process may not be allowed even one
+            self._accept(survey.survey_in_subprocesses(build))
+            return
+        first = build()
+        if isinstance(first, VectorEnv):
+            self._take_vector(first)
+        elif (
+            first.render_mode == "human"
+            or (found := survey.survey_here(first, None if trusted else build)) is None
+        ):
+            self._take_instances([first])
+        else:
+            self.conflict = found.conflict is not None
+            if self.conflict and self.options.vec_env == "auto":
+                with suppress(EnvError):  # it cannot be sent to another process
+                    found = survey.survey_in_subprocesses(build)
+                    self.isolated = found.conflict is None
+            self._accept(found)
+
+    def _accept(self, found: Survey) -> None:
+        self.facts = found.facts
+        if found.conflict:
+            fix = "Set n_envs to 1"
+            if self.options.vec_env == "sync":
+                fix = "Set vec_env to subprocess, or n_envs to 1"
+            self.obstacle, self.isolated = f"{found.conflict}. {fix}.", False
+
+    def _take_instances(self, envs: list[Env]) -> None:
+        self.given = envs
+        if self.factory is None or envs[0].render_mode != "human":
+            self.factory = None
+        self.facts = survey.facts_of(self.borrowed()[0])
+
+    def _take_vector(self, vector: VectorEnv[Any, Any, Any]) -> None:
+        vectors.check_options(vector, self.options)
+        self.options = self.options.model_copy(update={"env_kwargs": {}})
+        self.factory, self.count, self.isolated = vectors.factory_of(vector), vector.num_envs, False
+        one = None
+        if self.factory is not None:
+            one = survey.survey_here(self._builder(0)(), self._builder(0))
+        if type(vector) is SyncVectorEnv:  # a list of instances, which we can step ourselves
+            if one and one.conflict and self.count > 1:
+                raise EnvError(f"{one.conflict}. {vectors.INSTEAD}")
+            self.factory = None
+            self._take_instances([self._wrapped(env) for env in vector.envs])
+        else:
+            vectors.check(vector)
+            if one and one.facts.unseeded:
+                raise EnvError(
+                    "The environments in this vector draw random numbers that its seed does not "
+                    f"reach. {vectors.INSTEAD}"
+                )
+            self.vector = vector
+            obs, info = vector.reset(seed=0)
+            spaces = vector.single_observation_space, vector.single_action_space
+            self.facts = one.facts if one else survey.look_at(vector, spaces, None, info, {})
+            self.factory = self.factory if one else None
+
+    @property
+    def name(self) -> str:
+        return self.id or self.facts.name
+
+    @property
+    def evaluation_borrows(self) -> bool:
+        """Whether evaluation has to play the very environment that training does."""
+        return bool(self.given) or self.obstacle is not None
+
+    @property
+    def evaluates_apart(self) -> bool:
+        return self.factory is not None and not self.evaluation_borrows
+
+    def borrowed(self) -> list[ManagedEnv]:
+        if not self.instances:
+            envs = self.given or [self._builder(self._seed("0"))()]
+            self.instances = [ManagedEnv(env, borrowed=True) for env in envs]
+        return self.instances
+
+    def fingerprint(self) -> State:
+        if not self.given:
+            return self.facts.fingerprint
+        return fingerprint.also_with(self.facts.fingerprint, fingerprint.arguments(self.given[0]))
+
+    def has_spaces_of(self, plan: Plan) -> bool:
+        found = self.facts.observation_space, self.facts.action_space
+        return [*map(tree.to_json, found)] == [plan.observation_space, plan.action_space]
+
+    def is_registered_task(self) -> bool:
+        """Whether it is what `gym.make` gives for its id, with nothing changed."""
+        name = self.facts.registered_as
+        if name is None or self.id is not None:
+            return name is not None
+        stock = Source(name, Options()).facts
+        common = self.facts.constants.keys() & stock.constants.keys()
+        return (
+            all(self.facts.constants[key] == stock.constants[key] for key in common)
+            and self.facts.stock
+            and self.facts.action_space == stock.action_space
+            and (self.options.frame_stack > 1 or self._plays_as(stock))
+        )
+
+    def _plays_as(self, other: Facts) -> bool:
+        return fingerprint.difference(other.fingerprint, self.facts.fingerprint) is None
+
+    def check_count(self, count: int) -> None:
+        """Refuses a number of copies that there cannot be."""
+        if self.count is not None:
+            if count != self.count:
+                raise OptionError(
+                    f"n_envs is {count}, but the vector environment has {self.count}. "
+                    "Leave n_envs out, or pass a vector environment of that size."
+                )
+        elif self.obstacle and count > 1:
+            raise EnvError(f"n_envs is {count}. {self.obstacle}")
+        elif self.factory is None and (count > 1 or self.isolated) and not self.copies_checked:
+            self._check_copies()
+
+    def _copy(self) -> Env:
         try:
-            if self.id is None:
-                probe = self.make()
-                if self.factory and not self.borrowed:  # closing a copy may close what it shares
-                    probe.close()
-        except EnvError as error:
-            return str(error)
-        return None
+            return copy.deepcopy(self.given[0])
+        except Exception as error:
+            raise EnvError(
+                f"The environment cannot be copied ({error}). {PASS_A_FUNCTION}"
+            ) from error
 
-    @property
-    def on_screen(self) -> bool:
-        return self.given.render_mode == "human"
+    def _check_copies(self) -> None:
+        """The user has asked for copies of an instance. One must play as the instance does."""
+        original = self.borrowed()[0]
+        original.begin_evaluation({})
+        try:
+            twin = ManagedEnv(self._copy())
+            found = survey.compare(Probe(lambda: original), Probe(lambda: twin))
+        finally:
+            original.end_evaluation()
+            original.undo_evaluation()
+        if found.conflict or not found.repeatable:
+            problem = found.conflict or "A copy of the environment does not play as it does"
+            raise EnvError(f"{problem}, so it cannot be copied for n_envs. {PASS_A_FUNCTION}")
+        self.copies_checked = True
+        self.facts = replace(self.facts, draws_python=True)
 
-    @property
-    def can_make_more(self) -> bool:
-        """Unasked, that is: each would open a window of its own, if the first does."""
-        return not self.on_screen and self.obstacle is None
+    def _seed(self, place: str) -> int:
+        return int(stream(self.options.seed, f"constructor {place}").integers(2**31))
 
-    def take(self) -> Env:
-        """An environment to train on."""
-        env, self.first = self.first, None
-        return self.make() if env is None else env
+    def _maker(self, place: str, **extra: Any) -> Callable[[], ManagedEnv]:
+        python_random = self.facts.draws_python or self.isolated
+        if self.factory is not None:
+            return partial(_managed, self._builder(self._seed(place), **extra), python_random)
+        twin = self._copy()
+        return partial(_managed, lambda: twin, python_random)
 
-    def release(self, env: Env) -> None:
-        """The reverse of `take`."""
-        if self.borrowed and self._is_given(env):
-            self.first = env
-        else:
-            env.close()
+    def training_pool(self, count: int, checker: StepChecker) -> Pool:
+        self.check_count(count)
+        if self.vector is not None:
+            return vectors.VectorPool(self.vector, checker)
+        if self.isolated:
+            return SubprocessPool([self._maker(str(i)) for i in range(count)], checker)
+        own = self.borrowed() if self.evaluation_borrows else []
+        makers = [partial(own.__getitem__, i) for i in range(len(own))]
+        return LocalPool([*makers, *(self._maker(str(i)) for i in range(len(own), count))], checker)
 
-    def close(self) -> None:
-        if self.first is not None:
-            self.release(self.take())
-
-    def _is_given(self, env: Env) -> bool:
-        given = getattr(self.given.unwrapped, "envs", ()) if self.vector else [self.given]
-        return any(env.unwrapped is one.unwrapped for one in given)
-
-    def _unwrapped(self, **extra: Any) -> Env:
-        if self.factory is None and self.vector is not None:
+    def evaluation_pool(self, checker: StepChecker, here: bool, drawn: bool) -> Pool:
+        """One environment: in this process if it must be `here`, and rendering if `drawn`."""
+        if self.evaluation_borrows:
+            return LocalPool([lambda: self.borrowed()[0]], checker)
+        if self.factory is None:
             raise EnvError(
                 "Single environments cannot be made from this vector environment. Pass eval_env."
             )
-        env = making.construct(self.factory, self.options, **extra) if self.factory else self.given
-        making.check_is_env(env)
-        if self._is_given(env):  # an instance, or `lambda: instance`
-            self.borrowed = True
-            return duplicate(env)
-        return env
+        if not drawn or self.facts.render_mode == "rgb_array":
+            kind = SubprocessPool if self.isolated and not (here or self.facts.stock) else LocalPool
+            return kind([self._maker("evaluation")], checker)
+        try:
+            return LocalPool([self._maker("evaluation", render_mode="rgb_array")], checker)
+        except EnvError as error:
+            raise EnvError(f"{error} A video needs it to take render_mode.") from error
 
-    def make(self, **extra: Any) -> Env:
-        """A new environment that shares nothing with the others."""
-        return self.wrap(self._unwrapped(**extra))
-
-    def portable(self) -> making.Factory:
-        """A function that makes an environment in another process."""
-        factory, options, wrap = self.factory, self.options, self.wrap
-        self.obstacle  # noqa: B018  (finds out whether the function only lends one instance)
-        if factory is None or self.borrowed:
-            env = self._unwrapped()
-            return lambda: wrap(env)
-        self.close()
-        return lambda: wrap(making.construct(factory, options))
-
-
-def _episode_cap(env: Any) -> int:
-    """The environment's own time limit, if it has one."""
-    if not isinstance(env, VectorEnv) and env.has_wrapper_attr("_max_episode_steps"):
-        limit = env.get_wrapper_attr("_max_episode_steps")
-    else:
-        limit = getattr(env.spec, "max_episode_steps", None)
-    return limit or (ATARI_EPISODE_CAP if hasattr(env.unwrapped, "ale") else DEFAULT_EPISODE_CAP)
+    def close(self) -> None:
+        """The user's own instances are left open."""
+        instances, self.instances = self.instances, []
+        for instance in instances:
+            instance.close()
+            if self.factory is not None:
+                instance.env.close()

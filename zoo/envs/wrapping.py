@@ -12,6 +12,7 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 from zoo.envs import making
+from zoo.envs.anatomy import is_stock
 from zoo.envs.making import Env
 from zoo.envs.spaces import tree
 from zoo.envs.spaces.observations import ObservationCodec
@@ -50,11 +51,15 @@ def wrapping(options: Options) -> Wrapper:
     steps: list[tuple[str, Wrapper]] = [(text, find_wrapper(text)) for text in options.wrappers]
     if options.atari:
         steps.insert(0, ("Atari's preprocessing", _preprocess_atari))
+    if options.action_masks:
+        steps.append(("action_masks", _masks_into_info))
     if (frames := options.frame_stack) > 1:
         steps.append(("frame_stack", lambda env: _stack_frames(env, frames)))
 
     def wrap(env: Env) -> Env:
         making.check_is_env(env)
+        if (options.wrappers or options.frame_stack > 1) and not is_stock(env):
+            making.reset(env, 0)  # that may change its spaces, which wrappers read only once
         for name, wrapper in steps:
             try:
                 env = wrapper(env)
@@ -81,6 +86,31 @@ def _preprocess_atari(env: Env) -> Env:
         0, 255, env.get_wrapper_attr("ale").getScreenDims(), np.uint8
     )
     return AtariPreprocessing(screen, frame_skip=ATARI_FRAMES_A_STEP)
+
+
+def has_mask_method(env: Env) -> bool:
+    return env.has_wrapper_attr("action_masks") and callable(env.get_wrapper_attr("action_masks"))
+
+
+def _masks_into_info(env: Env) -> Env:
+    return MasksInInfo(env) if has_mask_method(env) else env
+
+
+class MasksInInfo(gym.Wrapper[Any, Any, Any, Any]):
+    """Gives the result of `action_masks()` as info["action_mask"], unless that is there."""
+
+    def _with_mask(self, info: Any) -> Any:
+        if not isinstance(info, dict) or "action_mask" in info:
+            return info
+        return info | {"action_mask": self.env.get_wrapper_attr("action_masks")()}
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        obs, info = making.reset(self.env, seed)
+        return obs, self._with_mask(info)
+
+    def step(self, action: Any) -> Any:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return obs, reward, terminated, truncated, info if terminated else self._with_mask(info)
 
 
 def _stack_frames(env: Env, frames: int) -> Env:

@@ -7,14 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from zoo.agent import Agent
-from zoo.api import ADJUSTABLE, load, make
+from zoo.agent import Agent, Callback
+from zoo.api import load, make
 from zoo.envs.making import find
 from zoo.errors import EnvError, RunError
 from zoo.experiments import scores
 from zoo.seam import Learner, State
 from zoo.storage.checkpoint import manifest_path, read_manifest
-from zoo.training.learning import Callback
+from zoo.training.planning import ADJUSTABLE
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from zoo.api import load
-from zoo.envs.supply import Untrusted
+from zoo.envs.trust import Untrusted
 from zoo.errors import RunError, ZooWarning
 from zoo.experiments import scores
 from zoo.experiments.grid import shown

@@ -13,7 +13,7 @@ from zoo.errors import ZooError
 from zoo.export import graph
 from zoo.export.graph import Node
 from zoo.export.tracing import Traced
-from zoo.training.planning import Recipe
+from zoo.settings.plan import Plan
 from zoo.training.policy import Policy
 
 MASK = "action_mask"
@@ -71,7 +71,7 @@ def _without_module(name: str) -> str:
     return name.rpartition(":")[2]
 
 
-def onnx_model(policy: Policy, recipe: Recipe) -> bytes:
+def onnx_model(policy: Policy, plan: Plan) -> bytes:
     with np.errstate(all="ignore"):  # the example's values are of no interest
         model = _trace(policy, batch=2)
         if model != _trace(policy, batch=3):
@@ -80,11 +80,11 @@ def onnx_model(policy: Policy, recipe: Recipe) -> bytes:
                 "Let that array broadcast instead."
             )
     model.producer_name, model.producer_version = "parity-zoo", zoo.__version__
-    described = recipe.to_json()
+    described = plan.to_json()
     # A model is made to be shared, so it names no argument, wrapper or path: those may be private.
     about = {
-        "algorithm": _without_module(recipe.algorithm),
-        "env": _without_module(recipe.env_name),
+        "algorithm": _without_module(plan.algorithm),
+        "env": _without_module(plan.env_name),
     }
     shaping = {key: described["options"][key] for key in ("atari", "frame_stack")}
     about["env_options"] = json.dumps(shaping)

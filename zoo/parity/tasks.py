@@ -8,23 +8,22 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from zoo.agent import Agent
 from zoo.algorithms import registry
 from zoo.algorithms.base import Algorithm, OnPolicy
-from zoo.envs.copies import duplicate
+from zoo.envs.environments import Environments, Given
 from zoo.envs.source import EnvLike
-from zoo.envs.supply import Supply
 from zoo.errors import OptionError
 from zoo.parity.drift import Drift
 from zoo.parity.gaps import FREE_STEPS
 from zoo.seam import Arrays, Rates
-from zoo.settings.config import PathLike, read_config
+from zoo.settings.config import PathLike, merged
 from zoo.system.remote import Remote
 from zoo.training.planning import resolve
-from zoo.training.session import Run
+from zoo.training.policy import Policy
+from zoo.training.session import Session
 
 # The built-in short configuration: each algorithm takes the options that it has. They turn on as
 # much of the mathematics as one configuration can.
@@ -72,7 +71,7 @@ class Task:
     def __post_init__(self) -> None:
         run = self._run("float64")
         run.close()
-        self.env_name, algorithm = run.recipe.env_name, run.policy.algorithm
+        self.env_name, algorithm = run.plan.env_name, run.policy.algorithm
         given = algorithm.options.total_steps
         first, between = algorithm.update_times()
         short = min(GRADIENT_STEPS / algorithm.gradient_steps_per_step(), MOST_STEPS)
@@ -86,12 +85,12 @@ class Task:
                 "nothing. Ask for more steps."
             )
 
-    def _run(self, dtype: str) -> Run:
-        options = self.options | {"dtype": dtype, "eval_freq": 0}
-        recipe, source = resolve(self.name, self.env, registry.BACKENDS[0], self.config, options)
-        supply = Supply(recipe, self.env, recipe.options.wrappers, None)
-        supply.source = source
-        return Run(recipe, supply)
+    def _run(self, dtype: str, **more: Any) -> Session:
+        options = self.options | {"dtype": dtype, "eval_freq": 0} | more
+        backend = registry.backends_of(self.name)[0]
+        plan, source = resolve(self.name, self.env, backend, self.config, options)
+        envs = Environments(plan, Given(self.env, plan.options.wrappers), source)
+        return Session(plan, Policy(plan), envs)
 
     def algorithm(self, dtype: str) -> Algorithm[Any]:
         run = self._run(dtype)
@@ -106,8 +105,7 @@ class Task:
         callback: Callable[[Agent], Any] | None = None,
     ) -> None:
         """Run the real training loop here, around a learner that is in another process."""
-        run = self._run(dtype)
-        run.recipe.settle(compile=False, total_steps=self.free_steps)  # the worker compiles
+        run = self._run(dtype, compile=False, total_steps=self.free_steps)  # the worker compiles
         learner.start(run.policy.algorithm.initial_state() | run.policy.stored)
         run.policy.learner = learner  # type: ignore[assignment]
         with Agent(run) as agent:
@@ -155,12 +153,12 @@ def choose(
     algorithm: str | None, env: EnvLike | None, config: PathLike | None, options: dict[str, Any]
 ) -> list[Task]:
     """With no algorithm named, all of them; with no environment, the built-in one."""
-    in_file = {} if config is None else read_config(config)
-    named = {key: in_file.pop(key, None) for key in ("algorithm", "env", "backend")}
+    given, _ = merged(config, options)
+    named = {key: given.pop(key, None) for key in ("algorithm", "env", "backend")}
     algorithm, env = algorithm or named["algorithm"], named["env"] if env is None else env
     if env is None:
         names = [registry.algorithm_name(algorithm)] if algorithm else registry.ALGORITHMS
-        return [short(name, **in_file | options) for name in names]
+        return [short(name, **given) for name in names]
     if algorithm is None:
         raise OptionError("Name the algorithm to check on that environment, such as ppo.")
     if isinstance(env, VectorEnv):
@@ -168,5 +166,4 @@ def choose(
             "Parity trains several times from the start, which a ready-made vector environment "
             "cannot do. Pass an id or a function that makes one environment, and n_envs."
         )
-    fresh = partial(duplicate, env) if isinstance(env, gym.Env) else env
-    return [Task(registry.algorithm_name(algorithm), fresh, config, options)]
+    return [Task(registry.algorithm_name(algorithm), env, config, options)]

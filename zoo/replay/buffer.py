@@ -9,12 +9,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from zoo.errors import OptionError
 from zoo.replay.priorities import Priorities
 from zoo.replay.ring import Fields, Ring, row_bytes
 from zoo.seam import Array, Arrays, State, part, prefixed
 from zoo.settings.options import OffPolicyOptions
-from zoo.system.machine import free_memory
 
 SHARD_BYTES = 2**26  # saving copies this much of the buffer at a time
 
@@ -23,15 +21,8 @@ def step_fields(action: Fields) -> Fields:
     return action | {"reward": ((), np.dtype(np.float64)), "terminated": ((), np.dtype(bool))}
 
 
-def check_fits(options: OffPolicyOptions, obs: Fields, action: Fields) -> None:
-    each = row_bytes(obs) + row_bytes(step_fields(action)) + 9 * options.prioritized
-    needed, free = options.buffer_size * each, free_memory()
-    if needed > free:
-        raise OptionError(
-            f"A replay of {options.buffer_size:,} transitions needs {needed / 2**30:,.1f} GiB, but "
-            f"{free / 2**30:.1f} GiB is free. Lower buffer_size, to {free // each // 2:,} say; "
-            "or, to resume a run, free some memory."
-        )
+def bytes_a_row(options: OffPolicyOptions, obs: Fields, action: Fields) -> int:
+    return row_bytes(obs) + row_bytes(step_fields(action)) + 9 * options.prioritized
 
 
 class Replay:

@@ -2,14 +2,13 @@
 
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from zoo.algorithms import registry
 from zoo.errors import OptionError
 from zoo.settings.arguments import NONE
 from zoo.system import files
@@ -55,16 +54,20 @@ def read_config(path: PathLike) -> dict[str, Any]:
     for key in ("algorithm", "env", "backend"):
         if isinstance(values.get(key), list):
             raise OptionError(f"{path}: {key} is one name. A sweep takes a list, as {key}s.")
-    with blaming(path):
-        for key, canonical in (
-            ("algorithm", registry.algorithm_name),
-            ("backend", registry.backend_name),
-        ):
-            if key in values:
-                values[key] = canonical(values[key])
     if not isinstance(values.get("env", ""), str):
         raise OptionError(f"{path}: env must be an id in quotes; its arguments go in [env_kwargs].")
     return values
+
+
+def merged(
+    config: PathLike | None, keywords: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The keywords over the file's settings, and the file's name for each that came from it."""
+    in_file = {} if config is None else read_config(config)
+    values = in_file | dict(keywords)
+    if all(isinstance(layer.get("env_kwargs"), dict) for layer in (in_file, keywords)):
+        values["env_kwargs"] = in_file["env_kwargs"] | keywords["env_kwargs"]
+    return values, {key: str(config) for key in in_file if key not in keywords}
 
 
 def write_config(path: Path, values: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 DEFAULT_STEPS = 100_000  # for `zoo train` with no preset and no --steps
-ATARI = {"atari": True, "frame_stack": 4, "reward_clip": 1.0}
+ATARI = {"atari": True, "frame_stack": 4, "reward_clip": 1.0, "normalize_reward": False}
 
 
 @cache

@@ -20,9 +20,10 @@ import safetensors.numpy
 from zoo.errors import RunError
 from zoo.seam import Arrays, State
 from zoo.storage.history import History
+from zoo.storage.migrations import migrated
 from zoo.system import files
 
-FORMAT = 1
+FORMAT = 2
 FOLDER, MANIFEST = "checkpoint", "manifest.json"
 PART_FILE = re.compile(r"[a-z0-9-]+\.[0-9a-f]{8}\.safetensors")
 TENSOR = "$tensor"
@@ -122,6 +123,7 @@ def read_manifest(run: Path) -> State:
         whole = content.pop("sha256") == _digest(content) and all(
             PART_FILE.fullmatch(entry["file"]) for entry in content["parts"].values()
         )
+        content = migrated(content)
     except (FileNotFoundError, NotADirectoryError):
         raise _absent(run) from None
     except OSError as error:
@@ -197,7 +199,8 @@ class Checkpoint:
     def history(self) -> History:
         """The run's record, without the replay."""
         history = History()
-        history.restore(self.read("training")["history"])
+        if "training" in self:
+            history.restore(self.read("training")["history"])
         return history
 
 

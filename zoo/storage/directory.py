@@ -19,7 +19,6 @@ from zoo.storage.curves import curve_png
 from zoo.storage.history import History
 from zoo.storage.logs import EVENTS, Logs
 from zoo.system import files
-from zoo.training.planning import Recipe
 
 OUR_FILES = ("options.json", "curve.png", *(f"{name}.csv" for name in History().tables))
 PACKAGES = (
@@ -44,8 +43,8 @@ def versions() -> dict[str, str]:
 
 
 class RunDirectory:
-    def __init__(self, path: PathLike, recipe: Recipe, ancestors: set[str]) -> None:
-        self.path, self.recipe = as_path(path, "A run directory").absolute(), recipe
+    def __init__(self, path: PathLike, run_id: str, ancestors: set[str]) -> None:
+        self.path, self.run_id = as_path(path, "A run directory").absolute(), run_id
         self.ancestors = ancestors  # the tokens of the saves that the writer read or made
         self.lock = files.lock(self.path)
         self.logs: Logs | None = None
@@ -60,7 +59,7 @@ class RunDirectory:
         self._check_is_no_file()
         if os.path.exists(checkpoint.manifest_path(self.path)):
             header = checkpoint.read_manifest(self.path)
-            if header["recipe"]["id"] != self.recipe.id:
+            if header["recipe"]["id"] != self.run_id:
                 raise RunError(
                     f"{self.path} already holds a run. Choose another directory, or continue that "
                     "one with `zoo resume`. To replace it, delete it or save with overwrite=True."
@@ -117,7 +116,7 @@ class RunDirectory:
 
     def save(self, header: State, parts: Iterable[tuple[str, State]], history: History) -> None:
         """The checkpoint goes first: everything else can be made again from it."""
-        header = {"recipe": self.recipe.to_json(), "versions": versions()} | header
+        header = {"versions": versions()} | header
         self.ancestors.add(token := secrets.token_hex(4))
         with self.reporting():
             checkpoint.write(self.path, header, parts, token)
@@ -130,6 +129,7 @@ class RunDirectory:
             "algorithm": recipe["algorithm"],
             "backend": recipe["backend"],
             "env": recipe["env_name"],
+            "preset": recipe["preset"],
             "options": recipe["options"],
             "versions": header["versions"],
         }
@@ -139,9 +139,10 @@ class RunDirectory:
         with self.reporting():
             self._logs(history).flush()
 
-    def draw(self, history: History) -> None:
-        title = f"{self.recipe.algorithm.upper()} on {self.recipe.env_name}"
-        picture = curve_png(title, {self.recipe.backend: history.episodes.rows()})
+    def draw(self, header: State, history: History) -> None:
+        recipe = header["recipe"]
+        title = f"{recipe['algorithm'].upper()} on {recipe['env_name']}"
+        picture = curve_png(title, {recipe["backend"]: history.episodes.rows()})
         self._put("curve.png", picture, history)
 
     def _logs(self, history: History) -> Logs:
@@ -168,11 +169,12 @@ class RunDirectory:
 def rebuild_logs(path: Path) -> None:
     """Check a run's whole checkpoint, and make its other files again from it."""
     saved = checkpoint.Checkpoint(path)
-    recipe = Recipe.from_json(saved.header["recipe"])
-    directory = RunDirectory(path, recipe, {checkpoint.token_of(saved.header)})
+    directory = RunDirectory(
+        path, saved.header["recipe"]["id"], {checkpoint.token_of(saved.header)}
+    )
     with directory.held(saved.header["steps"]):
         for name in saved.header["parts"]:
             saved.verify(name)
         history = saved.history()
         directory.describe(saved.header, history)
-        directory.draw(history)
+        directory.draw(saved.header, history)

@@ -1,106 +1,119 @@
 """One call of `learn`: step the loop and, between steps, evaluate, log and save."""
 
-from __future__ import annotations
-
+import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from zoo.envs import fingerprint
+from zoo.envs.randomness import PrivateGlobals, spare_normal_kept
 from zoo.errors import RunError, ZooError, ZooWarning
+from zoo.seam import State
 from zoo.settings.schedules import crossed
 from zoo.settings.streams import stream
 from zoo.system.machine import one_numpy_thread
+from zoo.system.output import tolerant_output
 from zoo.system.progress import ProgressDisplay
 from zoo.system.signals import deferred_signals
 from zoo.system.tables import number
-from zoo.training.evaluation import global_random_state_kept
-from zoo.training.session import Run
+from zoo.training import planning
+from zoo.training.acting import policy_actor
+from zoo.training.evaluation import evaluate
+from zoo.training.session import Session, Stage
 
-if TYPE_CHECKING:
-    from zoo.agent import Agent
-
-Callback = Callable[["Agent"], Any]
 SECONDS_BETWEEN_REPORTS = 0.25
 SECONDS_BETWEEN_CHECKPOINTS = 60.0
 CHECKPOINT_SHARE = 0.02  # of the run's time, at most; slow saves are spaced further apart
 
 
-class Training:
-    def __init__(self, agent: Agent, run: Run, steps: int) -> None:
-        self.agent, self.run, self.steps = agent, run, steps
-        self.directory, self.goal = run.directory, agent.requested_steps + steps
-        self.display: ProgressDisplay | None = None
+def learn(run: Session, goal: int, callbacks: Sequence[Callable[[], Any]], progress: bool) -> None:
+    """Train until step `goal`, or until a callback returns False."""
+    with ExitStack() as stack:
+        if run.directory:
+            stack.enter_context(run.directory.held(run.steps))
+        stack.enter_context(tolerant_output())
+        stack.enter_context(spare_normal_kept())
+        run.aim_at(goal)
+        stack.enter_context(one_numpy_thread())  # acting is many tiny products
+        stack.enter_context(run.learner().active())
+        caught = stack.enter_context(deferred_signals())
+        display = None
+        if progress:
+            plan = run.plan
+            print(planning.summary(plan, run.policy.algorithm), file=sys.stderr)
+            title = f"{plan.algorithm} {plan.env_name} [{plan.backend}]"
+            display = stack.enter_context(ProgressDisplay(title, run.steps, goal))
+        Learning(run, goal, display).go(callbacks, caught)
 
-    def __call__(self, callbacks: Sequence[Callback], progress: bool) -> None:
+
+class Learning:
+    def __init__(self, run: Session, goal: int, display: ProgressDisplay | None) -> None:
+        self.run, self.goal, self.display = run, goal, display
+        self.loop, self.history, self.directory = run.ready(), run.history, run.directory
+        self.options, self.total = run.plan.options, planning.default_length(run.plan)
+        self.eval_freq = self.options.eval_freq
+        if self.eval_freq and run.plan.has_eval_env and run.envs.given.eval_env is None:
+            self.eval_freq = 0  # another environment's scores would displace the best policy
+            message = "The run goes on without evaluations, as zoo.load was not given its eval_env."
+            warnings.warn(message, ZooWarning, stacklevel=4)
+        # An environment that was never seen to draw from `random` may still do so now and then.
+        seed = int(stream(self.options.seed, f"random from {run.steps}").integers(2**31))
+        self.globals = PrivateGlobals(seed, numpy=False, python=not run.envs.source().facts.stock)
+        self.clock = self.next_report = self.next_checkpoint = time.monotonic()
+
+    def go(self, callbacks: Sequence[Callable[[], Any]], caught: list[int]) -> None:
         run = self.run
-        with ExitStack() as stack:
-            if self.directory:
-                stack.enter_context(self.directory.held(run.steps))
-            self._prepare()
-            # Acting is many tiny products; the backend has threads of its own.
-            stack.enter_context(one_numpy_thread())
-            caught = stack.enter_context(deferred_signals())
-            self._prepare_environments()
-            stack.callback(setattr, run, "learning", False)
-            run.learning, run.overshoot = True, 0
-            run.policy.changed()
-            self._checkpoint()
-            if progress:
-                title = f"{run.recipe.algorithm} {run.recipe.env_name} [{run.recipe.backend}]"
-                self.display = stack.enter_context(ProgressDisplay(title, run.steps, self.goal))
+        with self.globals:
+            self._attach()
+            self._forget_a_stale_best()
+            run.stage, run.overshoot = Stage.LEARNING, 0
             try:
+                run.policy.changed()
+                self._checkpoint()
                 raised = self._steps(callbacks, caught)
             except RunError:
                 raise  # the directory's fault: the agent is sound, and may be saved elsewhere
             except BaseException:
                 # In mid-step the state is not one to resume from, so the last checkpoint stands.
-                self.loop.collector.close()
+                with suppress(Exception):
+                    self.loop.collector.close()
                 with suppress(RunError):
                     self._report()
                 raise
-            run.overshoot = max(self.loop.steps - self.goal, 0)
-            self._checkpoint(draw=True)
-            self._report()
-            if raised:
-                raise raised
+            finally:
+                run.stage = Stage.READY
+        run.overshoot = max(self.loop.steps - self.goal, 0)
+        self._checkpoint(draw=True)
+        self._report()
+        if raised:
+            raise raised
 
-    def _prepare(self) -> None:
-        """A missing environment or a damaged replay is refused before a framework loads."""
-        run = self.run
-        run.supply.source  # noqa: B018
-        self.loop, self.history = run.loop, run.loop.history
-        run.settle(self.steps)
-        self.options = run.recipe.options
-        self.eval_freq = self.options.eval_freq
-        if self.eval_freq and run.recipe.has_eval_env and run.supply.eval_env is None:
-            self.eval_freq = 0  # another environment's scores would displace the best policy
-            message = "The run goes on without evaluations, as zoo.load was not given its eval_env."
-            warnings.warn(message, ZooWarning, stacklevel=4)
-        if run.saved:
-            run.best  # noqa: B018  (the last part still unread)
-            run.saved.close()  # an open file keeps its disk space after the next save removes it
-        self.clock = self.next_report = self.next_checkpoint = time.monotonic()
-
-    def _prepare_environments(self) -> None:
-        if self.loop.collector.pool is None:
-            pool = self.run.supply.pool(self.run.policy.reader)
+    def _attach(self) -> None:
+        """Bring the environments to the episodes in progress, if they are not there."""
+        envs, pool = self.run.envs, self.loop.collector.pool
+        if pool is None or envs.disturbed:
+            source = envs.source()
+            pool = pool or source.training_pool(self.options.n_envs, self.run.policy.checker)
             try:
-                self.loop.attach(pool)
+                self.loop.attach(pool, source.facts)
             except BaseException:
+                self.loop.collector.pool = None
                 pool.close()
                 raise
-        if self.eval_freq:
-            with global_random_state_kept():
-                self.run.supply.evaluation  # noqa: B018  (if it cannot be made, say so now)
+            envs.disturbed = False
 
-    def _steps(self, callbacks: Sequence[Callback], caught: list[int]) -> BaseException | None:
+    def _steps(
+        self, callbacks: Sequence[Callable[[], Any]], caught: list[int]
+    ) -> BaseException | None:
         """Returns what a callback raised: that comes between steps, where the run can be saved."""
-        loop, total = self.loop, self.options.total_steps
-        assert total is not None
+        loop, envs = self.loop, self.run.envs
+        total = None if self.run.plan.open_ended else self.total
         next_duty = 0
         while loop.steps < self.goal and not caught:
+            if envs.disturbed:
+                self._attach()
             before = loop.steps
             try:
                 loop.step(total)
@@ -116,16 +129,26 @@ class Training:
                 if self.options.checkpoint_freq is None and self.clock >= self.next_checkpoint:
                     self._checkpoint(draw=True)
             try:
-                if callbacks and any([_stops(callback(self.agent)) for callback in callbacks]):
+                if callbacks and self._call_back(callbacks):
                     break
             except BaseException as error:
                 return error
         return None
 
-    def _duties(self, before: int, total: int) -> int:
+    def _call_back(self, callbacks: Sequence[Callable[[], Any]]) -> bool:
+        """Whether any says to stop. False does, and so does NumPy's False; None goes on."""
+        self.globals.swap()  # the user's code draws from the user's generators
+        try:
+            answers = [callback() for callback in callbacks]
+        finally:
+            self.globals.swap()
+            self.run.policy.note_user_writes()
+        return any(answer is not None and not answer for answer in answers)
+
+    def _duties(self, before: int, total: int | None) -> int:
         """Do what falls due by the step count, and return the step at which more may."""
         options, history, steps = self.options, self.history, self.loop.steps
-        finishes = before < total <= steps
+        finishes = total is not None and before < total <= steps
         if finishes or crossed(before, steps, options.log_freq):
             self._tick()
             history.add_progress(steps)
@@ -138,15 +161,45 @@ class Training:
         intervals = options.log_freq, self.eval_freq, options.checkpoint_freq, total
         return min((steps // interval + 1) * interval for interval in intervals if interval)
 
+    def _scored_on(self) -> State:
+        """Scores compare only on one environment, with one cap on its episodes."""
+        envs = self.run.envs
+        source = envs.evaluation_source() if self.eval_freq else envs.source()
+        found = source.fingerprint()
+        latest = {name: values[-1:] for name, values in found["arguments"].items()}
+        cap = self.options.eval_max_steps
+        return {"fingerprint": found | {"arguments": latest}, "eval_max_steps": cap}
+
+    def _forget_a_stale_best(self) -> None:
+        run, now = self.run, self._scored_on()  # an eval_env that cannot be made is refused here
+        if run.best is None:
+            return
+        then = run.best["scored_on"]
+        comparable = bool(self.eval_freq) or not run.plan.has_eval_env
+        if then["eval_max_steps"] != now["eval_max_steps"] or (
+            comparable and fingerprint.difference(then["fingerprint"], now["fingerprint"])
+        ):
+            run.best = None
+
     def _evaluate(self) -> None:
         run, steps = self.run, self.loop.steps
         seed = int(stream(self.options.seed, "periodic evaluation").integers(2**31))
-        result = self.agent.evaluate(self.options.eval_episodes, seed=seed)
+        actor = policy_actor(run.policy, True, stream(seed, "actions"))
+        result = evaluate(run, actor, range(seed, seed + self.options.eval_episodes))
         self.history.evaluations.append(
             steps, result.mean, result.std, float(result.lengths.mean())
         )
+        if run.envs.disturbed:
+            self._attach()
+        self._forget_a_stale_best()
         if run.best is None or result.mean >= run.best["mean"]:
-            run.best = {"steps": steps, "mean": result.mean, "weights": run.policy.export()}
+            run.best = {
+                "steps": steps,
+                "mean": result.mean,
+                "weights": run.policy.export(),
+                "environment": run.environment_state(),
+                "scored_on": self._scored_on(),
+            }
 
     def _tick(self) -> None:
         now = time.monotonic()
@@ -165,17 +218,17 @@ class Training:
             )
 
     def _checkpoint(self, draw: bool = False) -> None:
+        run = self.run
         self._tick()
+        run.note_compiling()
+        if not run.envs.disturbed:
+            run.note_environment()
         if self.directory:
-            self.run.save(self.directory)
+            header = run.header()
+            self.directory.save(header, run.parts(), self.history)
             if draw:
-                self.directory.draw(self.history)
+                self.directory.draw(header, self.history)
         took = time.monotonic() - self.clock
         self.next_checkpoint = self.clock + max(
             SECONDS_BETWEEN_CHECKPOINTS, took / CHECKPOINT_SHARE
         )
-
-
-def _stops(answer: Any) -> bool:
-    """False stops, and so does NumPy's False; None goes on."""
-    return answer is not None and not answer

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 
 from zoo.envs.collector import Collector, Transition
 from zoo.envs.pools import Pool
+from zoo.envs.survey import Facts
 from zoo.errors import NonFiniteError
 from zoo.seam import Arrays, Rates, State
+from zoo.settings.schedules import Progress
 from zoo.settings.streams import Streams
 from zoo.storage.history import History
+from zoo.training.normalizers import ReturnScale
 from zoo.training.policy import Policy
 
 
@@ -22,19 +25,23 @@ class Loop(ABC):
         self.collector = Collector(
             options.n_envs, self.streams["environments"], bool(options.atari)
         )
+        self.scale = ReturnScale(policy.moments.get("returns"), options.n_envs, options.gamma)
         self.history = History()
         self.steps = 0
 
     @abstractmethod
-    def step(self, total_steps: int) -> None:
+    def step(self, total_steps: int | None) -> None:
         """Act once in every environment, and learn if it is time to."""
+
+    def progress(self, total_steps: int | None) -> Progress:
+        return None if total_steps is None else self.steps / total_steps
 
     @abstractmethod
     def cut(self, index: int, last_obs: Arrays) -> None:
         """Treat an environment's episode as truncated at its latest step."""
 
-    def attach(self, pool: Pool) -> None:
-        before, lost = self.collector.attach(pool)
+    def attach(self, pool: Pool, facts: Facts) -> None:
+        before, lost = self.collector.attach(pool, facts)
         for index in lost:
             self.cut(index, before)
         if not before:
@@ -48,7 +55,7 @@ class Loop(ABC):
             raise
         self.steps += self.n_envs
         self.policy.observe(self.collector.obs)
-        for _, episode_return, length in transition.finished:
+        for episode_return, length in transition.scores:
             self.history.episodes.append(self.steps, episode_return, length)
         return transition
 
@@ -70,6 +77,7 @@ class Loop(ABC):
             "streams": self.streams.state(),
             "episodes_in_progress": self.collector.state(),
             "history": self.history.state(),
+            "discounted": self.scale.discounted,
         }
 
     def shards(self) -> Iterator[Arrays]:
@@ -81,3 +89,4 @@ class Loop(ABC):
         self.streams.restore(state["streams"])
         self.collector.restore(state["episodes_in_progress"])
         self.history.restore(state["history"])
+        self.scale.discounted = state.get("discounted", self.scale.discounted)

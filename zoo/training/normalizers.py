@@ -1,9 +1,14 @@
 """Running statistics of observations and returns."""
 
+import math
+
 import numpy as np
 
 from zoo.seam import Array, Arrays
 from zoo.settings.options import Options
+
+ROUNDING = 1e-7  # of float32
+TINY = 1e-100  # keeps 0 / 0 away
 
 
 class RunningMoments:
@@ -35,13 +40,36 @@ class RunningMoments:
         self.count = int(state["count"])
 
 
-def standardize(x: Array, moments: RunningMoments, bound: float) -> Array:
-    return np.minimum(np.maximum((x - moments.mean) / np.sqrt(moments.var + 1e-8), -bound), bound)
+def standardize(x: Array, moments: RunningMoments, bound: float, epsilon: float) -> Array:
+    """The floors are relative, so the units of x do not matter: rounding in a constant is noise."""
+    mean = moments.mean
+    deviation = np.sqrt(moments.var + (epsilon or ROUNDING**2 * mean * mean + TINY**2))
+    return np.minimum(np.maximum((x - mean) / deviation, -bound), bound)
 
 
 def return_deviation(moments: RunningMoments) -> float:
     """What rewards are divided by. Constant returns have no deviation: their size is the floor."""
-    return max(float(np.sqrt(moments.var)), 0.2 * abs(float(moments.mean)), 1e-8)
+    return max(math.sqrt(moments.var), 0.2 * abs(float(moments.mean)), TINY)
+
+
+class ReturnScale:
+    """Divides rewards by the running deviation of discounted returns, if given `moments`."""
+
+    def __init__(self, moments: RunningMoments | None, count: int, gamma: float) -> None:
+        self.moments, self.gamma = moments, gamma
+        self.discounted = np.zeros(count)  # each episode's return so far
+
+    def observe(self, reward: Array, ended: Array) -> None:
+        """Both are [T, N]."""
+        if self.moments is not None:
+            returns, carried = np.empty_like(reward), ~ended * self.gamma
+            for t in range(len(reward)):
+                returns[t] = self.discounted + reward[t]
+                self.discounted = returns[t] * carried[t]
+            self.moments.update(returns.ravel())
+
+    def __call__(self, reward: Array) -> Array:
+        return reward if self.moments is None else reward / return_deviation(self.moments)
 
 
 def shape_reward(options: Options, reward: Array) -> Array:

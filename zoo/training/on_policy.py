@@ -1,6 +1,5 @@
 """Fill a [T, N] rollout with the current policy, learn from it, and drop it."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,9 +8,7 @@ import numpy as np
 from zoo.algorithms import exploration
 from zoo.algorithms.base import OnPolicy
 from zoo.envs.pools import join
-from zoo.errors import OptionError
 from zoo.seam import Array, Arrays, State, prefixed
-from zoo.system.machine import free_memory
 from zoo.training import normalizers
 from zoo.training.loop import Loop
 from zoo.training.policy import Policy
@@ -40,20 +37,6 @@ class Rows:
             self.arrays[key][: len(x)] = x
 
 
-def check_rollout_fits(algorithm: OnPolicy[Any]) -> None:
-    options, shapes = algorithm.options, algorithm.shapes
-    floats = shapes.vector + sum(shapes.branches) + 3 * shapes.continuous + 1
-    pixels = sum(math.prod(image.shape) for image in shapes.images)
-    each = floats * np.dtype(options.dtype).itemsize + pixels
-    needed, free = options.n_steps * options.n_envs * each, free_memory()
-    if needed > free:
-        raise OptionError(
-            f"A rollout of {options.n_envs:,} x {options.n_steps:,} steps needs "
-            f"{needed / 2**30:,.1f} GiB, but {free / 2**30:.1f} GiB is free. Lower n_steps; the "
-            "run's length is total_steps."
-        )
-
-
 class OnPolicyLoop(Loop):
     def __init__(self, policy: Policy, algorithm: OnPolicy[Any]) -> None:
         super().__init__(policy)
@@ -61,14 +44,13 @@ class OnPolicyLoop(Loop):
         self.obs, self.outputs, self.rest = (Rows(self.options.n_steps) for _ in range(3))
         self.filled = 0
         self.last_obs: dict[int, Arrays] = {}  # by t * N + index; what followed a truncation
-        self.discounted = np.zeros(self.n_envs)  # each episode's return so far, to scale rewards
         self.rng = self.streams["exploration"]
 
-    def step(self, total_steps: int) -> None:
+    def step(self, total_steps: int | None) -> None:
         obs = self.policy.encode(self.collector.obs)
         outputs = self.policy.infer(obs)
         action = exploration.sample(outputs, self.algorithm.shapes.branches, self.rng)
-        next_obs, reward, terminated, truncated, finished = self.advance(action)
+        next_obs, reward, terminated, truncated, ended, _ = self.advance(action)
 
         t = self.filled
         self.obs.put(t, obs)
@@ -77,17 +59,17 @@ class OnPolicyLoop(Loop):
             t, {**action, "reward": reward, "terminated": terminated, "ended": terminated}
         )
         self.filled += 1
-        for index, _, _ in finished:
+        for index in ended:
             if truncated[index]:
                 self.cut(index, next_obs)
         if self.filled == self.options.n_steps:
             rollout = self._take_rollout()
             batch = self.algorithm.prepare(rollout, self.outputs.arrays, self.streams)
-            self.update(batch, self.algorithm.rates(self.steps / total_steps))
+            self.update(batch, self.algorithm.rates(self.progress(total_steps)))
 
     def cut(self, index: int, last_obs: Arrays) -> None:
         if not self.filled:
-            self.discounted[index] = 0.0
+            self.scale.discounted[index] = 0.0
         elif not (ended := self.rest.arrays["ended"][self.filled - 1])[index]:
             ended[index] = True
             own = {key: x[index : index + 1].copy() for key, x in last_obs.items()}
@@ -113,26 +95,19 @@ class OnPolicyLoop(Loop):
 
     def _training_reward(self) -> Array:
         reward = normalizers.shape_reward(self.options, self.rest.arrays["reward"])
-        if (moments := self.policy.moments.get("returns")) is None:
-            return reward
-        returns, carried = np.empty_like(reward), ~self.rest.arrays["ended"] * self.options.gamma
-        for t in range(len(reward)):
-            returns[t] = self.discounted + reward[t]
-            self.discounted = returns[t] * carried[t]
-        moments.update(returns.ravel())
-        return reward / normalizers.return_deviation(moments)
+        self.scale.observe(reward, self.rest.arrays["ended"])
+        return self.scale(reward)
 
     def state(self) -> State:
         return super().state() | {
             "filled": self.filled,
             "rollout": [rows.state(self.filled) for rows in (self.obs, self.outputs, self.rest)],
             "last_obs": list(self.last_obs.items()),
-            "discounted": self.discounted,
         }
 
     def restore(self, state: State, shards: Iterator[Arrays]) -> None:
         super().restore(state, shards)
-        self.filled, self.discounted = state["filled"], state["discounted"]
+        self.filled = state["filled"]
         self.last_obs = dict(state["last_obs"])
         for rows, saved in zip((self.obs, self.outputs, self.rest), state["rollout"], strict=True):
             rows.restore(saved)

@@ -1,82 +1,35 @@
-"""What defines a run: algorithm, backend, environment, spaces and resolved options."""
+"""Resolves settings into a plan, for `make`, `load`, sweeps and parity alike."""
 
-import os
-import uuid
 import warnings
-from dataclasses import dataclass, field
-from typing import Any, Self
-
-from gymnasium import Space
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from zoo.algorithms import registry
+from zoo.algorithms.base import Algorithm, OnPolicy
 from zoo.envs import making
 from zoo.envs.source import EnvLike, Source
 from zoo.envs.spaces import tree
 from zoo.envs.spaces.actions import ActionCodec
 from zoo.envs.spaces.observations import ObservationCodec
-from zoo.errors import EnvError, OptionError, SpaceError, ZooError, ZooWarning
+from zoo.errors import OptionError, SpaceError, ZooError, ZooWarning
 from zoo.seam import State
 from zoo.settings import presets
-from zoo.settings.config import PathLike, read_config
+from zoo.settings.config import PathLike, blaming, merged
 from zoo.settings.options import Options, validate
+from zoo.settings.plan import Plan
 
 KINDS = {"discrete": "discrete actions", "bounded": "Box actions", "unbounded": "an unbounded Box"}
-
-
-@dataclass
-class Recipe:
-    algorithm: str
-    backend: str
-    env_id: str | None  # None for a function or an instance
-    env_name: str
-    observation_space: Space[Any]
-    action_space: Space[Any]
-    masked: bool
-    options: Options
-    least_steps: int = 0  # the preset's length: the least that total_steps becomes, if not given
-    id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    has_eval_env: bool = False
-
-    def settle(self, **values: Any) -> None:
-        """Fix options that were left to the run. They are saved with it."""
-        self.options = self.options.model_copy(update=values)
-
-    def fork(self) -> None:
-        """Become another run, which may not be saved over this one."""
-        self.id = uuid.uuid4().hex
-
-    def to_json(self) -> State:
-        return vars(self) | {
-            "observation_space": tree.to_json(self.observation_space),
-            "action_space": tree.to_json(self.action_space),
-            "options": self.options.model_dump(mode="json"),
-        }
-
-    @classmethod
-    def from_json(cls, data: State) -> Self:
-        parsed: State = {
-            "observation_space": tree.from_json(data["observation_space"]),
-            "action_space": tree.from_json(data["action_space"]),
-            "options": validate(
-                registry.algorithm(data["algorithm"]).options_type, data["options"]
-            ),
-            "backend": registry.backend_name(data["backend"]),
-        }
-        return cls(**data | parsed)
-
-
-def check_actions(name: str, actions: ActionCodec) -> None:
-    if refused := actions.kinds - registry.algorithm(name).takes:
-        able = [
-            other
-            for other in registry.ALGORITHMS
-            if actions.kinds <= registry.algorithm(other).takes
-        ]
-        fix = ", or give the Box finite bounds" if refused == {"unbounded"} else ""
-        raise SpaceError(
-            f"{name} cannot take {KINDS[min(refused)]}: the action space is {actions.space}. "
-            f"Use {' or '.join(able)}{fix}."
-        )
+# What a loaded run may change and still be the same run.
+ADJUSTABLE = (
+    "device",
+    "threads",
+    "compile",
+    "vec_env",
+    "eval_freq",
+    "eval_max_steps",
+    "checkpoint_freq",
+)
 
 
 def resolve(
@@ -84,31 +37,30 @@ def resolve(
     env: EnvLike | None,
     backend: str | None,
     config: PathLike | None,
-    keywords: dict[str, Any],
-) -> tuple[Recipe, Source]:
+    keywords: Mapping[str, Any],
+) -> tuple[Plan, Source]:
     """Layer the options: defaults, those for the space, the preset, the file, then keywords."""
-    in_file = {} if config is None else read_config(config)
-    named = {key: in_file.pop(key, None) for key in ("algorithm", "env", "backend")}
-    algorithm, env = algorithm or named["algorithm"], named["env"] if env is None else env
+    named = {"algorithm": algorithm, "env": env, "backend": backend}
+    given, origins = merged(
+        config, {k: x for k, x in named.items() if x is not None} | {**keywords}
+    )
+    algorithm, env, backend = (given.pop(key, None) for key in named)
     if algorithm is None or env is None:
         raise OptionError("Name an algorithm and an environment, such as ppo and CartPole-v1.")
-    name = registry.algorithm_name(algorithm)
-    backend = registry.choose_backend(backend or named["backend"])
-    given = in_file | keywords
-    origins = {key: os.fspath(config) for key in in_file if config and key not in keywords}
+    with blaming(origins.get("algorithm")):
+        name = registry.algorithm_name(algorithm)
+    with blaming(origins.get("backend")):
+        backend = registry.choose_backend(backend, name)
 
-    is_atari = isinstance(env, str) and making.is_atari(making.find(env))
     early = _common(given, origins)
-    if "env_kwargs" in in_file and "env_kwargs" in keywords:
-        under = validate(Options, {"env_kwargs": in_file["env_kwargs"]}).env_kwargs
-        given["env_kwargs"] = under | early.env_kwargs
     given["atari"] = early.atari
     if early.atari is None:
-        given["atari"] = is_atari and given.get("env_kwargs", {}).get("obs_type") != "ram"
+        is_atari = isinstance(env, str) and making.is_atari(making.find(env))
+        given["atari"] = is_atari and early.env_kwargs.get("obs_type") != "ram"
     for_env: dict[str, Any] = dict(presets.ATARI) if given["atari"] else {}
     source = Source(env, _common(for_env | given, origins))
     try:
-        return _recipe(name, backend, source, for_env, given, origins), source
+        return _plan(name, backend, source, for_env, given, origins), source
     except BaseException:
         source.close()
         raise
@@ -119,62 +71,167 @@ def _common(given: dict[str, Any], origins: dict[str, str]) -> Options:
     return validate(Options, {k: x for k, x in given.items() if k in Options.model_fields}, origins)
 
 
-def _recipe(
+def _plan(
     name: str,
     backend: str,
     source: Source,
     for_env: dict[str, Any],
     given: dict[str, Any],
     origins: dict[str, str],
-) -> Recipe:
-    kind = registry.algorithm(name)
-    actions = ActionCodec(source.action_space)
-    check_actions(name, actions)
+) -> Plan:
+    kind, facts = registry.algorithm(name), source.facts
+    actions = ActionCodec(facts.action_space)
+    _check_actions(name, actions)
     seen = _observations(source)
-    defaults = kind.defaults(bool(seen.images), bool(actions.continuous))
-    if seen.images and (seen.vector_size or len(seen.images) > 1):
+    defaults = kind.defaults(seen.pixels, bool(actions.continuous))
+    if seen.pixels and (seen.vector_size or len(seen.images) > 1):
         defaults.pop("net_arch", None)  # a lone CNN needs no more layers, but parts must be mixed
-    preset = presets.preset(name, source.preset_key)
+    if "reward_scale" in given and not issubclass(kind, OnPolicy):
+        defaults["normalize_reward"] = False  # it would undo the scale that the user chose
+
+    preset = presets.preset(name, facts.name) if source.options.preset == "auto" else {}
+    if preset and not source.is_registered_task():
+        preset = {}
+    preset_name = facts.name if preset else None
     if "learning_rate" in given:
         preset.pop("critic_learning_rate", None)
     least_steps = preset.pop("total_steps", 0)
     options = validate(kind.options_type, defaults | for_env | preset | given, origins)
-    if (n_envs := _n_envs(source, options.n_envs, "n_envs" in given)) != options.n_envs:
-        options = validate(kind.options_type, dict(options) | {"n_envs": n_envs})
+    if "n_envs" not in given and (fitted := _fitted_to(source, kind, options, given)):
+        options = validate(kind.options_type, dict(options) | fitted)
+    source.check_count(options.n_envs)
     if getattr(options, "squash_mean", False) and "unbounded" in actions.kinds:
         raise OptionError("squash_mean would hold an unbounded action within [-1, 1]. Turn it off.")
 
-    masked = options.action_masks and source.gives_masks and bool(actions.choices)
-    spaces = source.observation_space, source.action_space
-    return Recipe(name, backend, source.id, source.name, *spaces, masked, options, least_steps)
+    return Plan(
+        name,
+        backend,
+        source.id,
+        source.name,
+        tree.to_json(facts.observation_space),
+        tree.to_json(facts.action_space),
+        options.action_masks and facts.gives_masks and bool(actions.choices),
+        options,
+        source.fingerprint(),
+        preset_name,
+        least_steps,
+    )
+
+
+def _check_actions(name: str, actions: ActionCodec) -> None:
+    if refused := actions.kinds - registry.algorithm(name).takes:
+        able = [x for x in registry.ALGORITHMS if actions.kinds <= registry.algorithm(x).takes]
+        fix = ", or give the Box finite bounds" if refused == {"unbounded"} else ""
+        raise SpaceError(
+            f"{name} cannot take {KINDS[min(refused)]}: the action space is {actions.space}. "
+            f"Use {' or '.join(able)}{fix}."
+        )
 
 
 def _observations(source: Source) -> ObservationCodec:
     """The first observation must fit, so that a wrong space is refused before a framework loads."""
-    options = source.options
-    codec = ObservationCodec(source.observation_space, options.dtype, options.frame_stack > 1, 0)
+    options, facts = source.options, source.facts
+    codec = ObservationCodec(
+        facts.observation_space, options.dtype, options.frame_stack > 1, 0, options.image_encoder
+    )
     if source.vector is None:
         try:
-            codec.write(codec.empty(1), 0, source.first_obs)
+            codec.write(codec.empty(1), 0, facts.first_obs)
         except ZooError as error:
             raise type(error)(f"After the first reset, {error}") from None
     return codec
 
 
-def _n_envs(source: Source, wanted: int, insisted: bool) -> int:
-    """How many copies there can be."""
-    if source.vector is not None:
-        count = source.vector.num_envs
-        if insisted and wanted != count:
-            raise OptionError(
-                f"n_envs is {wanted}, but the vector environment has {count}. Leave n_envs out."
+def _fitted_to(
+    source: Source, kind: type[Algorithm[Any]], options: Any, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Where there is only one environment, it takes as many steps between updates as all would."""
+    if source.count is not None:
+        return {"n_envs": source.count}
+    if not source.evaluation_borrows or options.n_envs == 1:
+        return {}
+    between = "n_steps" if issubclass(kind, OnPolicy) else "train_freq"
+    longer = {} if between in given else {between: getattr(options, between) * options.n_envs}
+    return {"n_envs": 1} | longer
+
+
+def resumed(saved: Plan, backend: str | None, changes: Mapping[str, Any]) -> Plan:
+    """A stored run's plan, with what `load` was asked to change."""
+    if fixed := [name for name in changes if name not in ADJUSTABLE]:
+        raise OptionError(f"A saved run cannot change {fixed[0]}; only {', '.join(ADJUSTABLE)}.")
+    usable = [name for name in registry.backends_of(saved.algorithm) if registry.installed(name)]
+    plan = saved
+    if backend is not None or (usable and saved.backend not in usable):
+        plan = replace(
+            saved, backend=registry.choose_backend(backend or usable[0], saved.algorithm)
+        )
+    if plan.backend != saved.backend:
+        plan = plan.with_options(compile=None)  # its cost and its gain are different there
+    return replace(
+        plan,
+        options=validate(type(plan.options), dict(plan.options) | dict(changes)),
+        automatic=tuple(name for name in plan.automatic if name not in changes),
+    )
+
+
+def stored(recipe: State) -> Plan:
+    """The caller has checked that the algorithm's name may be imported."""
+    plan = Plan.from_json(recipe, registry.algorithm(recipe["algorithm"]).options_type)
+    return replace(plan, backend=registry.backend_name(plan.backend))
+
+
+def default_length(plan: Plan) -> int:
+    return plan.options.total_steps or plan.least_steps or presets.DEFAULT_STEPS
+
+
+def reaching(plan: Plan, algorithm: Algorithm[Any], goal: int) -> Plan:
+    """The plan of a run that is asked to go on to step `goal`. Its schedules end with it."""
+    total, first_update = plan.options.total_steps, algorithm.update_times()[0]
+    if total is None:
+        total = max(plan.least_steps, goal)
+        if total + plan.options.n_envs <= first_update <= presets.DEFAULT_STEPS:
+            total = presets.DEFAULT_STEPS
+            warnings.warn(
+                f"The first update comes at step {first_update:,}, so these {goal:,} steps will "
+                f"not change the policy. They are taken as the start of a run of {total:,}; set "
+                "total_steps to plan another length.",
+                ZooWarning,
+                stacklevel=5,
             )
-        return count
-    if source.on_screen:
-        return wanted if insisted else 1
-    if source.obstacle and wanted > 1:
-        if insisted:
-            raise EnvError(f"n_envs is {wanted}. {source.obstacle}")
-        message = f"{source.obstacle} Until then, n_envs is 1 instead of {wanted}."
-        warnings.warn(message, ZooWarning, stacklevel=5)
-    return 1 if source.obstacle else wanted
+        plan = plan.with_options(total_steps=total)
+    elif goal > total:
+        open_ended = plan.extensions > 0 and goal < 2 * total
+        plan = replace(plan, extensions=plan.extensions + 1, open_ended=open_ended)
+        plan = plan.with_options(total_steps=goal)
+    check_has_update(algorithm, max(total, goal))
+    return plan
+
+
+def check_has_update(algorithm: Algorithm[Any], total: int) -> None:
+    options, first_update = algorithm.options, algorithm.update_times()[0]
+    if total + options.n_envs <= first_update:  # steps come n_envs at a time
+        if isinstance(algorithm, OnPolicy):
+            cause, lower = f"a rollout is {options.n_envs:,} x {options.n_steps:,}", "n_steps"
+        else:
+            cause, lower = f"learning_starts is {options.learning_starts:,}", "learning_starts"
+        raise OptionError(
+            f"A run of {total:,} steps would take no gradient step: {cause}, so the first update "
+            f"comes at step {first_update:,}. Raise total_steps, or lower {lower} or n_envs."
+        )
+
+
+def summary(plan: Plan, algorithm: Algorithm[Any]) -> str:
+    """What training starts by saying."""
+    options, total = algorithm.options, default_length(plan)
+    first, between = algorithm.update_times()
+    updates = max((total + options.n_envs - 1 - first) // between + 1, 0)
+    each = round(algorithm.gradient_steps_per_step() * between)
+    if isinstance(algorithm, OnPolicy):
+        rhythm = f"rollouts of {options.n_envs:,} x {options.n_steps:,} = {between:,} steps"
+    else:
+        rhythm = f"an update every {between:,} from step {first:,}"
+    return (
+        f"{plan.algorithm} on {plan.env_name}, with "
+        f"{f'the preset for {plan.preset}' if plan.preset else 'no preset'}: {total:,} steps, "
+        f"{rhythm}, {updates:,} updates of {each:,} gradient step{'' if each == 1 else 's'}."
+    )

@@ -1,19 +1,21 @@
 """From a raw observation to the network's outputs, with NumPy alone unless it is large."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from zoo.algorithms import registry
-from zoo.envs.reader import Reader
+from zoo.envs.checking import StepChecker
+from zoo.envs.spaces import tree
 from zoo.envs.spaces.actions import ActionCodec
 from zoo.envs.spaces.observations import ObservationCodec
 from zoo.errors import SpaceError, ZooError
 from zoo.seam import Array, Arrays, Learner, Rates, Shapes, part, prefixed
+from zoo.settings.plan import Plan
 from zoo.training import normalizers
 from zoo.training.normalizers import RunningMoments
-from zoo.training.planning import Recipe
 
 LARGEST_IN_NUMPY = 50_000_000  # multiplications a step, above which the backend acts faster
 
@@ -21,18 +23,20 @@ LARGEST_IN_NUMPY = 50_000_000  # multiplications a step, above which the backend
 class Policy:
     """The weights are the learner's once there is one, and until then plain arrays."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        options, kind = recipe.options, registry.algorithm(recipe.algorithm)
-        self.actions = actions = ActionCodec(recipe.action_space, kind.bins(options))
-        mask_size = sum(actions.branches) if recipe.masked else 0
-        stacked = options.frame_stack > 1
+    def __init__(self, plan: Plan) -> None:
+        options, kind = plan.options, registry.algorithm(plan.algorithm)
+        self.actions = actions = ActionCodec(tree.from_json(plan.action_space), kind.bins(options))
         self.observations = ObservationCodec(
-            recipe.observation_space, options.dtype, stacked, mask_size
+            tree.from_json(plan.observation_space),
+            options.dtype,
+            options.frame_stack > 1,
+            sum(actions.branches) if plan.masked else 0,
+            options.image_encoder,
         )
-        self.reader = Reader(self.observations, actions, options)
+        self.checker = StepChecker(self.observations, actions, options)
         images = tuple(image for _, image in self.observations.images.values())
         vector = self.observations.vector_size
-        shapes = Shapes(vector, images, actions.branches, actions.continuous, recipe.masked)
+        shapes = Shapes(vector, images, actions.branches, actions.continuous, plan.masked)
         self.algorithm = algorithm = kind(options, shapes, actions.binned)
 
         self.moments: dict[str, RunningMoments] = {}
@@ -40,18 +44,21 @@ class Policy:
         if options.normalize_obs and self.observations.box_size:
             moments = self.moments["obs"] = RunningMoments((self.observations.box_size,))
             self._normalize = partial(
-                normalizers.standardize, moments=moments, bound=options.clip_obs
+                normalizers.standardize,
+                moments=moments,
+                bound=options.clip_obs,
+                epsilon=options.obs_epsilon,
             )
-        if options.normalize_reward and hasattr(options, "gae_lambda"):
+        if options.normalize_reward:
             self.moments["returns"] = RunningMoments()
 
-        self.names = list(algorithm.weight_shapes)
-        self.names += [f"target.{name}" for name in self.names if algorithm.has_target]
+        self.names = [*algorithm.weight_shapes, *algorithm.target_weights]
+        self.handed_out = False  # the user has the learner, and may write to its model
         self.learner: Learner | None = None
         self.stored: Arrays = {}
         self._snapshot: Arrays | None = None
         cost = algorithm.size(algorithm.acting_weights) * options.n_envs
-        self._acts_in_numpy = not images and cost <= LARGEST_IN_NUMPY
+        self._acts_in_numpy = not shapes.pixels and cost <= LARGEST_IN_NUMPY
 
     def encode(self, raw: Arrays) -> Arrays:
         return self.observations.encode(raw, self._normalize)
@@ -78,11 +85,15 @@ class Policy:
     def changed(self) -> None:
         self._snapshot = None
 
+    def note_user_writes(self) -> None:
+        if self.handed_out:
+            self.changed()
+
     def update(self, batch: Arrays, rates: Rates) -> Arrays:
         assert self.learner is not None
-        carry = self.algorithm.acting_weights if self._acts_in_numpy else []
-        result = self.learner.update(batch, rates, carry)
-        self._snapshot = {name: result.pop(name) for name in carry} or None
+        acting = self.algorithm.acting_weights if self._acts_in_numpy else []
+        result = self.learner.update(batch, rates, acting)
+        self._snapshot = {name: result.pop(name) for name in acting} or None
         return result
 
     def infer(self, obs: Arrays) -> Arrays:
@@ -92,11 +103,16 @@ class Policy:
         assert self.learner is not None
         return self.learner.infer(obs)
 
+    def network(self) -> Callable[[Arrays], Arrays]:
+        """From encoded observations to outputs, with the weights as they are now."""
+        return partial(self.infer_with, self.current(self.algorithm.acting_weights))
+
+    def value(self, obs: Arrays) -> Array:
+        algorithm, weights = self.algorithm, self.current(list(self.algorithm.weight_shapes))
+        return algorithm.spec.value(algorithm.setup, weights, obs) * self.reward_unit()
+
     def infer_with(self, weights: Arrays, obs: Arrays) -> Arrays:
         return self.algorithm.spec.infer(self.algorithm.setup, weights, obs)
-
-    def value_with(self, weights: Arrays, obs: Arrays) -> Array:
-        return self.algorithm.spec.value(self.algorithm.setup, weights, obs) * self.reward_unit()
 
     def current(self, names: list[str]) -> Arrays:
         """These weights as they are now, in one memory order, so that rounding is one too."""

@@ -1,156 +1,247 @@
-"""All the state of one run, each piece built or read from its checkpoint when first needed."""
+"""All the state of one run, and the stages that it goes through."""
 
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from enum import Enum, auto
 
-from zoo.algorithms import registry
 from zoo.algorithms.base import OffPolicy, OnPolicy
-from zoo.envs.supply import Supply
-from zoo.errors import ZooWarning
+from zoo.algorithms.compiling import compile_as_asked
+from zoo.envs import lasting
+from zoo.envs.environments import Environments
+from zoo.errors import RunError, ZooWarning
 from zoo.seam import Arrays, Learner, State
+from zoo.settings.plan import Plan, new_id
 from zoo.storage.checkpoint import Checkpoint, token_of
 from zoo.storage.directory import RunDirectory
-from zoo.system.machine import cores, one_numpy_thread, reuse_freed_memory
+from zoo.storage.history import History
+from zoo.system.machine import one_numpy_thread
+from zoo.training import hardware, planning, sizes
 from zoo.training.loop import Loop
 from zoo.training.off_policy import OffPolicyLoop
 from zoo.training.on_policy import OnPolicyLoop
-from zoo.training.planning import Recipe
 from zoo.training.policy import Policy
 
-LARGE = 20_000_000  # weights times minibatch size; below it, threads or a GPU only add delay
-MOST_THREADS = 4
+FEWEST_STEPS_BETWEEN_EVALUATIONS = 1000
 
 
-class Run:
-    def __init__(self, recipe: Recipe, supply: Supply, saved: Checkpoint | None = None) -> None:
-        self.recipe, self.supply, self.saved = recipe, supply, saved
-        self.policy = Policy(recipe)
+class Stage(Enum):
+    POLICY = auto()  # the weights alone: it predicts, evaluates and exports
+    READY = auto()  # the loop is built, with its replay, and any checkpoint has been read whole
+    LEARNING = auto()  # inside `learn`
+
+
+class Session:
+    def __init__(
+        self, plan: Plan, policy: Policy, envs: Environments, saved: Checkpoint | None = None
+    ) -> None:
+        self.plan, self.policy, self.envs, self.saved = plan, policy, envs, saved
+        self.stage = Stage.POLICY
         self.directory: RunDirectory | None = None
         self.ancestors = {token_of(saved.header)} if saved else set()
         self.overshoot: int = saved.header["overshoot"] if saved else 0  # of the last `learn`
-        self.compiled = self.learning = False
-        # Runs that follow one another may share this, and so trace and compile only once.
         self.spare_learners: dict[str, Learner] = {}
+        self.best: State | None = None  # the best periodic evaluation, with its weights
+        self._loop: Loop | None = None
+        self._history: History | None = None  # of a loaded run, until there is a loop
+        self._optimizer: Arrays = {}  # Adam's state, until there is a learner to hold it
+        self._environment: State = {}  # see `environment_state`
+        self._compiled_for: int | None = None  # the length for which compiling was last weighed
         if saved:
-            self.policy.load(saved.read("latest"))
+            policy.load(saved.read("latest"))
+            self._environment = saved.read("environment") if "environment" in saved else {}
         else:
             with one_numpy_thread():  # a QR factorisation's rounding depends on the thread count
-                start = self.policy.algorithm.initial_state()
-            self.policy.stored = {name: start[name] for name in self.policy.names}
+                start = policy.algorithm.initial_state()
+            policy.stored = {name: start[name] for name in policy.names}
             self._optimizer = {name: x for name, x in start.items() if name.startswith("adam.")}
 
     @property
     def steps(self) -> int:
-        if "loop" in vars(self):
-            return self.loop.steps
+        if self._loop is not None:
+            return self._loop.steps
         return self.saved.header["steps"] if self.saved else 0
 
-    @cached_property
-    def _optimizer(self) -> Arrays:
-        """Adam's state until there is a learner to hold it."""
-        assert self.saved is not None
-        return self.saved.read("optimizer")
-
-    @cached_property
-    def best(self) -> State | None:
-        """The step, score and weights of the best periodic evaluation."""
-        return self.saved.read("best") if self.saved and "best" in self.saved else None
-
-    @cached_property
-    def loop(self) -> Loop:
-        algorithm = self.policy.algorithm
-        if isinstance(algorithm, OnPolicy):
-            loop: Loop = OnPolicyLoop(self.policy, algorithm)
-        else:
-            assert isinstance(algorithm, OffPolicy)
-            loop = OffPolicyLoop(self.policy, algorithm)
-        if self.saved:
-            loop.restore(self.saved.read("training"), self.saved.shards())
-        return loop
-
-    def _is_large(self) -> bool:
-        algorithm = self.policy.algorithm
-        work = algorithm.size() * algorithm.minibatch_size()
-        return bool(algorithm.shapes.images) or work >= LARGE
-
-    def _new_learner(self) -> Learner:
-        recipe, large, asked = self.recipe, self._is_large(), self.recipe.options.threads
-        if large:
-            reuse_freed_memory()
-        threads, device = (
-            asked or (min(cores(), MOST_THREADS) if large else 1),
-            recipe.options.device,
-        )
-        if device == "auto":
-            device = "cuda" if large and registry.has_gpu(recipe.backend) else "cpu"
-        options = recipe.options.model_copy(update={"device": device, "threads": threads})
-        setup = replace(self.policy.algorithm.setup, options=options)
-        key = repr((recipe.algorithm, recipe.backend, setup.shapes, dict(options) | {"seed": 0}))
-        if key not in self.spare_learners:
-            self.spare_learners[key] = registry.learner(recipe.algorithm, recipe.backend, setup)
-        learner = self.spare_learners[key]
-        recipe.settle(threads=learner.threads or cores())
-        if asked and asked != recipe.options.threads:
-            warnings.warn(
-                f"{recipe.backend} has already fixed its threads at {recipe.options.threads}, so "
-                f"the run has those and not {asked}, and may round otherwise. Use a new process.",
-                ZooWarning,
-                stacklevel=4,
-            )
-        return learner
-
     @property
-    def learner(self) -> Learner:
-        if self.policy.learner is None:
-            learner = self._new_learner()
-            learner.import_state(self._optimizer | self.policy.stored)
-            self.policy.learner, self.policy.stored, self._optimizer = learner, {}, {}
-        return self.policy.learner
+    def history(self) -> History:
+        if self._loop is not None:
+            return self._loop.history
+        if self._history is None:
+            self._history = self.saved.history() if self.saved else History()
+        return self._history
 
-    def settle(self, steps: int) -> None:
-        """Fix what the first `learn` decides: the run's length, evaluations and compilation."""
-        recipe, learner = self.recipe, self.learner
-        total = recipe.options.total_steps or max(recipe.least_steps, steps)
-        recipe.settle(total_steps=total)
-        if recipe.options.eval_freq is None:
-            recipe.settle(eval_freq=max(total // 10, 1000) if self.supply.can_evaluate() else 0)
-        if recipe.options.compile is None:
-            gradient_steps = total * self.policy.algorithm.gradient_steps_per_step()
-            self.compiled = learner.worth_compiling(gradient_steps) and learner.compile()
-            recipe.settle(compile=self.compiled)
-        elif recipe.options.compile and not self.compiled:
-            self.compiled = learner.compile()
-            if not self.compiled:
-                recipe.settle(compile=False)
-                message = (
-                    "There is no C++ compiler or no Python.h here, so the run is not compiled."
+    def environment_state(self) -> State:
+        """What outlives a reset in the first training environment. Evaluation plays from it."""
+        if self._loop is None or self._loop.collector.pool is None:
+            return self._environment
+        return self._loop.collector.lasting_states()[0]
+
+    def take_best(self) -> None:
+        """Become the best policy, as a run of its own that may not be saved over this one."""
+        assert self.saved is not None
+        if "best" not in self.saved:
+            raise RunError(
+                f"{self.saved.run} has no best policy, since it was never evaluated. Set "
+                "eval_freq or eval_env when you train."
+            )
+        best = self.saved.read("best")
+        self.policy.load(best["weights"])
+        self._environment = best["environment"]
+        origin = f"the best policy, from step {best['steps']:,}"
+        self.plan = replace(self.plan, id=new_id(), origin=origin)
+
+    def ready(self) -> Loop:
+        """Go to the stage READY. A damaged replay is refused here, before a framework loads."""
+        if self._loop is None:
+            saved, algorithm = self.saved, self.policy.algorithm
+            if saved and "training" not in saved:
+                raise RunError(
+                    f"{saved.run} holds a policy alone, so its run cannot go on. To start a new "
+                    "run from it, pass its weights() to the set_weights of a new agent."
                 )
-                warnings.warn(message, ZooWarning, stacklevel=2)
+            if isinstance(algorithm, OnPolicy):
+                loop: Loop = OnPolicyLoop(self.policy, algorithm)
+            else:
+                assert isinstance(algorithm, OffPolicy)
+                loop = OffPolicyLoop(self.policy, algorithm)
+            if saved:
+                loop.restore(saved.read("training"), saved.shards())
+                self.best = saved.read("best") if "best" in saved else None
+                self._read_optimizer()
+                saved.close()  # an open file keeps its disk space after the next save removes it
+            self._loop, self._history, self.stage = loop, None, Stage.READY
+        return self._loop
 
-    def save(self, directory: RunDirectory) -> None:
-        """The caller holds the directory."""
-        header = {"steps": self.steps, "overshoot": self.overshoot}
-        directory.save(header, self._parts(), self.loop.history)
+    def _read_optimizer(self) -> None:
+        if self.saved and not self._optimizer and self.policy.learner is None:
+            if "optimizer" in self.saved:
+                self._optimizer = self.saved.read("optimizer")
+            else:
+                start = self.policy.algorithm.initial_state()
+                self._optimizer = {k: x for k, x in start.items() if k.startswith("adam.")}
 
-    def _parts(self) -> Iterator[tuple[str, State]]:
-        learner = self.policy.learner
+    def learner(self) -> Learner:
+        """Made when first needed, since that loads a framework."""
+        policy = self.policy
+        if policy.learner is None:
+            self._read_optimizer()
+            learner, self.plan = hardware.new_learner(
+                self.plan, policy.algorithm, self.spare_learners
+            )
+            learner.import_state(self._optimizer | policy.stored)
+            policy.learner, policy.stored, self._optimizer = learner, {}, {}
+        return policy.learner
+
+    def aim_at(self, goal: int) -> None:
+        """Decide all that is left open before `learn` goes on to that step."""
+        plan = planning.reaching(self.plan, self.policy.algorithm, goal)
+        source = self.envs.source()
+        if self._loop is None:
+            sizes.check_fits(self.policy, source)
+        self.ready()
+        self.plan = plan
+        self.note_environment()
+        self._decide_evaluations()
+        self._decide_compiling(self.learner())
+
+    def note_environment(self) -> None:
+        """The next resume must be given the environment that the run last trained on."""
+        source, plan = self.envs.source(), self.plan
+        found = source.fingerprint()
+        if self.envs.change:
+            plan = replace(plan, origin=f"another environment, until step {self.steps:,}")
+            self.envs.change = None
+            if self.best and not self.best["scored_on"]["fingerprint"]:
+                self.best = None
+        elif not found["trace"] and plan.fingerprint and plan.fingerprint["trace"]:
+            found = plan.fingerprint
+        elif plan.fingerprint is None and not source.has_spaces_of(plan):
+            found = None  # type: ignore[assignment]
+        plan = plan.with_options(
+            env_kwargs=source.options.env_kwargs, wrappers=source.options.wrappers
+        )
+        has_eval_env = plan.has_eval_env or self.envs.given.eval_env is not None
+        self.plan = replace(
+            plan,
+            env_id=source.id,
+            env_name=source.name,
+            fingerprint=found,
+            has_eval_env=has_eval_env,
+        )
+
+    def _decide_evaluations(self) -> None:
+        """By default there are ten, unless they would have to play the training environment."""
+        plan = self.plan
+        if plan.options.eval_freq is None or "eval_freq" in plan.automatic:
+            interval = max(planning.default_length(plan) // 10, FEWEST_STEPS_BETWEEN_EVALUATIONS)
+            if plan.open_ended:  # its length moves with every call, and the interval must not
+                interval = 2 ** interval.bit_length()
+            apart = plan.has_eval_env or self.envs.source().evaluates_apart
+            self.plan = plan.decided(eval_freq=interval if apart else 0)
+
+    def _decide_compiling(self, learner: Learner) -> None:
+        plan, total = self.plan, planning.default_length(self.plan)
+        asked, is_open = plan.options.compile, "compile" in plan.automatic
+        if self._compiled_for == total or (self._compiled_for and learner.compiled):
+            return
+        planned_for = self._compiled_for or self._saved_length()
+        if is_open and not asked and total != planned_for:
+            asked = None  # a longer run may gain by it after all
+        compiled = compile_as_asked(learner, self.policy.algorithm, asked, total)
+        self._compiled_for = total
+        self.plan = plan.decided(compile=compiled) if asked is None else plan
+        if asked and not compiled:
+            self.plan = plan.with_options(compile=False)
+            message = "There is no C++ compiler or no Python.h here, so the run is not compiled."
+            warnings.warn(message, ZooWarning, stacklevel=5)
+
+    def _saved_length(self) -> int | None:
+        return self.saved.header["recipe"]["options"]["total_steps"] if self.saved else None
+
+    def note_compiling(self) -> None:
+        """A compiled step that has failed is not tried again on resume."""
+        if self._compiled_for and self.plan.options.compile and not self.learner().compiled:
+            automatic = tuple(name for name in self.plan.automatic if name != "compile")
+            self.plan = replace(self.plan.with_options(compile=False), automatic=automatic)
+
+    def header(self) -> State:
+        self.note_compiling()
+        return {"recipe": self.plan.to_json(), "steps": self.steps, "overshoot": self.overshoot}
+
+    def parts(self) -> Iterator[tuple[str, State]]:
+        """Everything that a checkpoint holds, beside the header."""
+        loop, learner = self.ready(), self.policy.learner
         state = learner.export_state() if learner else self._optimizer
         yield "latest", self.policy.export()
+        if environment := self.environment_state():
+            yield "environment", environment
         if self.best:
             yield "best", self.best
         yield "optimizer", {name: x for name, x in state.items() if name.startswith("adam.")}
-        yield "training", self.loop.state()
-        for number, shard in enumerate(self.loop.shards()):
+        yield "training", loop.state()
+        for number, shard in enumerate(loop.shards()):
             yield f"replay-{number}", shard
 
-    def free_the_environment(self) -> None:
-        """Between calls of `learn`, lend the only one. The next call restores its episode."""
-        if not self.learning and "loop" in vars(self) and self.supply.has_only_one():
-            self.loop.collector.close()
+    def policy_alone(self) -> tuple[State, list[tuple[str, State]]]:
+        """A header and parts with no observation, action, log, path or environment argument."""
+        plan = self.plan
+        if plan.options.env_kwargs or plan.options.wrappers or ":" in (plan.env_id or ""):
+            name = plan.env_name.rpartition(":")[2]
+            plan = replace(
+                plan.with_options(env_kwargs={}, wrappers=()), env_id=None, env_name=name
+            )
+        fingerprint = plan.fingerprint and plan.fingerprint | {"arguments": {}}
+        plan = replace(plan, id=new_id(), fingerprint=fingerprint, origin=None)
+        statistics = lasting.statistics_only(self.environment_state())
+        parts = [("latest", self.policy.export())]
+        if statistics:
+            parts.append(("environment", statistics))
+        return self.header() | {"recipe": plan.to_json()}, parts
 
     def close(self) -> None:
-        if "loop" in vars(self):
-            self.loop.collector.close()
-        self.supply.close()
+        try:
+            if self._loop is not None:
+                self._environment = self.environment_state()
+                self._loop.collector.close()
+        finally:
+            self.envs.close()

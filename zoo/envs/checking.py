@@ -1,4 +1,4 @@
-"""Copies and checks what environments return. Errors name the environment."""
+"""Checks what environments return, and copies it into arrays. Errors name the environment."""
 
 import math
 from typing import Any
@@ -14,12 +14,12 @@ from zoo.settings.options import Options
 NUMBERS = (float, int, np.floating)
 
 
-class Reader:
+class StepChecker:
     def __init__(
         self, observations: ObservationCodec, actions: ActionCodec, options: Options
     ) -> None:
         self.observations, self.actions = observations, actions
-        self.first = 0  # the number of the first environment that it reads
+        self.first = 0  # the number of the first environment that it checks
         self.wants_masks = options.action_masks and bool(actions.choices)
         # Variances square observations and add them up: in float64, if they are normalised first.
         squared_in = "float64" if options.normalize_obs else options.dtype

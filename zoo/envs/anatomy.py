@@ -1,0 +1,71 @@
+"""What can be told of an environment by looking at it, without stepping it."""
+
+import hashlib
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+
+from zoo.envs.making import Env
+
+STOCK_PACKAGES = ("gymnasium.", "ale_py.", "zoo.envs.")
+RECORDERS = ("RecordEpisodeStatistics", "Monitor")  # Gymnasium's and Stable-Baselines3's
+# Wrappers that change neither observations, actions nor rewards. A time limit is compared apart.
+PASSIVE = (
+    *RECORDERS,
+    "HumanRendering",
+    "Meter",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RecordVideo",
+    "RenderCollection",
+    "TimeLimit",
+)
+SCALARS = (bool, int, float, str)
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """Its wrappers from the outermost inwards, and then the environment itself."""
+    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+def is_stock(env: Env) -> bool:
+    """Whether all its code is Gymnasium's or ALE's, which draws from `np_random` alone."""
+    return all(
+        type(layer).__module__.startswith(STOCK_PACKAGES)
+        and not any(map(inspect.isfunction, vars(layer).values()))
+        for layer in layers(env)
+    )
+
+
+def active_wrappers(env: Any) -> list[str]:
+    """The names of the wrappers that change the task, other than ours."""
+    *wrappers, _ = map(type, layers(env))
+    return [
+        kind.__name__
+        for kind in wrappers
+        if kind.__name__ not in PASSIVE and not kind.__module__.startswith("zoo.envs.")
+    ]
+
+
+def time_limit(env: Any) -> int | None:
+    limits = [x._max_episode_steps for x in layers(env) if isinstance(x, gym.wrappers.TimeLimit)]
+    declared = getattr(env.unwrapped, "_max_episode_steps", None)
+    return min(limits, default=declared or getattr(env.spec, "max_episode_steps", None))
+
+
+def scalars(layer: Any) -> dict[str, Any]:
+    return {name: x for name, x in vars(layer).items() if isinstance(x, SCALARS)}
+
+
+def constants(env: Env) -> dict[str, Any]:
+    """The public numbers that a user may have edited: CartPole's length, or MuJoCo's model."""
+    held = vars(env.unwrapped)
+    found = {k: x for k, x in held.items() if isinstance(x, float | int) and not k.startswith("_")}
+    if type(model := held.get("model")).__name__ == "MjModel":
+        found["model"] = hashlib.sha256(model.__getstate__()).hexdigest()  # type: ignore[arg-type, assignment]
+    return found

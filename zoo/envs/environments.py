@@ -1,0 +1,191 @@
+"""A run's environments for training and evaluation, and whether they are the ones that it had."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from zoo.envs import fingerprint, lasting, trust
+from zoo.envs.checking import StepChecker
+from zoo.envs.making import find
+from zoo.envs.pools import Pool
+from zoo.envs.source import EnvLike, Source
+from zoo.envs.spaces import tree
+from zoo.envs.survey import Facts
+from zoo.errors import EnvError, SpaceError
+from zoo.seam import State
+from zoo.settings.options import Options
+from zoo.settings.plan import Plan
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user has passed now. The plan's own environment is only text from a file."""
+
+    env: EnvLike | None = None
+    wrappers: tuple[str, ...] | None = None
+    eval_env: EnvLike | None = None
+    allow_env_change: bool = False
+
+
+class Environments:
+    def __init__(self, plan: Plan, given: Given, source: Source | None = None) -> None:
+        self.plan, self.given = plan, given
+        self._source = source
+        self._eval_source: Source | None = None
+        self._eval_pool: Pool | None = None
+        self.change: str | None = None  # how it differs from the plan's, where that is allowed
+        self.disturbed = False  # an evaluation has played the environment that training uses
+
+    def source(self) -> Source:
+        """Opened when first needed, since a loaded policy predicts without one."""
+        if self._source is None:
+            source = self._matching(self._trusted())
+            self.change = fingerprint.difference(self.plan.fingerprint, source.fingerprint())
+            if self.plan.fingerprint is None:  # from format 1: only names can tell
+                self.change = _difference_in_name(self.plan, source)
+            if self.change and not self.given.allow_env_change:
+                source.close()
+                raise EnvError(
+                    f"This is not the environment that the run was trained on: {self.change}. "
+                    "If you mean to change it, pass allow_env_change=True (--allow-env-change)."
+                )
+            self._source = source
+        return self._source
+
+    def _trusted(self) -> EnvLike:
+        plan, given = self.plan, self.given
+        flags = trust.env_flags(plan) if given.env is None else []
+        flags += trust.wrapper_flags(plan) if given.wrappers is None else []
+        if flags:
+            raise trust.Untrusted(flags)
+        if given.env is not None:
+            return given.env
+        assert plan.env_id is not None
+        try:
+            find(plan.env_id)
+        except EnvError as error:
+            if error.__cause__:  # a package is missing, and the message says which
+                raise
+            raise trust.Untrusted(["--env", f"MODULE:{plan.env_id}"]) from None
+        return plan.env_id
+
+    def _options_for(self, env: EnvLike) -> Options:
+        """An environment that is already made brings its own arguments."""
+        plan = self.plan
+        changes: dict[str, Any] = {
+            "wrappers": self.given.wrappers or (),
+            "action_masks": plan.masked,
+        }
+        if not (isinstance(env, str | type) or (callable(env) and plan.env_id is None)):
+            changes["env_kwargs"] = {}
+        return plan.options.model_copy(update=changes)
+
+    def _matching(self, env: EnvLike, **changes: Any) -> Source:
+        source, plan = Source(env, self._options_for(env).model_copy(update=changes)), self.plan
+        trained = [plan.observation_space, plan.action_space]
+        if plan.fingerprint is None and trained == [
+            *map(tree.to_json, source.facts.declared_spaces)
+        ]:
+            return source  # format 1 read the spaces before the first reset
+        for role, expected in zip(("observation_space", "action_space"), trained, strict=True):
+            if tree.to_json(found := getattr(source.facts, role)) != expected:
+                source.close()
+                raise SpaceError(
+                    f"The environment's {role} is {found}, but the agent was made for "
+                    f"{tree.from_json(expected)}. Pass the environment and wrappers that it was "
+                    "trained with."
+                )
+        return source
+
+    def _is_trained_on(self, env: EnvLike) -> bool:
+        """Whether it is an instance that training steps, in any wrappers."""
+        instances = self._source.given if self._source else [self.given.env]
+        inner = getattr(env, "unwrapped", None)
+        return not callable(env) and any(
+            inner is not None and inner is getattr(x, "unwrapped", None) for x in instances
+        )
+
+    def evaluation_source(self) -> Source:
+        """Of the periodic evaluations, and of any other that names no environment."""
+        env = self.given.eval_env
+        if env is None or (env is self.given.env and self._is_trained_on(env)):
+            return self.source()
+        if self._eval_source is None:
+            with self._protecting_training(env):
+                self._eval_source = self._apart(env)
+        return self._eval_source
+
+    def _apart(self, env: EnvLike) -> Source:
+        source = self._matching(env, **({} if callable(env) else {"vec_env": "auto"}))
+        self.disturbed |= source.conflict and self._source is not None and bool(self._source.given)
+        return source
+
+    @contextmanager
+    def _protecting_training(self, env: EnvLike | None) -> Iterator[None]:
+        shared = env is not None and self._source is not None and self._is_trained_on(env)
+        instances = self.source().borrowed() if shared else []
+        self.disturbed |= shared
+        for instance in instances:
+            instance.begin_evaluation({})
+        try:
+            yield
+        finally:
+            for instance in instances:
+                instance.end_evaluation()
+
+    @contextmanager
+    def for_evaluation(
+        self, env: EnvLike | None, checker: StepChecker, state: State, here: bool, drawn: bool
+    ) -> Iterator[tuple[Pool, Facts]]:
+        """A pool of one environment, with the `state` that outlives a reset in training."""
+        if env is not None and env is self.given.env and self._is_trained_on(env):
+            env = None if self.given.eval_env is None else env
+        with ExitStack() as stack:
+            source = self.evaluation_source() if env is None else None
+            if source is not self._source or source is None:
+                stack.enter_context(self._protecting_training(env or self.given.eval_env))
+                state = lasting.statistics_only(state)
+            else:
+                self.disturbed |= source.evaluation_borrows
+            if source is None:
+                assert env is not None
+                source = self._apart(env)
+                stack.callback(source.close)
+            if env is None and not drawn and not (here and source.isolated):
+                self._eval_pool = self._eval_pool or source.evaluation_pool(checker, here, drawn)
+                pool = self._eval_pool
+            else:
+                pool = source.evaluation_pool(checker, here, drawn)
+                stack.callback(pool.close)
+            pool.call(0, "begin_evaluation", state)
+            try:
+                yield pool, source.facts
+            except BaseException:
+                if source.isolated:  # its process may have died
+                    self._close_evaluation_pool()
+                raise
+            finally:
+                if not source.isolated:
+                    pool.call(0, "end_evaluation")
+
+    def _close_evaluation_pool(self) -> None:
+        pool, self._eval_pool = self._eval_pool, None
+        if pool is not None:
+            pool.close()
+
+    def close(self) -> None:
+        self._close_evaluation_pool()
+        for source in (self._source, self._eval_source):
+            if source is not None:
+                source.close()
+
+
+def _difference_in_name(plan: Plan, source: Source) -> str | None:
+    """A class may be given by its id, as itself or as an instance."""
+    if source.options.wrappers != plan.options.wrappers:
+        return f"its wrappers are {[*source.options.wrappers]}, not {[*plan.options.wrappers]}"
+    names = source.name, source.facts.name, getattr(source.factory, "__name__", "")
+    if plan.env_id and plan.env_id.rpartition(":")[2] not in [x.rpartition(":")[2] for x in names]:
+        return f"it is {source.name}, not {plan.env_id}"
+    return None

@@ -1,0 +1,135 @@
+"""One environment, with all its randomness following the seed and its lasting state at hand."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import gymnasium as gym
+
+from zoo.envs import anatomy, lasting, making, randomness
+from zoo.envs.making import Env
+from zoo.envs.scoring import Scorer
+from zoo.seam import State
+
+Attributes = list[dict[str, Any]]  # the numbers and texts of each layer
+
+
+class ManagedEnv:
+    """A `borrowed` one is the user's own object: it is never closed, and is left as it was.
+
+    `python_random` says whether it gets a private stream of `random` too, which slows its steps.
+    """
+
+    def __init__(self, env: Env, borrowed: bool = False, python_random: bool = True) -> None:
+        self.env, self.borrowed, self.stock = env, borrowed, anatomy.is_stock(env)
+        self.holders, self.scorer = lasting.holders(env), Scorer(env)
+        self.globals = randomness.PrivateGlobals(
+            0, not self.stock, python_random and not self.stock
+        )
+        self.keeps_generators = borrowed  # in training, those of the user's object run on unseeded
+        self.at_reset: Attributes = []  # of a borrowed one, at its last seeded reset in training
+        self.evaluated: tuple[Attributes, Attributes] | None = None  # before and after
+        self.step = env.step if self.stock else self._step
+        if not self.stock:
+            randomness.unshare_spaces(env)
+
+    def _step(self, action: Any) -> Any:
+        with self.globals:
+            return self.env.step(action)
+
+    def reset(self, seed: int | None) -> tuple[Any, dict[str, Any]]:
+        if seed is not None and self.keeps_generators:
+            self.at_reset = self._attributes()
+        with self.globals:
+            if seed is not None and not self.stock:
+                self._seed(seed)
+            return making.reset(self.env, seed)
+
+    def _seed(self, seed: int) -> None:
+        self.globals.reseed(seed)
+        gym.Env.reset(self.env.unwrapped, seed=seed)  # its own reset may not pass the seed on
+        others = randomness.own_spaces(self.env)
+        for number, space in enumerate(others, 1):
+            space.seed(seed + number * 2**31)
+        if not self.keeps_generators:
+            generators = randomness.own_generators(self.env).values()
+            for number, generator in enumerate(generators, 1):
+                randomness.seed_generator(generator, seed + number * 1_000_003)
+
+    def state(self) -> State:
+        """All that a seeded reset does not decide."""
+        state = {name: lasting.state_of(layer) for name, layer in self.holders.items()}
+        if self.borrowed and not self.stock:
+            generators = randomness.own_generators(self.env)
+            state |= {name: randomness.generator_state(x) for name, x in generators.items()}
+        return state
+
+    def restore(self, state: State) -> None:
+        for name, layer in self.holders.items():
+            if name in state:
+                lasting.restore(layer, state[name])
+        if self.borrowed and state:
+            for name, generator in randomness.own_generators(self.env).items():
+                if name in state:
+                    randomness.restore_generator(generator, state[name])
+
+    def went_on(self) -> bool:
+        return self.scorer.went_on()
+
+    def unscaled(self, total: float) -> float:
+        """The return so far, given the sum of the rewards that it has handed out."""
+        return total if self.scorer.unscaled is None else self.scorer.unscaled.total
+
+    def begin_evaluation(self, state: State) -> None:
+        """Until `end_evaluation` it plays from that state, and leaves no mark on training."""
+        self.undo_evaluation()
+        self.suspended = self.state(), self._attributes(), lasting.freeze(self.env)
+        self.keeps_generators = False
+        self.restore(state)
+
+    def end_evaluation(self) -> None:
+        state, before, frozen = self.suspended
+        for layer in frozen:
+            layer.update_running_mean = True
+        self.keeps_generators = self.borrowed
+        self.restore(state)
+        self.evaluated = (before, self._attributes()) if self.borrowed else None
+
+    def undo_evaluation(self) -> None:
+        """Put back its counters, but not what the user has set since. Until now they could look."""
+        if self.evaluated is not None:
+            (before, after), self.evaluated = self.evaluated, None
+            self._set_attributes(
+                [
+                    {name: x for name, x in old.items() if now.get(name) is left.get(name)}
+                    for old, left, now in zip(before, after, self._attributes(), strict=False)
+                ]
+            )
+
+    @contextmanager
+    def rewound(self, state: State) -> Iterator[None]:
+        """To repeat an episode: as it was before that episode's reset, and then as it is now."""
+        self.undo_evaluation()
+        now = self._attributes() if self.at_reset else []
+        self._set_attributes(self.at_reset)
+        self.restore(state)
+        try:
+            yield
+        finally:
+            self._set_attributes(now)
+
+    def _attributes(self) -> Attributes:
+        return [anatomy.scalars(layer) for layer in self._own_layers()]
+
+    def _set_attributes(self, attributes: Attributes) -> None:
+        for layer, values in zip(self._own_layers(), attributes, strict=False):
+            vars(layer).update(values)
+
+    def _own_layers(self) -> list[Any]:
+        return [x for x in anatomy.layers(self.env) if type(x).__name__ != "Meter"]
+
+    def close(self) -> None:
+        if self.borrowed:
+            self.scorer.detach()
+        else:
+            self.env.close()

@@ -1,0 +1,63 @@
+"""Which of the things that a checkpoint names may be used without the user passing them."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from zoo.algorithms import registry
+from zoo.errors import EnvError
+from zoo.settings.plan import Plan
+
+IMPORTS_BY_ARGUMENT = ("GymV21Environment", "GymV26Environment")
+KEYWORDS = {"--algorithm": "algorithm=...", "--env": "env=...", "--wrapper": "wrappers=[...]"}
+
+
+def is_data(env_id: str) -> bool:
+    """Whether an id can only pick among the environments already registered, or Atari's."""
+    module, _, name = env_id.rpartition(":")
+    if module:  # after a module, an identifier would name any function in it
+        return module == "ale_py" and re.fullmatch(r"(ALE/)?\w+-v\d+", name) is not None
+    return not name.startswith(IMPORTS_BY_ARGUMENT)
+
+
+def env_flags(plan: Plan) -> list[str]:
+    if plan.env_id is None:
+        # An id would leave out the arguments and wrappers that the user's own code gave it.
+        return ["--env", f"MODULE:{plan.env_name if plan.env_name.isidentifier() else 'make'}"]
+    return [] if is_data(plan.env_id) else ["--env", plan.env_id]
+
+
+def wrapper_flags(plan: Plan) -> list[str]:
+    return [word for wrapper in plan.options.wrappers for word in ("--wrapper", wrapper)]
+
+
+def algorithm_flags(name: str) -> list[str]:
+    return [] if registry.is_built_in(name) else ["--algorithm", name]
+
+
+def trust_flags(plan: Plan) -> list[str]:
+    """What a command needs, to be allowed all the code that a run names."""
+    return [*algorithm_flags(plan.algorithm), *env_flags(plan), *wrapper_flags(plan)]
+
+
+class Untrusted(EnvError):
+    """A run needs code that the user has not passed. A command rewords this as what to type."""
+
+    def __init__(self, flags: list[str]) -> None:
+        super().__init__(flags)
+        self.flags = flags
+
+    def __str__(self) -> str:
+        needed = " and ".join(text for flag, text in KEYWORDS.items() if flag in self.flags[::2])
+        return self._message(f"pass {needed} to zoo.load: {', '.join(map(repr, self.flags[1::2]))}")
+
+    def as_command(self, words: Sequence[str]) -> EnvError:
+        return EnvError(self._message(f"run: {shlex.join([*words, *self.flags])}"))
+
+    def _message(self, fix: str) -> str:
+        where = ""
+        if any(word.startswith("MODULE:") for word in self.flags):
+            where = " (MODULE is your module or file that makes it)"
+        return (
+            f"This run needs code that loading never runs by itself{where}. If you trust it, {fix}"
+        )
