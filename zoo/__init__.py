@@ -1,4 +1,4 @@
-"""Five reinforcement-learning algorithms, each in PyTorch and in TensorFlow, proven the same."""
+"""Five reinforcement-learning algorithms, each in PyTorch and in TensorFlow, checked to be the same."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,8 @@ from zoo.errors import (
 if TYPE_CHECKING:
     from zoo.agent import Agent
     from zoo.api import load, make
+    from zoo.check.api import check_port
+    from zoo.check.report import PortReport
     from zoo.experiments.comparison import compare
     from zoo.experiments.plotting import plot
     from zoo.experiments.sweeping import sweep
@@ -33,12 +35,14 @@ __all__ = [
     "Evaluation",
     "NonFiniteError",
     "OptionError",
+    "PortReport",
     "RunError",
     "SpaceError",
     "WorkerError",
     "ZooError",
     "ZooWarning",
     "check_parity",
+    "check_port",
     "compare",
     "load",
     "make",
@@ -53,6 +57,8 @@ _HOMES = {
     "Agent": "agent",
     "Evaluation": "training.evaluation",
     "check_parity": "parity.api",
+    "check_port": "check.api",
+    "PortReport": "check.report",
     "compare": "experiments.comparison",
     "load": "api",
     "make": "api",

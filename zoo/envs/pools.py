@@ -117,10 +117,9 @@ class LocalPool:
         length, total, last_total = 0, 0.0, 0.0
         with env.rewound(script.state):
             self.checker.write(raw, index, *env.reset(script.seed))
+            actions = self.checker.actions.for_each(script.actions) if script.actions else []
             try:
-                for action in (
-                    self.checker.actions.for_each(script.actions) if script.actions else ()
-                ):
+                for action in actions:
                     reward, *ends = self._step_one(raw, index, action)
                     length, total = length + 1, total + reward
                     if any(ends):
