@@ -1,6 +1,6 @@
 import pytest
 
-from zoo.experiments import scheduling
+from zoo.experiments import planner, scheduling
 from zoo.experiments.jobs import Trainer
 
 
@@ -19,5 +19,6 @@ class Here:
 @pytest.fixture
 def in_process(monkeypatch):
     monkeypatch.setattr(scheduling, "LocalRunner", Here)
+    monkeypatch.setattr(planner, "is_data", lambda env: True)
     monkeypatch.setattr(scheduling, "cores", lambda: 1)
     monkeypatch.setattr("zoo.storage.directory.curve_png", lambda title, episodes: b"")

@@ -89,12 +89,12 @@ def test_runs_that_did_not_finish_withhold_the_verdict():
 
 
 def test_a_changed_environment_is_another_task_with_no_known_threshold(tmp_path, in_process):
-    short = {"env_kwargs": {"max_episode_steps": 5}, "total_steps": 8}
+    short = {"env_kwargs": {"max_episode_steps": 5}, "total_steps": 32}
     make("vpg", "CartPole-v1", out=tmp_path / "a", **short).learn()
-    make("vpg", gym.make("CartPole-v1"), out=tmp_path / "b", total_steps=16).learn(8)
+    make("vpg", gym.make("CartPole-v1"), out=tmp_path / "b", total_steps=64).learn(8)
     assert records.read(tmp_path / "a", scored=True).solved is None
     assert records.read(tmp_path / "b", scored=True).env == "CartPole-v1 (made in code)"
-    with pytest.raises(zoo.RunError, match="is at step 8 of 16"):
+    with pytest.raises(zoo.RunError, match="is at step 8 of 64"):
         zoo.compare(tmp_path / "b")
 
 

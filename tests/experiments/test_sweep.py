@@ -25,7 +25,7 @@ def test_each_run_is_what_train_would_give_and_a_failure_costs_no_other(tmp_path
     )
     assert main([*words, "--config", str(tmp_path / "s.toml"), "--out", str(tmp_path / "a")]) == 1
     out, err = capsys.readouterr()
-    assert "1 finished" in out and "3 failed" in err and "1/2 runs, 1 failed" in err
+    assert "1 finished" in out and "3 failed" in err and "1/1 runs" in err
     assert "died with status 7" in err and "td3 cannot take discrete actions" in err
 
     options = {"total_steps": 96, "n_envs": 2, "compile": False}
@@ -34,6 +34,17 @@ def test_each_run_is_what_train_would_give_and_a_failure_costs_no_other(tmp_path
     assert outcome(swept) | {"files": 0} == outcome(tmp_path / "b") | {"files": 0}
     scored = json.loads((swept / "scores.json").read_text())["steps"]["96"]
     assert scored["returns"] == agent.evaluate(2).returns.tolist() and scored["solved"] == 475
+
+
+def test_an_edit_is_seen_although_this_process_has_imported_the_file(tmp_path):
+    source = "import gymnasium as gym\ndef Task(): return gym.make('Pendulum-v1', g={})"
+    env, settings = f"{tmp_path}/edited:Task", SMALL | {"seeds": 1, "out": tmp_path / "out"}
+    (tmp_path / "edited.py").write_text(source.format(10))
+    run = tmp_path / "out/earlier/seed0"
+    zoo.make("vpg", env).save(run)
+    (tmp_path / "edited.py").write_text(source.format(1.6))
+    with pytest.raises(zoo.EnvError, match="its g is 1.6, not 10"):
+        zoo.sweep("vpg", env, **settings)
 
 
 def test_again_it_skips_the_finished_resumes_the_broken_and_spares_others(tmp_path, in_process):
@@ -98,6 +109,7 @@ def test_what_is_given_goes_over_the_file(tmp_path):
         ("ppo CartPole-v1 --seed 3", "Use seeds and first_seed"),
         ("ppo CartPole-v1 --seeds 1e9", "at most 100,000"),
         ("ppo CartPole-v1 --workers 0", "workers must be a whole number"),
+        ("ppo CartPole-v1 --steps 99 --n-steps 64", "would take no gradient step"),
         ("td3 CartPole-v1", "td3 cannot take discrete"),
     ],
 )

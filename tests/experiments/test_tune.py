@@ -52,6 +52,21 @@ def test_a_study_prunes_resumes_and_measures_its_winner_again(tmp_path, in_proce
         zoo.tune("vpg", LEVER, out=tmp_path, **SETTINGS | {"total_steps": 64})
 
 
+def test_a_trial_with_no_gradient_step_fails_and_the_study_goes_on(
+    tmp_path, in_process, monkeypatch
+):
+    monkeypatch.setattr(VPG, "search", {"n_steps": [2, 1000]})
+    monkeypatch.setattr(tuning, "TRIAL_EPISODES", 1)
+    settings = {key: x for key, x in SETTINGS.items() if key != "n_steps"} | {"seeds": 1}
+    settings |= {"n_envs": 1, "total_steps": 256, "trials": 5}
+    assert zoo.tune("vpg", LEVER, out=tmp_path, **settings).options == {"n_steps": 2}
+    found = optuna.load_study(study_name="zoo", storage=f"sqlite:///{tmp_path}/study.sqlite")
+    ends = {(trial.params["n_steps"], trial.state.name) for trial in found.trials}
+    assert ends == {(2, "COMPLETE"), (1000, "FAIL")}
+    with pytest.raises(zoo.OptionError, match="no gradient step"):
+        zoo.tune("vpg", LEVER, out=tmp_path / "none", **settings | {"total_steps": 1})
+
+
 @pytest.mark.parametrize("name", registry.ALGORITHMS)
 def test_every_searched_value_is_allowed(name):
     kind = registry.algorithm(name)

@@ -7,7 +7,8 @@ import pytest
 
 import zoo
 from tests.experiments.test_sweep import SMALL
-from zoo.experiments import cluster, grid, scheduling
+from zoo.experiments import cluster, grid
+from zoo.experiments.planner import Planner
 
 TELLS = """
 import os, warnings, gymnasium as gym, threadpoolctl
@@ -17,7 +18,7 @@ class Tells(gym.Wrapper):
         super().__init__(gym.make("CartPole-v1"))
 
     def step(self, action):
-        if os.getpid() != {parent} and "told" not in vars(self):
+        if "OPENBLAS_NUM_THREADS" in os.environ and "told" not in vars(self):  # in a worker
             blas = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
             self.told = os.environ["CUDA_VISIBLE_DEVICES"], max(x["num_threads"] for x in blas)
             warnings.warn("I have GPU %s and %d thread" % self.told)
@@ -28,7 +29,8 @@ class Tells(gym.Wrapper):
 
 def test_workers_share_the_gpus_keep_to_a_thread_and_are_heard_once(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
-    (tmp_path / "tells.py").write_text(TELLS.format(parent=scheduling.os.getpid()))
+    (tmp_path / "tells.py").write_text(TELLS)
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
     settings = SMALL | {"backends": "torch", "seeds": 3, "workers": 2, "eval_max_steps": 3}
     with pytest.warns(Warning) as said:
         done = zoo.sweep("vpg", f"{tmp_path}/tells:Tells", out=tmp_path / "out", **settings)
@@ -62,7 +64,7 @@ def test_ray_is_asked_for_a_gpu_by_runs_that_use_one(tmp_path, monkeypatch, opti
     ]
     monkeypatch.setitem(sys.modules, "ray", ray)
     settings = {"algorithms": "ppo", "envs": "CartPole-v1", "seeds": 1} | options
-    (job,) = grid.plan(tmp_path, settings, {}, elsewhere=True).jobs
+    (job,) = grid.plan(tmp_path, settings, {}, Planner(tmp_path, elsewhere=True)).jobs
     if share is None:
         with pytest.raises(zoo.BackendError, match="has a GPU"):
             cluster.Cluster("mock", 1, None).runner(job)

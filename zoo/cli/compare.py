@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from zoo.cli import flags
+from zoo.cli import experiment_flags, flags
 from zoo.experiments.comparison import compare
 
 
@@ -18,12 +18,15 @@ def main(words: Sequence[str]) -> int:
         metavar="M",
         help="the difference in return that does not matter [default: 5%% of random to solved]",
     )
+    experiment_flags.add_allow_env_change(parser, "compare runs on variants of an environment")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
     form.add_argument("--json", action="store_true", help="print JSON, with each seed's score")
     found = parser.read(words)
 
     with redirect_stdout(sys.stderr):  # what an environment prints must not spoil the JSON
-        result = compare(*found.folders, margin=found.margin)
+        result = compare(
+            *found.folders, margin=found.margin, allow_env_change=found.allow_env_change
+        )
     print(json.dumps(result.to_json()) if found.json else result.text(found.markdown))
     return 0

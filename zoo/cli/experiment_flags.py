@@ -1,4 +1,4 @@
-"""What `zoo sweep` and `zoo tune` share."""
+"""What the commands for many runs share."""
 
 import argparse
 import sys
@@ -19,7 +19,12 @@ def parser(command: str, words: Sequence[str], several: bool) -> flags.Parser:
     found.add_argument("--out", metavar="DIR", required=True, help="give it again to continue")
     found.add_argument("--workers", type=flags.count, metavar="N", help="[default: one a core]")
     found.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster")
+    add_allow_env_change(found, "go on although the environment has changed since earlier runs")
     return found
+
+
+def add_allow_env_change(parser: flags.Parser, text: str) -> None:
+    parser.add_argument("--allow-env-change", action="store_true", help=text)
 
 
 def add_counts(parser: flags.Parser, **helps: str) -> None:
@@ -31,9 +36,8 @@ def add_counts(parser: flags.Parser, **helps: str) -> None:
 
 
 def places(found: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(found, name) for name in ("out", "config", "workers", "ray")} | {
-        "progress": True
-    }
+    names = "out", "config", "workers", "ray", "allow_env_change"
+    return {name: getattr(found, name) for name in names} | {"progress": True}
 
 
 @contextmanager

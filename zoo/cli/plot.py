@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from zoo.cli import flags
+from zoo.cli import experiment_flags, flags
 from zoo.experiments.plotting import AXES, plot
 
 
@@ -11,8 +11,9 @@ def main(words: Sequence[str]) -> int:
     parser.add_argument("folders", metavar="DIR", nargs="+", help="searched for runs, to any depth")
     parser.add_argument("--out", metavar="F", required=True, help="a .png, .svg or .pdf file")
     parser.add_argument("--by", choices=AXES, default="steps", help="the horizontal axis")
+    experiment_flags.add_allow_env_change(parser, "draw variants of an environment in one panel")
     found = parser.read(words)
 
-    plot(*found.folders, out=found.out, by=found.by)
+    plot(*found.folders, out=found.out, by=found.by, allow_env_change=found.allow_env_change)
     print(f"Wrote {found.out}.")
     return 0

@@ -16,6 +16,7 @@ from zoo.experiments.records import Group
 from zoo.experiments.statistics import Equivalence
 from zoo.settings.config import PathLike
 from zoo.system import tables
+from zoo.system.relay import each_warning_once
 from zoo.system.tables import number
 
 MARGIN_SHARE = 0.05  # of the range from random play to solved
@@ -179,12 +180,17 @@ def compare_groups(groups: Sequence[Group], margin: float | None = None) -> Comp
     return Comparison([summarise(group) for group in groups], contrasts)
 
 
-def compare(*folders: PathLike, margin: float | None = None) -> Comparison:
+def compare(
+    *folders: PathLike, margin: float | None = None, allow_env_change: bool = False
+) -> Comparison:
     """Compare the finished runs under these folders, by the score of each final policy.
 
     `margin` is the largest difference of means that does not matter, in units of return. By
-    default it is 5% of the range from random play to solved.
+    default it is 5% of the range from random play to solved. Runs on variants of an
+    environment, such as before and after an edit, are compared only with `allow_env_change`.
     """
     if margin is not None and not (isinstance(margin, numbers.Real) and 0 < margin < math.inf):
         raise OptionError(f"margin must be a number above 0, not {margin!r}.")
-    return compare_groups(records.grouped(records.find(folders, scored=True)), margin)
+    with each_warning_once():
+        found = records.find(folders, scored=True, allow_env_change=allow_env_change)
+    return compare_groups(records.grouped(found, allow_env_change), margin)

@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,10 @@ from zoo.agent import whole_number
 from zoo.algorithms import registry
 from zoo.errors import OptionError, ZooError
 from zoo.experiments import scores
-from zoo.experiments.jobs import Job, resolved_options
+from zoo.experiments.jobs import Job
+from zoo.experiments.planner import Planner
 from zoo.experiments.statistics import FEWEST_SEEDS
-from zoo.settings.config import SPELLINGS, PathLike, blaming, or_none, read_config
+from zoo.settings.config import SPELLINGS, PathLike, blaming, merged, or_none, read_config
 from zoo.settings.options import suggest_option, validate
 
 SEEDS = FEWEST_SEEDS["equivalent"]
@@ -59,14 +60,15 @@ def layered(
     config: PathLike | None, given: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """What is given, over the file. Also the file's name for each setting that came from it."""
-    in_file = {} if config is None else read_config(config)
+    settings, origins = merged(config, given)
     for one, several in PLURALS.items():
-        if one in in_file and several in in_file:
-            raise OptionError(f"{config}: give {one} or {several}, not both.")
-    in_file = {PLURALS.get(key, key): value for key, value in in_file.items()}
-    settings = in_file | dict(given)
-    origins = {key: str(config) for key in in_file if key not in given}
-    if "vary" in in_file:
+        if one in origins:
+            if several in origins:
+                raise OptionError(f"{config}: give {one} or {several}, not both.")
+            value, origin = settings.pop(one), origins.pop(one)
+            if several not in settings:
+                settings[several], origins[several] = value, origin
+    if config is not None and "vary" in (in_file := read_config(config)):
         with blaming(config):
             from_file = _varied(in_file["vary"])
         fixed = [key for key in given if key != "env_kwargs"]
@@ -76,8 +78,6 @@ def layered(
         overriding = _varied(given.get("vary", {}))
         settings["vary"] = from_file | overriding
         origins |= dict.fromkeys(from_file.keys() - overriding.keys(), str(config))
-    if all(isinstance(layer.get("env_kwargs"), dict) for layer in (in_file, given)):
-        settings["env_kwargs"] = in_file["env_kwargs"] | given["env_kwargs"]
     return settings, origins
 
 
@@ -87,8 +87,14 @@ class Grid:
     refused: dict[str, str] = field(default_factory=dict)  # combinations that cannot run, and why
 
 
-def plan(out: Path, settings: Mapping[str, Any], origins: Mapping[str, str]) -> Grid:
+def plan(
+    out: Path,
+    settings: Mapping[str, Any],
+    origins: Mapping[str, str],
+    planner: Planner | None = None,
+) -> Grid:
     """Seed by seed, so that a sweep stopped early is still balanced."""
+    planner = planner or Planner(out)
     options = dict(settings)
     with blaming(origins.get("algorithms")):
         named = names(options.pop("algorithms", ()), "algorithms")
@@ -99,7 +105,8 @@ def plan(out: Path, settings: Mapping[str, Any], origins: Mapping[str, str]) -> 
         raise OptionError("Name an algorithm and an environment, such as ppo and CartPole-v1.")
     with blaming(origins.get("backends")):
         chosen: Sequence[str | None] = names(options.pop("backends", ()), "backends") or [None]
-        backends = [registry.choose_backend(name) for name in chosen]
+        for name in filter(None, chosen):
+            registry.choose_backend(name)
     with blaming(origins.get("seeds") or origins.get("first_seed")):
         seeds = seed_list(options.pop("seeds", SEEDS), options.pop("first_seed", 0))
     with blaming(origins.get("episodes")):
@@ -108,8 +115,11 @@ def plan(out: Path, settings: Mapping[str, Any], origins: Mapping[str, str]) -> 
     _check_names(algorithms, [*options, *(x for x in vary if not x.startswith(ARGUMENT))], origins)
 
     grid = Grid()
-    runs: dict[str, tuple[str, str, str, dict[str, Any]]] = {}
-    for algorithm, env, backend in itertools.product(algorithms, envs, backends):
+    runs: dict[str, Job] = {}  # one for each combination
+    for algorithm, env, asked in itertools.product(algorithms, envs, chosen):
+        backend = (
+            registry.backend_name(asked) if asked else registry.choose_backend(None, algorithm)
+        )
         model = registry.algorithm(algorithm).options_type
         fixed = {key: x for key, x in options.items() if key in model.model_fields}
         own = {key: x for key, x in vary.items() if key.split(".")[0] in model.model_fields}
@@ -121,21 +131,16 @@ def plan(out: Path, settings: Mapping[str, Any], origins: Mapping[str, str]) -> 
             typed = picked | validate(model, given, origins).model_dump(mode="json")
             name = folder_name(algorithm, env, backend, *(f"{k}={shown(typed[k])}" for k in own))
             try:
-                runs[name] = (
-                    algorithm,
-                    env,
-                    backend,
-                    resolved_options(algorithm, env, backend, given),
-                )
+                runs[name] = planner.job(out / name, (algorithm, env, backend), given, episodes)
             except ZooError as error:
                 grid.refused[str(out / name)], refusal = str(error), error
     if not runs:
         raise refusal
-    for seed in seeds:
-        for name, (algorithm, env, backend, every) in runs.items():
-            where, steps = out / name / f"seed{seed}", every["total_steps"]
-            seeded = every | {"seed": seed}
-            grid.jobs.append(Job(where, algorithm, env, backend, seeded, episodes, steps))
+    if not planner.allow_env_change:
+        planner.earlier.check_environments(runs.values())
+    for seed, job in itertools.product(seeds, runs.values()):
+        where, seeded = job.directory / f"seed{seed}", job.options | {"seed": seed}
+        grid.jobs.append(replace(job, directory=where, options=seeded))
     return grid
 
 

@@ -2,18 +2,23 @@
 
 import math
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 from zoo.agent import Agent, Callback
+from zoo.algorithms import registry
 from zoo.api import load, make
+from zoo.envs.fingerprint import difference
 from zoo.envs.making import find
 from zoo.errors import EnvError, RunError
 from zoo.experiments import scores
+from zoo.experiments.tasks import Task
 from zoo.seam import Learner, State
 from zoo.storage.checkpoint import manifest_path, read_manifest
+from zoo.system.importing import plain_id
 from zoo.training.planning import ADJUSTABLE
 
 
@@ -27,6 +32,12 @@ class Job:
     episodes: int  # that its score is the mean of
     until: int  # the step to stop at
     wants_gpu: bool = False  # it trains on one if it sees one
+    fingerprint: State | None = field(default=None, repr=False)  # of the environment, when planned
+    allow_env_change: bool = False
+
+    @property
+    def task(self) -> Task:
+        return Task.of(self.env, self.env, self.options, self.fingerprint)
 
     @property
     def kind(self) -> tuple[str, int, bool]:
@@ -43,25 +54,34 @@ class Job:
             return False
         header = read_manifest(self.directory)
         recipe = header["recipe"]
-        saved = recipe["options"] | {key: recipe[key] for key in ("algorithm", "backend")}
+        saved = stored_options(recipe) | {key: recipe[key] for key in ("algorithm", "backend")}
         wanted = self.options | {"algorithm": self.algorithm, "backend": self.backend}
-        for name, value in (wanted | {"env_id": self.env}).items():
-            if name not in ADJUSTABLE and (found := saved.get(name, recipe.get(name))) != value:
+        saved["env"] = plain_id(recipe["env_id"] or recipe["env_name"])
+        for name, value in (wanted | {"env": plain_id(self.env)}).items():
+            if name not in ADJUSTABLE and (found := saved.get(name, value)) != value:
                 raise RunError(
                     f"{self.directory} holds a run whose {name} is {found!r}, not {value!r}. "
                     "Choose another folder for this experiment."
                 )
-        if self.returns(header) or header["steps"] < self.until + self.options["n_envs"]:
-            return len(self.returns(header)) == self.episodes
-        raise RunError(f"{self.directory} has been trained past step {self.until:,}. Move it away.")
+        score = self.score(header)
+        if header["steps"] >= self.until + self.options["n_envs"] and not score:
+            raise RunError(
+                f"{self.directory} has been trained past step {self.until:,}. Move it away."
+            )
+        if not score or len(score["returns"]) != self.episodes:
+            return False
+        if "fingerprint" not in score:  # format 1 scored through wrappers, which may scale rewards
+            wrapped = self.fingerprint and self.fingerprint["wrappers"]
+            return not wrapped or header["steps"] >= self.until + self.options["n_envs"]
+        return not difference(score["fingerprint"], self.fingerprint)
 
-    def returns(self, header: State) -> list[float]:
-        """Those of its score at `until`, if it has one. The run may have gone on since."""
+    def score(self, header: State) -> State | None:
+        """Its score at `until`, if it has one. The run may have gone on since."""
         for step, score in scores.read(self.directory, header).items():
             same_cap = score.get("eval_max_steps") == self.options["eval_max_steps"]
             if same_cap and 0 <= step - self.until < self.options["n_envs"]:
-                return score["returns"]
-        return []
+                return score
+        return None
 
     def open(self) -> Agent:
         try:
@@ -71,20 +91,40 @@ class Job:
                 f"A worker, which is a new process, cannot find {self.env}. Define or register it "
                 f"in a module that workers can import, and name it as module:Id. ({error})"
             ) from error
-        if not manifest_path(self.directory).exists():
-            return make(self.algorithm, self.env, self.backend, out=self.directory, **self.options)
-        # The job names the environment and wrappers, so they are the user's word, not the file's.
+        with ExitStack() as unless_sound:
+            exists = manifest_path(self.directory).exists()
+            agent = unless_sound.enter_context(self._load() if exists else self._make())
+            change = difference(self.fingerprint, agent.fingerprint)
+            if change and not self.allow_env_change:
+                raise EnvError(
+                    f"A worker's {self.env} is not the one that the experiment began with: "
+                    f"{change}. Was it edited meanwhile, or does it differ between processes? "
+                    "To go on all the same, pass allow_env_change=True (--allow-env-change)."
+                )
+            unless_sound.pop_all()
+        return agent
+
+    def _make(self) -> Agent:
+        return make(self.algorithm, self.env, self.backend, out=self.directory, **self.options)
+
+    def _load(self) -> Agent:
+        """The job names the code that the run needs, so that is the user's word, not the file's."""
         given = {k: x for k in (*ADJUSTABLE, "wrappers") if (x := self.options[k]) is not None}
         given["eval_max_steps"] = self.options["eval_max_steps"]  # None too: it decides the score
+        given |= {"algorithm": self.algorithm, "allow_env_change": self.allow_env_change}
         return load(self.directory, self.backend, env=self.env, out=self.directory, **given)
 
 
-def resolved_options(algorithm: str, env: str, backend: str, options: State) -> State:
-    """Every option of such a run. A mistake is refused here, before any process starts."""
-    # One thread each unless told: runs share the cores, and threads would change the rounding.
-    given: State = options | {"threads": options.get("threads") or 1}
-    with make(algorithm, env, backend, **given) as agent:
-        return agent.options.model_dump(mode="json") | {"total_steps": agent.steps_left}
+def stored_options(recipe: State) -> State:
+    """With the default of any option that is newer than the run. It imports no user's code."""
+    if not registry.is_built_in(recipe["algorithm"]):
+        return dict(recipe["options"])
+    return _defaults(recipe["algorithm"]) | recipe["options"]
+
+
+@cache
+def _defaults(algorithm: str) -> State:
+    return registry.algorithm(algorithm).options_type.model_construct().model_dump(mode="json")
 
 
 def _for_about(seconds: float) -> Callback:

@@ -88,8 +88,13 @@ def draw(panels: Mapping[str, Sequence[Group]], by: str = "steps") -> Figure:
     return figure
 
 
-def plot(*folders: PathLike, out: PathLike, by: str = "steps") -> None:
-    """Draw the runs under these folders, finished or not, by "steps" or by wall "time"."""
+def plot(
+    *folders: PathLike, out: PathLike, by: str = "steps", allow_env_change: bool = False
+) -> None:
+    """Draw the runs under these folders, finished or not, by "steps" or by wall "time".
+
+    Variants of an environment share a panel only with `allow_env_change`.
+    """
     if by not in AXES:
         raise OptionError(f"by cannot be {by!r}. Choose steps or time.")
     file = as_path(out, "out")
@@ -98,7 +103,7 @@ def plot(*folders: PathLike, out: PathLike, by: str = "steps") -> None:
         if not any(len(record.curve) for record in found):
             raise RunError("No episode had ended by these runs' last checkpoints. Try again later.")
         panels: dict[str, list[Group]] = {}
-        for group in records.grouped(found):
+        for group in records.grouped(found, allow_env_change):
             panels.setdefault(group.task, []).append(group)
         picture = io.BytesIO()
         draw(panels, by).savefig(picture, format=file.suffix[1:].lower())

@@ -4,7 +4,8 @@ import json
 import os
 import shlex
 import warnings
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,22 +13,24 @@ from typing import Any
 import numpy as np
 
 from zoo.api import load
+from zoo.envs.fingerprint import difference
 from zoo.envs.trust import Untrusted
 from zoo.errors import RunError, ZooWarning
-from zoo.experiments import scores
+from zoo.experiments import scores, tasks
 from zoo.experiments.grid import shown
-from zoo.seam import Array
+from zoo.experiments.jobs import stored_options
+from zoo.experiments.tasks import Task
+from zoo.seam import Array, State
 from zoo.settings.config import PathLike, as_path
 from zoo.storage.checkpoint import Checkpoint, manifest_path
 from zoo.storage.history import History
-from zoo.system.importing import plain_id
 
 POINTS = 50
 STUDY = "study.sqlite"
 TRIALS = "trials"  # a study's: its winner was picked for their scores, so they must not count
-TASK = ("env_kwargs", "wrappers")  # these make it another task, whose returns do not compare
 INCIDENTAL = ("seed", "vec_env", "eval_freq", "eval_episodes", "log_freq", "checkpoint_freq")
-MACHINE = ("threads", "compile", "device")  # each backend settles these for itself
+SHOWN_OTHERWISE = (*tasks.DEFINING, "device", "preset")  # by the task, conditions or other options
+ROUNDING = ("threads", "compile")  # these change nothing but speed and rounding
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Record:
     role: str = ""  # in a study: the winner, or untuned
     episodes: int = 0  # that its score is the mean of
     capped: int = 0  # of those, how many were stopped at the cap
+    task: Task | None = None  # that it was scored on
+    conditions: tuple[str, ...] = ()  # what sets it apart from other runs of the same options
 
 
 @dataclass
@@ -95,49 +100,82 @@ def run_directories(folder: Path) -> Iterator[Path]:
             yield Path(root)
 
 
-def read(run: Path, scored: bool) -> Record:
-    """A run that no sweep has scored is evaluated now. An unfinished one has no final score."""
+def _conditions(recipe: State, scored_on: State | None) -> tuple[str, ...]:
+    found = []
+    if extensions := recipe["extensions"]:
+        found.append("extended" if extensions == 1 else f"extended {extensions:,} times")
+    if recipe["origin"]:
+        found.append(f"from {recipe['origin'].partition(',')[0]}")  # the rest varies with the seed
+    elif difference(recipe["fingerprint"], scored_on):
+        found.append("from another environment")
+    if recipe["options"]["device"] == "cuda":
+        found.append("on cuda")
+    return tuple(found)
+
+
+def _score(run: Path, header: State, allow_env_change: bool) -> State:
+    """A run that has none for its present weights and cap is evaluated now."""
+    score = scores.read(run, header).get(header["steps"])
+    if score and score.get("eval_max_steps") == header["recipe"]["options"]["eval_max_steps"]:
+        return score
+    try:
+        with load(run, allow_env_change=allow_env_change) as agent:
+            return scores.measure(agent, scores.EPISODES)
+    except Untrusted as error:
+        command = shlex.join(["zoo", "eval", str(run), *error.flags, "--save-score"])
+        raise RunError(
+            f"{run} has no score, and needs code that loading never runs by itself. "
+            f"If you trust it, score it first: {command}"
+        ) from None
+
+
+def read(run: Path, scored: bool, allow_env_change: bool = False) -> Record:
+    """An unfinished run has no final score."""
     saved = Checkpoint(run)
     header, history, recipe = saved.header, saved.history(), saved.header["recipe"]
     saved.close()
-    options, steps = dict(recipe["options"]), header["steps"]
+    options, steps = stored_options(recipe), header["steps"]
     total = options["total_steps"] or 1
-    if (taken := steps - header["overshoot"]) > total:
-        options["total_steps"] = taken  # it was trained on, so it is no peer of those that were not
-    by_name = recipe["env_id"] is not None  # else the user's code may have made it any way at all
-    env = plain_id(recipe["env_id"]) if by_name else f"{recipe['env_name']} (made in code)"
-    named = recipe["algorithm"], env, recipe["backend"], options["seed"]
-    record = Record(*named, options, history.seconds, curve(history, max(steps, 1)))
-    if (run.parent.parent.parent / STUDY).exists():
-        record = replace(record, role=run.parent.parent.name)
-    if steps < total:
-        return replace(record, unfinished=f"{run} is at step {steps:,} of {total:,}")
-    if not scored:
+    options["total_steps"] = max(total, steps - header["overshoot"])  # format 1 kept the first
+    score = _score(run, header, allow_env_change) if scored and steps >= total else {}
+    scored_on = score.get("fingerprint", recipe["fingerprint"])
+    task = Task.of(recipe["env_id"], recipe["env_name"], options, scored_on)
+    record = Record(
+        recipe["algorithm"],
+        task.env if task.by_id else task.name,
+        recipe["backend"],
+        options["seed"],
+        options,
+        history.seconds,
+        curve(history, max(steps, 1)),
+        unfinished=f"{run} is at step {steps:,} of {total:,}" if steps < total else "",
+        role=run.parent.parent.name if (run.parent.parent.parent / STUDY).exists() else "",
+        task=task,
+        conditions=_conditions(recipe, scored_on),
+    )
+    if not score:
         return record
-    if (score := scores.read(run, header).get(steps)) is None:
-        try:
-            with load(run) as agent:
-                score = scores.measure(agent, scores.EPISODES)
-        except Untrusted as error:
-            command = shlex.join(["zoo", "eval", str(run), *error.flags, "--save-score"])
-            raise RunError(
-                f"{run} has no score, and needs code that loading never runs by itself. "
-                f"If you trust it, score it first: {command}"
-            ) from None
-    stock = by_name and not any(options[name] for name in TASK)  # else the threshold is no guide
-    mean, solved = float(np.mean(score["returns"])), score["solved"] if stock else None
-    counts = {"episodes": len(score["returns"]), "capped": score.get("capped", 0)}
-    return replace(record, score=mean, random=score["random"], solved=solved, **counts)
+    return replace(
+        record,
+        score=float(np.mean(score["returns"])),
+        random=score["random"],
+        solved=score["solved"] if task.is_stock else None,  # else the threshold is no guide
+        episodes=len(score["returns"]),
+        capped=score.get("capped", 0),
+    )
 
 
-def find(folders: Sequence[PathLike], scored: bool) -> list[Record]:
+def find(folders: Sequence[PathLike], scored: bool, allow_env_change: bool = False) -> list[Record]:
     sources: dict[Path, str] = {}
     for folder in folders:
         for run in run_directories(as_path(folder, "Each folder")):
             sources.setdefault(run.resolve(), str(folder))
     if not sources:
         raise RunError(f"There are no runs in {', '.join(map(str, folders))}.")
-    records = [replace(read(run, scored), source=source) for run, source in sources.items()]
+    records = [
+        replace(read(run, scored, allow_env_change), source=source)
+        for run, source in sources.items()
+    ]
     if scored and (unfinished := [record.unfinished for record in records if record.unfinished]):
         fix = "`zoo resume` finishes a run; in Python, total_steps sets its length."
         if len(unfinished) == len(records):
@@ -147,34 +185,70 @@ def find(folders: Sequence[PathLike], scored: bool) -> list[Record]:
     return records
 
 
-def _task(record: Record) -> str:
-    changes = [json.dumps(x, sort_keys=True) for k in TASK if (x := record.options.get(k))]
-    return " ".join([record.env, *changes])
+def _distinctive(record: Record) -> State:
+    left_out = (*INCIDENTAL, *SHOWN_OTHERWISE)
+    return {name: x for name, x in record.options.items() if name not in left_out}
 
 
 def _label(record: Record, peers: Sequence[Record]) -> str:
-    """Its algorithm and backend, and the options in which its peers differ."""
+    """Its algorithm and backend, the options in which its peers differ, and its conditions."""
     words = [record.algorithm, record.backend]
     if record.role and sum((x.role, x.backend) == (record.role, record.backend) for x in peers) < 2:
-        return " ".join([*words, record.role])
-    for name, value in record.options.items():
-        among = [x for x in peers if name not in MACHINE or x.backend == record.backend]
-        if name not in INCIDENTAL and any(x.options.get(name) != value for x in among):
-            words.append(f"{name}={shown(value)}")
-    return " ".join(words)
+        words.append(record.role)
+    else:
+        for name, value in _distinctive(record).items():
+            among = [x for x in peers if name not in ROUNDING or x.backend == record.backend]
+            if any(x.options.get(name) != value for x in among):
+                words.append(f"{name}={shown(value)}")
+    return ", ".join([" ".join(words), *record.conditions])
 
 
-def grouped(records: Sequence[Record]) -> list[Group]:
-    """A seed that comes twice is told apart by its folder or, within one folder, counted once."""
-    kinds: dict[tuple[str, str], dict[str, list[Record]]] = {}
+def _split(records: Sequence[Record], key: Callable[[Record], Any]) -> list[list[Record]]:
+    parts: dict[str, list[Record]] = {}
     for record in records:
-        same = {name: x for name, x in record.options.items() if name not in INCIDENTAL}
-        key = json.dumps([record.backend, same], sort_keys=True)
-        kinds.setdefault((_task(record), record.algorithm), {}).setdefault(key, []).append(record)
+        parts.setdefault(json.dumps(key(record), sort_keys=True), []).append(record)
+    return list(parts.values())
+
+
+def _seeds_of_one_thing(peers: Sequence[Record]) -> list[list[Record]]:
+    """Rounding tells runs apart only where the same seeds were run in more than one way."""
+
+    def setting(x: Record) -> Any:
+        return x.backend, x.conditions, _distinctive(x) | dict.fromkeys(ROUNDING)
+
+    found = []
+    for runs in _split(peers, setting):
+        repeated = len({x.seed for x in runs}) < len(runs)
+        found += _split(runs, _distinctive) if repeated else [runs]
+    return found
+
+
+def grouped(records: Sequence[Record], allow_env_change: bool = False) -> list[Group]:
+    """A seed that comes twice is told apart by its folder or, within one folder, counted once.
+
+    With `allow_env_change` an environment's variants are one task, and the labels name them.
+    """
+    played = [record.task for record in records if record.task]
+    titles = tasks.titles(played, warn=not allow_env_change)
+    if allow_env_change:
+        variants = {(task.family, title) for task, title in zip(played, titles, strict=True)}
+        counts = Counter(family for family, _ in variants)
+        records = [
+            replace(x, conditions=(*x.conditions, f"on {title}")) if counts[task.family] > 1 else x
+            for x, task, title in zip(records, played, titles, strict=True)
+        ]
+        titles = [
+            task.family if counts[task.family] > 1 else title
+            for task, title in zip(played, titles, strict=True)
+        ]
+    kinds: dict[tuple[str, str], list[Record]] = {}
+    for record, title in zip(records, titles, strict=True):
+        kinds.setdefault((title, record.algorithm), []).append(record)
     groups: dict[tuple[str, str], Group] = {}
     for (task, _), peers in kinds.items():
-        for runs in peers.values():
-            label = _label(runs[0], [others[0] for others in peers.values()])
+        settings = _seeds_of_one_thing(peers)
+        for runs in settings:
+            label = _label(runs[0], [others[0] for others in settings])
             by_source = len({(x.seed, x.source) for x in runs}) > len({x.seed for x in runs})
             for run in sorted(runs, key=lambda run: bool(run.unfinished)):
                 name = f"{label} in {run.source}" if by_source else label

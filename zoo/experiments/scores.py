@@ -26,6 +26,7 @@ def measure(agent: Agent, episodes: int) -> State:
         "random": random.mean,
         "solved": agent.reward_threshold,
         "eval_max_steps": agent.options.eval_max_steps,
+        "fingerprint": agent.fingerprint,
     }
 
 

@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from zoo.algorithms.base import SearchSpace
+from zoo.envs.fingerprint import difference
 from zoo.errors import RunError
 from zoo.experiments.records import STUDY
+from zoo.seam import State
 from zoo.system.extras import needs
 
 STARTUP_TRIALS = 5  # drawn at random, and never pruned
@@ -28,7 +30,9 @@ class Study:
             load_if_exists=True,
         )
         saved = self.study.user_attrs.get("identity", identity)
-        if changed := [name for name in identity if saved.get(name) != identity[name]]:
+        if changed := [
+            name for name in identity if saved.get(name, identity[name]) != identity[name]
+        ]:
             raise RunError(
                 f"{folder} holds a study whose {changed[0]} is {saved.get(changed[0])!r}, not "
                 f"{identity[changed[0]]!r}. Choose another folder."
@@ -36,13 +40,32 @@ class Study:
         self.study.set_user_attr("identity", identity)
         self.space = space
 
+    def note_environment(self, fingerprint: State | None, total: int) -> None:
+        """After a change, earlier scores are no measure: those trials neither win nor prune."""
+        study = self.study
+        if difference(study.user_attrs.get("fingerprint"), fingerprint):
+            if len(study.trials) >= total:
+                raise RunError(
+                    f"All {len(study.trials)} trials were scored before the environment changed. "
+                    "Raise trials, so that there are new ones to choose from."
+                )
+            for trial in self._unfinished():
+                self.fail(trial, "The environment changed.")
+            study.set_user_attr("outdated_trials", len(study.trials))
+        study.set_user_attr("fingerprint", fingerprint)
+        if study.user_attrs.get("outdated_trials"):
+            study.pruner = self.optuna.pruners.NopPruner()
+
+    def _unfinished(self) -> list[Any]:
+        return [self.optuna.Trial(self.study, x._trial_id) for x in self._in_state("RUNNING")]
+
     def _in_state(self, name: str) -> list[Any]:
         return self.study.get_trials(states=[self.optuna.trial.TrialState[name]])
 
     def ask(self, count: int, total: int) -> list[Any]:
         """The trials that were cut short, else up to `count` new ones."""
         study, optuna = self.study, self.optuna
-        trials = [optuna.Trial(study, frozen._trial_id) for frozen in self._in_state("RUNNING")]
+        trials = self._unfinished()
         trials = trials or [study.ask() for _ in range(min(count, total - len(study.trials)))]
         for trial in trials:
             # Seeded by the trial, so a resumed study does not draw its first trials again.
@@ -73,7 +96,9 @@ class Study:
         self.study.tell(trial, state=self.optuna.trial.TrialState.FAIL)
 
     def best(self) -> Any:
-        if not self._in_state("COMPLETE"):
+        outdated = self.study.user_attrs.get("outdated_trials", 0)
+        complete = [trial for trial in self._in_state("COMPLETE") if trial.number >= outdated]
+        if not complete:
             reason = self.study.trials[-1].user_attrs.get("reason")
             raise RunError(f"Every trial failed. The last: {reason}")
-        return self.study.best_trial
+        return max(complete, key=lambda trial: trial.value)

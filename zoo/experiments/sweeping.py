@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from zoo.errors import ZooWarning
 from zoo.experiments import grid
+from zoo.experiments.planner import Planner
 from zoo.experiments.scheduling import Scheduler
 from zoo.settings.config import PathLike, as_path
 from zoo.system.relay import each_warning_once
@@ -29,16 +31,20 @@ def sweep(
     workers: int | None = None,
     ray: str | None = None,
     progress: bool = False,
+    allow_env_change: bool = False,
     **settings: Any,
 ) -> Sweep:
     """Train and score every combination under `out`. Called again, it does only what is left.
 
     Settings are the options of a run, and `backends`, `seeds` (a count or a list), `first_seed`,
     `episodes` (that each score is the mean of) and `vary` (a list of values for each of some
-    options). `config` is a TOML file of the same. `ray` is a cluster's address.
+    options). `config` is a TOML file of the same. `ray` is a cluster's address. An environment
+    that has changed since the runs in `out` were trained is refused, unless `allow_env_change`.
     """
     named = {key: x for key, x in {"algorithms": algorithms, "envs": envs}.items() if x}
-    planned = grid.plan(as_path(out, "out"), *grid.layered(config, named | settings))
+    folder, (given, origins) = as_path(out, "out"), grid.layered(config, named | settings)
+    with closing(Planner(folder, ray is not None, allow_env_change)) as planner:
+        planned = grid.plan(folder, given, origins, planner)
     threads = max(job.options["threads"] for job in planned.jobs)
     with Scheduler(workers, ray, threads, progress) as scheduler:
         for reason in dict.fromkeys(planned.refused.values()):

@@ -4,15 +4,18 @@ import json
 import math
 import statistics
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from zoo.agent import whole_number
 from zoo.algorithms import registry
+from zoo.algorithms.base import SearchSpace
 from zoo.errors import NonFiniteError, OptionError, RunError
 from zoo.experiments import comparison, grid, records
 from zoo.experiments.jobs import Job
+from zoo.experiments.planner import Planner
 from zoo.experiments.scheduling import Scheduler
 from zoo.experiments.study import Study
 from zoo.settings.config import PathLike, as_path, write_config
@@ -33,22 +36,30 @@ class Tuned:
     comparison: comparison.Comparison  # the winner beside the untuned options, on fresh seeds
 
 
+@dataclass
 class Search:
-    def __init__(
-        self, out: Path, settings: dict[str, Any], seeds: int, scheduler: Scheduler
-    ) -> None:
-        self.out, self.settings, self.seeds, self.scheduler = out, settings, seeds, scheduler
+    out: Path
+    settings: dict[str, Any]
+    seeds: int
+    scheduler: Scheduler
+    planner: Planner
 
     def jobs(self, folder: Path, chosen: dict[str, Any], **changes: Any) -> list[Job]:
-        return grid.plan(folder, self.settings | chosen | changes, {}).jobs
+        return grid.plan(folder, self.settings | chosen | changes, {}, self.planner).jobs
 
     def play(self, study: Study, trials: Sequence[Any]) -> None:
         """Take these trials up the rungs together."""
         own = {"seeds": self.seeds, "first_seed": TUNING_SEEDS, "episodes": TRIAL_EPISODES}
-        going = {
-            x: self.jobs(self.out / records.TRIALS / str(x.number), x.params, **own) for x in trials
-        }
+        going = {}
+        for trial in trials:
+            folder = self.out / records.TRIALS / str(trial.number)
+            try:
+                going[trial] = self.jobs(folder, trial.params, **own)
+            except OptionError as error:  # its options cannot run, or would take no gradient step
+                study.fail(trial, str(error))
         for rung, share in enumerate(RUNGS):
+            if not going:
+                return
             due = {trial: [job.cut(share) for job in jobs] for trial, jobs in going.items()}
             title = f"trials {trials[0].number}-{trials[-1].number}, to {share:.0%}"
             failed = self.scheduler.run([job for jobs in due.values() for job in jobs], title)
@@ -60,12 +71,24 @@ class Search:
                 elif study.goes_on(trial, rung, _mean_score(jobs), last=share == RUNGS[-1]):
                     continue
                 del going[trial]
-            if not going:
-                return
 
 
 def _mean_score(jobs: Sequence[Job]) -> float:
-    return statistics.fmean(x for job in jobs for x in job.returns(read_manifest(job.directory)))
+    found = filter(None, (job.score(read_manifest(job.directory)) for job in jobs))
+    return statistics.fmean(x for score in found for x in score["returns"])
+
+
+def _only_job(planned: grid.Grid) -> Job:
+    if len(planned.jobs) + len(planned.refused) > 1:
+        raise OptionError("A study takes one algorithm, environment and backend, and no vary.")
+    return planned.jobs[0]
+
+
+def _search_space(algorithm: str, given: dict[str, Any]) -> SearchSpace:
+    space = {k: x for k, x in registry.algorithm(algorithm).search.items() if k not in given}
+    if not space:
+        raise OptionError("Every option that would be searched is given. Leave some out.")
+    return space
 
 
 @each_warning_once()
@@ -79,36 +102,42 @@ def tune(
     workers: int | None = None,
     ray: str | None = None,
     progress: bool = False,
+    allow_env_change: bool = False,
     **settings: Any,
 ) -> Tuned:
     """Search the algorithm's space of options. Called again, it continues the study in `out`.
 
     Options that are given stay fixed. Further settings are `trials` (30, in all), `seeds` (3, in
-    each trial) and `final_seeds` (10, to measure the winner again).
+    each trial) and `final_seeds` (10, to measure the winner again). An environment that has
+    changed since the study began is refused, unless `allow_env_change`.
     """
     named = {"algorithms": algorithm, "envs": env, "backends": backend}
     given, origins = grid.layered(config, {k: x for k, x in named.items() if x} | settings)
     counts = {"trials": 30, "seeds": 3, "final_seeds": 10}
     trials, seeds, final_seeds = (whole_number(k, given.pop(k, x), 1) for k, x in counts.items())
     folder = as_path(out, "out")
-    planned = grid.plan(folder, given | {"seeds": 1}, origins)
-    if len(planned.jobs) + len(planned.refused) > 1:
-        raise OptionError("A study takes one algorithm, environment and backend, and no vary.")
-    base = planned.jobs[0]
-    space = {k: x for k, x in registry.algorithm(base.algorithm).search.items() if k not in given}
-    if not space:
-        raise OptionError("Every option that would be searched is given. Leave some out.")
-    about = {"algorithm": base.algorithm, "env": base.env, "backend": base.backend}
-    identity = about | base.options | {"seeds": seeds, "searched": json.dumps(space)}
+    with ExitStack() as stack:
+        planner = stack.enter_context(closing(Planner(folder, ray is not None, allow_env_change)))
+        base = _only_job(grid.plan(folder, given | {"seeds": 1}, origins, planner))
+        space = _search_space(base.algorithm, given)
+        about = {"algorithm": base.algorithm, "env": base.env, "backend": base.backend}
+        identity = about | base.options | {"seeds": seeds, "searched": json.dumps(space)}
+        del identity["vec_env"]  # it changes no result
 
-    with locked(folder), Scheduler(workers, ray, base.options["threads"], progress) as scheduler:
-        study, search = Study(folder, identity, space), Search(folder, given, seeds, scheduler)
+        stack.enter_context(locked(folder))
+        scheduler = stack.enter_context(Scheduler(workers, ray, base.options["threads"], progress))
+        study = Study(folder, identity, space)
+        study.note_environment(base.fingerprint, trials)
+        search = Search(folder, given, seeds, scheduler, planner)
         # Trials that start together learn nothing from each other.
         together = min(math.ceil(len(scheduler.slots) / seeds), math.ceil(trials / 5))
         while batch := study.ask(together, trials):
             search.play(study, batch)
         best = study.best()
-        fixed = {key: base.options[key] for key in [*given, "total_steps"] if key in base.options}
+        kept = [*given, *planner.earlier.defaults(base.algorithm, base.env), "total_steps"]
+        fixed = {key: base.options[key] for key in kept if key in base.options}
+        if "learning_rate" in best.params and "critic_learning_rate" not in given:
+            fixed.pop("critic_learning_rate", None)
         write_config(folder / "best.toml", about | fixed | best.params)
         folders = folder / "untuned", folder / f"winner-{best.number}"
         jobs = search.jobs(folders[0], {}, seeds=final_seeds)

@@ -1,0 +1,71 @@
+"""Turns one combination of an experiment into a job, refusing mistakes before any training."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from zoo.api import make
+from zoo.envs.trust import is_data
+from zoo.errors import WorkerError
+from zoo.experiments.earlier import EarlierRuns
+from zoo.experiments.jobs import Job
+from zoo.seam import State
+from zoo.system.remote import Remote
+from zoo.training.hardware import is_large
+
+
+class Rehearsal:
+    """Makes a job's agent, and trains nothing."""
+
+    def completed(self, job: Job) -> Job:
+        """With every option, its length, and its environment's fingerprint."""
+        with make(job.algorithm, job.env, job.backend, **job.options) as agent:
+            agent.check_plan()
+            steps, device = agent.steps_left, agent.options.device
+            return replace(
+                job,
+                options=agent.options.model_dump(mode="json") | {"total_steps": steps},
+                until=steps,
+                wants_gpu=device != "cpu" and is_large(agent._run.policy.algorithm),
+                fingerprint=agent.fingerprint,
+            )
+
+
+class Planner:
+    """For an experiment in `folder`, whose runs are on other machines if `elsewhere`."""
+
+    def __init__(
+        self, folder: Path, elsewhere: bool = False, allow_env_change: bool = False
+    ) -> None:
+        self.earlier = EarlierRuns(folder)
+        self.elsewhere, self.allow_env_change = elsewhere, allow_env_change
+        self.remote: Remote | None = None
+
+    def job(self, folder: Path, named: tuple[str, str, str], given: State, episodes: int) -> Job:
+        """For the named algorithm, environment and backend."""
+        inherited = self.earlier.defaults(*named[:2])
+        if "learning_rate" in given:
+            inherited.pop("critic_learning_rate", None)  # as with any preset
+        # One thread each unless told: runs share the cores, and threads would change the rounding.
+        options = inherited | given | {"threads": given.get("threads") or 1}
+        on_cuda = options.get("device") == "cuda"
+        if on_cuda and self.elsewhere:  # this machine need not have one
+            del options["device"]
+        job = Job(folder, *named, options, episodes, 0, allow_env_change=self.allow_env_change)
+        job = Rehearsal().completed(job) if is_data(job.env) else self._completed_in_a_child(job)
+        if on_cuda:
+            job = replace(job, options=job.options | {"device": "cuda"}, wants_gpu=True)
+        return job
+
+    def _completed_in_a_child(self, job: Job) -> Job:
+        """The user's environment may crash, and this process may hold an older import of it."""
+        self.remote = self.remote or Remote("The process that tried the environment", Rehearsal)
+        try:
+            return self.remote.call("completed", job)
+        except WorkerError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        remote, self.remote = self.remote, None
+        if remote is not None:
+            remote.close()
