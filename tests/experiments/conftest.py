@@ -20,5 +20,6 @@ class Here:
 def in_process(monkeypatch):
     monkeypatch.setattr(scheduling, "LocalRunner", Here)
     monkeypatch.setattr(planner, "is_data", lambda env: True)
+    monkeypatch.setattr("zoo.envs.survey.SECONDS_A_TRACE", 0.005)
     monkeypatch.setattr(scheduling, "cores", lambda: 1)
     monkeypatch.setattr("zoo.storage.directory.curve_png", lambda title, episodes: b"")

@@ -128,6 +128,12 @@ def test_a_stored_score_does_not_outlive_its_cap(tmp_path):
     assert zoo.compare(tmp_path).summaries[0].mean == 5
 
 
+def test_an_exported_policy_is_no_seed(tmp_path):
+    train(tmp_path / "run").save(tmp_path / "policy", policy_only=True)
+    with pytest.warns(zoo.ZooWarning, match="Exported policies are not runs"):
+        assert table(tmp_path) == [(ENV, "vpg torch", {0: 100})]
+
+
 def test_a_sweep_of_format_1_goes_on_as_one_group(tmp_path):
     old = Path(__file__).parent / "format-1-sweep"
     run = shutil.copytree(old, tmp_path / "bdq_CartPole-v1_torch/seed0")

@@ -12,7 +12,7 @@ from zoo.storage import transfer
 from zoo.storage.checkpoint import manifest_path, read_manifest
 
 SETTINGS = {"backends": "torch", "seeds": 2, "total_steps": 4000, "episodes": 2, "compile": False}
-SETTINGS |= {"n_envs": 4, "n_steps": 8, "net_arch": [4], "eval_freq": 0}
+SETTINGS |= {"n_envs": 4, "n_steps": 8, "net_arch": [4], "eval_freq": 0, "eval_max_steps": 12}
 # In a process of its own, since Ray takes over signals and leaves threads behind.
 DRIVER = """
 import contextlib, os, signal, sys, threading, traceback
@@ -59,6 +59,7 @@ finally:
 """
 
 
+@pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
 def test_a_killed_node_loses_nothing(tmp_path, in_process, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps it on loopback
@@ -71,6 +72,7 @@ def test_a_killed_node_loses_nothing(tmp_path, in_process, monkeypatch):
         process_group=0,
     )
     assert "finished 2 {}" in done.stdout, done.stdout + done.stderr
+    assert done.stderr.count("evaluation episodes had not ended") == 1  # from both seeds
     assert 0 < int(re.search(r"killed at (\d+)", done.stdout)[1]) < 4000
     for local in zoo.sweep("vpg", "CartPole-v1", out=tmp_path / "local", **SETTINGS).finished:
         remote = tmp_path / "ray" / local.relative_to(tmp_path / "local")

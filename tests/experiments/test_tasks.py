@@ -75,7 +75,7 @@ def test_an_environment_that_workers_cannot_import(tmp_path, monkeypatch):
 def test_a_score_is_saved_only_for_the_task_of_the_run(tmp_path, capsys, other):
     zoo.make("vpg", "CartPole-v1", **RUN).save(tmp_path)
     assert main(["eval", str(tmp_path), "--save-score", *other]) == 2
-    assert "the run's own" in capsys.readouterr().err
+    assert "not the environment that the run was trained on" in capsys.readouterr().err
     assert not (tmp_path / "scores.json").exists()
 
 

@@ -24,10 +24,12 @@ def main(words: Sequence[str]) -> int:
 
     options = flags.training_options(found)
     if found.replay:
-        others = found.algorithm, found.backend, found.checks, found.out, found.config
+        others = found.backend, found.checks, found.out, found.config
         if options or any(others):
-            raise OptionError("--replay repeats a step as it was saved. Give it only --json.")
-        report = replay_parity(found.replay)
+            raise OptionError(
+                "--replay repeats a step as it was saved. Give it only ALGO and --json."
+            )
+        report = replay_parity(found.replay, found.algorithm)
     else:
         report = check_parity(
             found.algorithm,

@@ -22,7 +22,7 @@ from zoo.experiments.jobs import stored_options
 from zoo.experiments.tasks import Task
 from zoo.seam import Array, State
 from zoo.settings.config import PathLike, as_path
-from zoo.storage.checkpoint import Checkpoint, manifest_path
+from zoo.storage.checkpoint import Checkpoint, manifest_path, read_manifest
 from zoo.storage.history import History
 
 POINTS = 50
@@ -170,6 +170,10 @@ def find(folders: Sequence[PathLike], scored: bool, allow_env_change: bool = Fal
     for folder in folders:
         for run in run_directories(as_path(folder, "Each folder")):
             sources.setdefault(run.resolve(), str(folder))
+    if alone := [run for run in sources if "training" not in read_manifest(run)["parts"]]:
+        message = f"Exported policies are not runs, and are left out ({len(alone)}): {alone[0]}."
+        warnings.warn(message, ZooWarning, stacklevel=3)
+        sources = {run: source for run, source in sources.items() if run not in alone}
     if not sources:
         raise RunError(f"There are no runs in {', '.join(map(str, folders))}.")
     records = [

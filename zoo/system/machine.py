@@ -1,8 +1,6 @@
 """The computer that a run is on."""
 
-import ctypes
 import os
-import platform
 import re
 import subprocess
 from contextlib import AbstractContextManager
@@ -15,9 +13,6 @@ import psutil
 from threadpoolctl import ThreadpoolController
 
 from zoo.system import cgroups
-
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3  # glibc's malloc.h
-MIB = 2**20
 
 
 def cores() -> int:
@@ -52,12 +47,3 @@ def _blas() -> ThreadpoolController:
 
 def one_numpy_thread() -> AbstractContextManager[Any]:
     return _blas().limit(limits=1)
-
-
-def reuse_freed_memory() -> None:
-    """By default glibc hands each step's large tensors back, and the next step faults them in."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 32 * MIB)
-        mallopt(M_TOP_PAD, 64 * MIB)  # a thread's whole heap, which would otherwise be unmapped
-        mallopt(M_TRIM_THRESHOLD, 512 * MIB)
