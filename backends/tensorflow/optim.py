@@ -36,17 +36,17 @@ class Adam(FlatOptimizer):
         super().__init__(name, weights)
         self.eps = eps
 
-    def step(self, g: Tensor, rate: Tensor, decay: float) -> tuple[Tensor, Tensor, Tensor]:
-        """What to subtract from w, and the new m and v."""
-        t = tf.cast(self.count + 1, tf.float64)
-        m = self.m + (1.0 - BETA1) * (g - self.m)
-        v = self.v + (1.0 - BETA2) * (g * g - self.v)
-        step_size = rate / tf.cast(1.0 - BETA1**t, g.dtype)  # so step_size m = rate m_hat
-        v_hat = v / tf.cast(1.0 - BETA2**t, g.dtype)
-        change = step_size * m / (tf.sqrt(v_hat) + self.eps)
-        if decay:
-            change += rate * decay * self.w
-        return change, m, v
+    def moments(self, g: Tensor) -> tuple[Tensor, Tensor]:
+        """m = b1 m + (1 - b1) g,  v = b2 v + (1 - b2) g^2."""
+        return self.m + (1.0 - BETA1) * (g - self.m), self.v + (1.0 - BETA2) * (g * g - self.v)
+
+    def change(self, rate: Tensor, decay: float) -> Tensor:
+        """What to subtract from w, once m, v and the count have moved."""
+        t = tf.cast(self.count, tf.float64)
+        step_size = rate / tf.cast(1.0 - BETA1**t, rate.dtype)  # so step_size m = rate m_hat
+        v_hat = self.v / tf.cast(1.0 - BETA2**t, rate.dtype)
+        change = step_size * self.m / (tf.sqrt(v_hat) + self.eps)
+        return change + rate * decay * self.w if decay else change
 
 
 def descend(

@@ -15,7 +15,7 @@ from backends.torch.losses import check_per_sample, squared_error
 from zoo.seam import part
 
 if TYPE_CHECKING:
-    from zoo.algorithms.ppo import PPOOptions  # noqa: F401
+    from zoo.settings.algorithm_options import PPOOptions  # noqa: F401
 
 
 class PPO(OnPolicyLearner["PPOOptions"]):

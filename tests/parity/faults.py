@@ -106,7 +106,7 @@ FAULTS = [
           "self.count.double()", "self.count.clamp(max=100).double()"),
     Fault("Keras's Adam: epsilon before bias correction", "vpg", "update", "optim",
           "(tf.sqrt(v_hat) + self.eps)",
-          "(tf.sqrt(v_hat) + self.eps / tf.cast(tf.sqrt(1.0 - BETA2**t), g.dtype))", TF),
+          "(tf.sqrt(v_hat) + self.eps / tf.cast(tf.sqrt(1.0 - BETA2**t), rate.dtype))", TF),
     Fault("Weight decay inside the gradient, as L2", "naf", "update", "optim",
           "adam.step_if(go, g, rates[adam.name], options.weight_decay)",
           "adam.step_if(go, g + options.weight_decay * adam.w, rates[adam.name], 0.0)",

@@ -16,8 +16,12 @@ class FlatOptimizer(ABC):
         self.count = tf.Variable(0, dtype=tf.int64, trainable=False)
 
     @abstractmethod
-    def step(self, g: Tensor, rate: Tensor, decay: float) -> tuple[Tensor, Tensor, Tensor]:
-        """What to subtract from w, and the new m and v."""
+    def moments(self, g: Tensor) -> tuple[Tensor, Tensor]:
+        """The new m and v."""
+
+    @abstractmethod
+    def change(self, rate: Tensor, decay: float) -> Tensor:
+        """What to subtract from w, once m, v and the count have moved."""
 
     @property
     def w(self) -> Tensor:
@@ -30,10 +34,9 @@ class FlatOptimizer(ABC):
 
     def step_if(self, go: Tensor, g: Tensor, rate: Tensor, decay: float) -> None:
         """A graph cannot branch cheaply, so the step is always computed, and kept only if `go`."""
-        change, m, v = self.step(g, rate, decay)
-        self.m.assign(tf.where(go, m, self.m))
-        self.v.assign(tf.where(go, v, self.v))
-        change = tf.where(go, change, tf.zeros_like(change))
+        for moment, new in zip((self.m, self.v), self.moments(g), strict=True):
+            moment.assign(tf.where(go, new, moment), read_value=False)
+        self.count.assign_add(tf.cast(go, tf.int64), read_value=False)
+        change = tf.where(go, self.change(rate, decay), tf.zeros_like(g))
         for key, piece in unflatten(change, self.weights).items():
-            self.weights[key].assign_sub(piece)
-        self.count.assign_add(tf.cast(go, tf.int64))
+            self.weights[key].assign_sub(piece, read_value=False)

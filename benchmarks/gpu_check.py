@@ -1,0 +1,154 @@
+"""Checks a GPU with whichever frameworks are installed: parity, exact resume and speed.
+
+python -m benchmarks.gpu_check [--device cpu] [--algorithms NAME ...] [--minutes M]
+
+The status is 0 only if every check ran and passed. Those not begun in time are listed as not run.
+"""
+
+import argparse
+import importlib.util
+import multiprocessing
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import zoo
+from benchmarks.speed import measure
+from benchmarks.speed.workloads import STEADY_RUN, WORKLOADS
+from zoo.algorithms import registry
+from zoo.parity import functions, tasks, update
+from zoo.parity.pair import Pair
+
+Outcome = tuple[bool, str]
+TIMED_SECONDS = 3.0
+LAST_CHECK_SECONDS = 60  # no check begins with less than this left
+RESUMED = {  # between them: convolutions, replay, targets, and both kinds of compiled loop
+    "ppo": {"n_envs": 2, "n_steps": 16, "batch_size": 16, "n_epochs": 2},
+    "td3": {"n_envs": 1, "learning_starts": 16, "batch_size": 32, "buffer_size": 1000},
+}
+
+
+class Pixels(gym.Env[Any, Any]):
+    """Say whether the picture's first pixel is bright."""
+
+    observation_space = gym.spaces.Box(0, 255, (40, 40, 3), np.uint8)
+    action_space = gym.spaces.Discrete(2)
+
+    def _look(self) -> Any:
+        self.picture = self.np_random.integers(0, 256, (40, 40, 3), np.uint8)
+        return self.picture
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        return self._look(), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        right = action == (self.picture[0, 0, 0] > 127)
+        return self._look(), float(right), not right, False, {}
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """In a fresh process, so that no two frameworks share one."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def parity(pair: Pair, name: str, dtype: str, device: str, compiled: bool) -> Outcome:
+    """Each backend against the spec, and against the other if there are two."""
+    task = tasks.short(name, device=device, compile=compiled)
+    pair.open(name, task.algorithm(dtype), task.steps)
+    results = [] if compiled else functions.check(pair, ["random"])
+    results += update.check(pair, ["random"])
+    if compiled and not all(pair.both("is_compiled").values()):
+        return False, "a compiled step was dropped"
+    failed = [f"{result.detail} ({result.where})" for result in results if not result.passed]
+    return not failed, ", ".join(failed) or f"largest gap {max(x.gap for x in results):.1e}"
+
+
+def resume(backend: str, name: str, device: str) -> Outcome:
+    env = Pixels if name == "ppo" else "Pendulum-v1"
+    options = RESUMED[name] | {"device": device, "compile": True, "total_steps": 128}
+    whole = zoo.make(name, env, backend, eval_freq=0, **options).learn(64)
+    with tempfile.TemporaryDirectory() as folder:
+        whole.save(folder)
+        resumed = zoo.load(folder, env=env).learn(64)
+    ours, theirs = (agent.learner.export_state() for agent in (whole.learn(64), resumed))
+    if not (whole.learner.compiled and resumed.learner.compiled):
+        return False, "a compiled step was dropped"
+    differing = [key for key in ours if not np.array_equal(ours[key], theirs[key])]
+    return not differing, f"{differing[0]} differs" if differing else "bit for bit"
+
+
+def steps_a_second(library: str, device: str) -> float:
+    workload = replace(WORKLOADS["td3-cheetah"], env="Pendulum-v1")  # which needs no MuJoCo
+    settings = workload.settings | {"device": device}
+    if library == "sb3":
+        learn = measure.peer(library, replace(workload, settings=settings), 0)
+    else:
+        options = settings | workload.ours | {"total_steps": STEADY_RUN, "eval_freq": 0}
+        learn = zoo.make(workload.algorithm, workload.env, library, **options).learn
+    learn(workload.warm_up)
+    steps, start = 0, time.perf_counter()
+    while time.perf_counter() - start < TIMED_SECONDS:
+        learn(workload.chunk)
+        steps += workload.chunk
+    return steps / (time.perf_counter() - start)
+
+
+def speed(backends: list[str], device: str) -> Outcome:
+    found = {library: apart(steps_a_second, library, device) for library in backends}
+    note = "; Stable-Baselines3 is not installed"
+    if importlib.util.find_spec("stable_baselines3"):
+        found["Stable-Baselines3"], note = apart(steps_a_second, "sb3", device), ""
+    return True, ", ".join(f"{library} {x:,.0f}" for library, x in found.items()) + note
+
+
+def checks(pair: Pair, names: list[str], device: str) -> Iterator[tuple[str, Callable[[], Any]]]:
+    for name in names:
+        for dtype in ("float64", "float32"):
+            yield f"parity, {name}, {dtype}", partial(parity, pair, name, dtype, device, False)
+    for name in [name for name in names if name in RESUMED]:
+        yield f"parity, {name}, compiled", partial(parity, pair, name, "float64", device, True)
+        for backend in pair.remotes:
+            yield f"resume, {name}, {backend}", partial(apart, resume, backend, name, device)
+    yield "TD3's steps a second", partial(speed, list(pair.remotes), device)
+
+
+def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--algorithms", nargs="+", default=list(registry.ALGORITHMS))
+    parser.add_argument("--minutes", type=float, default=8.0)
+    given = parser.parse_args()
+    start = time.monotonic()
+    backends = [backend for backend in registry.BACKENDS if registry.installed(backend)]
+    if given.device == "cuda":
+        backends = [backend for backend in backends if apart(registry.has_gpu, backend)]
+    if not backends:
+        sys.exit(f"No installed framework can use the device {given.device}. See docs/gpu.md.")
+    print(f"Checking {' and '.join(backends)} on {given.device}.")
+    verdicts = []
+    with Pair(backends=backends) as pair:
+        for title, check in checks(pair, given.algorithms, given.device):
+            verdict, note = "NOT RUN", "there was no time left"
+            if time.monotonic() - start < 60 * given.minutes - LAST_CHECK_SECONDS:
+                try:
+                    passed, note = check()
+                except Exception as error:  # the other checks are still worth having
+                    passed, note = False, f"{type(error).__name__}: {error}"
+                verdict = "ok" if passed else "FAILED"
+            verdicts.append(verdict)
+            print(f"{time.monotonic() - start:4.0f} s  {verdict:8}{title}: {note}", flush=True)
+    return set(verdicts) == {"ok"}
+
+
+if __name__ == "__main__":
+    sys.exit(not main())
