@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 # The install compiles no bytecode, so without this every process would compile its framework anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs bench parity
+.PHONY: demo test lint docs bench parity gpu-check
 
 demo: .venv/.all
 	$(BIN)/python examples/demo.py
@@ -27,6 +27,10 @@ bench: .venv/.dev .venv/.sbx
 
 parity: .venv/.dev
 	$(BIN)/python -m benchmarks.parity
+
+# It installs nothing, so that the CUDA builds stay. It uses .venv if there is one.
+gpu-check:
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu_check $(ARGS)
 
 # torch goes in first and alone, so that no other package picks a different build of it.
 .venv/.torch: constraints.txt

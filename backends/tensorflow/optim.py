@@ -36,9 +36,9 @@ class Adam(FlatOptimizer):
         super().__init__(name, weights)
         self.eps = eps
 
-    def moments(self, g: Tensor) -> tuple[Tensor, Tensor]:
-        """m = b1 m + (1 - b1) g,  v = b2 v + (1 - b2) g^2."""
-        return self.m + (1.0 - BETA1) * (g - self.m), self.v + (1.0 - BETA2) * (g * g - self.v)
+    def moment_changes(self, g: Tensor) -> tuple[Tensor, Tensor]:
+        """What to add to m and v, so that m = b1 m + (1 - b1) g and v = b2 v + (1 - b2) g^2."""
+        return (1.0 - BETA1) * (g - self.m), (1.0 - BETA2) * (g * g - self.v)
 
     def change(self, rate: Tensor, decay: float) -> Tensor:
         """What to subtract from w, once m, v and the count have moved."""

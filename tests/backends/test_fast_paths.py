@@ -16,7 +16,7 @@ from tests.envs.tiny import make
 
 def trained(backend, compiled):
     """TD3 has two compiled steps in PyTorch, two optimisers and targets."""
-    agent = make("td3", "Pendulum-v1", backend, n_envs=1, total_steps=100)
+    agent = make("td3", "Pendulum-v1", backend, n_envs=1, total_steps=100, dtype="float64")
     assert not compiled or agent.learner.compile()
     return agent.learn(14).learner
 
@@ -78,6 +78,12 @@ def test_a_recorded_step_is_dropped_whole_if_its_loss_is_not_finite():
     assert all(map(torch.equal, before, (adam.w, adam.m, adam.v, adam.count)))
 
 
+def assert_same(state, expected):
+    """But for the last bits: the public call rearranges a graph's arithmetic, and ours does not."""
+    for name, x in expected.items():
+        np.testing.assert_allclose(state[name], x, rtol=1e-12, atol=1e-15)
+
+
 @pytest.mark.parametrize("fault", ["raises", "differs", "packing differs"])
 def test_tensorflow_goes_on_plainly_from_an_untouched_state(fault, plain, monkeypatch):
     build = packing.build
@@ -95,14 +101,14 @@ def test_tensorflow_goes_on_plainly_from_an_untouched_state(fault, plain, monkey
         learner = trained("tensorflow", True)
     assert not learner.compiled and not learner.compile()
     assert learner.graphs.packing_failed == (fault == "packing differs")
-    np.testing.assert_equal(learner.export_state(), plain["tensorflow"])
+    assert_same(learner.export_state(), plain["tensorflow"])
 
 
 def test_tensorflow_trains_without_its_private_functions(plain, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow.python.eager.execute", None)
     with warnings.catch_warnings():
         warnings.simplefilter("error", zoo.ZooWarning)
-        np.testing.assert_equal(trained("tensorflow", False).export_state(), plain["tensorflow"])
+        assert_same(trained("tensorflow", False).export_state(), plain["tensorflow"])
 
 
 def test_rounding_that_adam_or_a_kink_magnifies_is_no_alarm():

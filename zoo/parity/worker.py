@@ -51,6 +51,10 @@ class BackendRunner:
             )
         return self.learner.compiled
 
+    def is_compiled(self) -> bool:
+        """False again if a compiled step has failed since `open`, and the plain one took over."""
+        return self.learner.compiled
+
     def _load(self, state: Array) -> None:
         if state is not self.loaded:
             self.learner.import_state(self.packing.unpack(state))

@@ -16,8 +16,8 @@ class FlatOptimizer(ABC):
         self.count = tf.Variable(0, dtype=tf.int64, trainable=False)
 
     @abstractmethod
-    def moments(self, g: Tensor) -> tuple[Tensor, Tensor]:
-        """The new m and v."""
+    def moment_changes(self, g: Tensor) -> tuple[Tensor, Tensor]:
+        """What to add to m and v."""
 
     @abstractmethod
     def change(self, rate: Tensor, decay: float) -> Tensor:
@@ -34,9 +34,10 @@ class FlatOptimizer(ABC):
 
     def step_if(self, go: Tensor, g: Tensor, rate: Tensor, decay: float) -> None:
         """A graph cannot branch cheaply, so the step is always computed, and kept only if `go`."""
-        for moment, new in zip((self.m, self.v), self.moments(g), strict=True):
-            moment.assign(tf.where(go, new, moment), read_value=False)
+        zeros = tf.zeros_like(g)
+        for moment, change in zip((self.m, self.v), self.moment_changes(g), strict=True):
+            moment.assign_add(tf.where(go, change, zeros), read_value=False)
         self.count.assign_add(tf.cast(go, tf.int64), read_value=False)
-        change = tf.where(go, self.change(rate, decay), tf.zeros_like(g))
+        change = tf.where(go, self.change(rate, decay), zeros)
         for key, piece in unflatten(change, self.weights).items():
             self.weights[key].assign_sub(piece, read_value=False)
