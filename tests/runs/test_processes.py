@@ -96,6 +96,19 @@ def test_sigterm_saves_and_says_how_to_go_on(run, job):
     )
 
 
+def test_a_signal_to_the_whole_group_saves_a_run_with_subprocesses(tmp_path):
+    train = "train vpg CartPole-v1 --backend torch --steps 1e8 --no-compile --n-envs 2"
+    words = [*ZOO, *train.split(), "--vec-env", "subprocess", "--out", tmp_path]
+    log = tmp_path / "episodes.csv"
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, process_group=0) as job:
+        while job.poll() is None and not (log.exists() and log.stat().st_size > 99):
+            time.sleep(0.05)
+        os.killpg(job.pid, signal.SIGHUP)
+        said = job.communicate()[1]
+    steps = zoo.load(tmp_path).steps
+    assert job.returncode == 128 + signal.SIGHUP and f"Stopped at step {steps:,}." in said
+
+
 def interrupt_twice(agent):
     if agent.steps == 250:
         signal.raise_signal(signal.SIGINT)

@@ -1,5 +1,6 @@
 """An Optuna study in a folder, which a later process can take up where it stopped."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ class Study:
             load_if_exists=True,
         )
         saved = self.study.user_attrs.get("identity", identity)
+        saved["searched"] = json.dumps(json.loads(saved["searched"]), sort_keys=True)
         if changed := [
             name for name in identity if saved.get(name, identity[name]) != identity[name]
         ]:

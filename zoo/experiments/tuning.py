@@ -55,8 +55,8 @@ class Search:
             folder = self.out / records.TRIALS / str(trial.number)
             try:
                 going[trial] = self.jobs(folder, trial.params, **own)
-            except OptionError as error:  # its options cannot run, or would take no gradient step
-                study.fail(trial, str(error))
+            except OptionError as refusal:  # its options cannot run, or take no gradient step
+                study.fail(trial, str(refusal))
         for rung, share in enumerate(RUNGS):
             if not going:
                 return
@@ -121,7 +121,9 @@ def tune(
         base = _only_job(grid.plan(folder, given | {"seeds": 1}, origins, planner))
         space = _search_space(base.algorithm, given)
         about = {"algorithm": base.algorithm, "env": base.env, "backend": base.backend}
-        identity = about | base.options | {"seeds": seeds, "searched": json.dumps(space)}
+        identity = (
+            about | base.options | {"seeds": seeds, "searched": json.dumps(space, sort_keys=True)}
+        )
         del identity["vec_env"]  # it changes no result
 
         stack.enter_context(locked(folder))
