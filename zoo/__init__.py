@@ -1,4 +1,4 @@
-"""Five reinforcement-learning algorithms, each in PyTorch and in TensorFlow, checked to be the same."""
+"""Reinforcement-learning algorithms in PyTorch and in TensorFlow, checked to be the same."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
