@@ -29,6 +29,7 @@ nav:
       - algorithms/bdq.md
   - Guides:
       - environments.md
+      - networks.md
       - runs.md
       - export.md
       - experiments.md
@@ -43,7 +44,9 @@ nav:
       - parity.md
       - benchmarks.md
       - speed.md
+      - gpu.md
   - Reference:
       - options.md
       - commands.md
       - api.md
+      - architecture.md

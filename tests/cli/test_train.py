@@ -60,7 +60,7 @@ def test_train_writes_a_run_that_eval_reads(tmp_path, capsys):
 
 def test_a_run_is_never_overwritten(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    short = [*TRAIN[:-1], "8", "--eval-freq", "0"]
+    short = [*TRAIN[:-1], "128", "--eval-freq", "0"]
     assert main(short) == main(short) == 0
     first, second = sorted((tmp_path / "runs").iterdir())
     assert second.name == first.name + "-2"

@@ -42,11 +42,16 @@ def test_a_bad_step_reaches_neither_weights_nor_replay(
 
 
 @pytest.mark.parametrize("backend", ["torch", "tf"])
-@pytest.mark.parametrize(
-    ("algorithm", "options"), [("vpg", {"normalize_reward": False}), ("bdq", {"batch_size": 200})]
-)
+@pytest.mark.parametrize(("algorithm", "options"), [("vpg", {}), ("bdq", {"batch_size": 200})])
 def test_a_loss_that_overflows_does_not_reach_the_weights(algorithm, options, backend):
-    agent = make(algorithm, partial(Faulty, "reward", 1e30), backend, n_envs=1, **options)
+    agent = make(
+        algorithm,
+        partial(Faulty, "reward", 1e30),
+        backend,
+        n_envs=1,
+        normalize_reward=False,
+        **options,
+    )
     before = agent.learner.export_state()
     with pytest.raises(zoo.NonFiniteError, match=r"^Step \d+: In the update, .*loss is inf"):
         agent.learn(50)

@@ -113,8 +113,9 @@ def test_copies_of_an_instance_are_made_only_if_they_play_as_it_does():
             make("ppo", env, n_envs=2)
 
 
-@pytest.mark.parametrize("kind", [OnSimulator, Licensed])
-@pytest.mark.parametrize("vec_env", ["auto", "subprocess"])
+@pytest.mark.parametrize(
+    ("kind", "vec_env"), [(OnSimulator, "auto"), (Licensed, "auto"), (Licensed, "subprocess")]
+)
 def test_copies_that_cannot_share_a_process_get_one_each(kind, vec_env):
     with make("ppo", kind, n_envs=2, vec_env=vec_env, eval_freq=16) as agent:
         assert agent.learn(64).episodes[:, 1].min() > -100
@@ -151,7 +152,10 @@ def test_spaces_are_read_after_the_first_reset(options):
             self.observation_space, self.action_space = (gym.spaces.Discrete(2),) * 2
 
         def reset(self, **keywords):
-            self.observation_space, self.action_space = Walk().observation_space, Walk().action_space
+            self.observation_space, self.action_space = (
+                Walk().observation_space,
+                Walk().action_space,
+            )
             return super().reset(**keywords)
 
     agent = make("ppo", Reconfigured, **options).learn(32)

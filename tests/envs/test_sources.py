@@ -42,7 +42,7 @@ def test_a_class_an_instance_a_name_and_subprocesses_give_one_run():
 
 def test_the_users_instance_is_trained_on_and_left_open():
     env = Walk()
-    trained("ppo", env, n_envs=1, eval_freq=30)
+    trained("ppo", env, n_envs=1, eval_freq=None)
     assert (env.steps, env.closes) == (90, 0)
 
 
@@ -58,7 +58,10 @@ class Count(gym.Env):
         return np.float32([self.t]), 1.0, False, self.t == 3, {}
 
 
-@pytest.mark.parametrize("env", [Count, same_step(Count)])
+@pytest.mark.parametrize(
+    "env",
+    [Count, gym.vector.SyncVectorEnv([Count] * 2), gym.vector.VectorWrapper(same_step(Count))],
+)
 def test_a_truncation_keeps_its_true_last_observation(env):
     replay = make("bdq", env, n_envs=2, n_steps=1).learn(14)._run.ready().replay
     rows = replay.transitions(np.arange(14))
@@ -67,15 +70,21 @@ def test_a_truncation_keeps_its_true_last_observation(env):
 
 
 def test_a_vector_environment_passes_on_its_masks():
-    assert len(make("bdq", same_step(Doors)).learn(60).episodes) == 20  # Doors checks each action
+    assert (
+        len(make("bdq", opaque(same_step(Doors))).learn(60).episodes) == 20
+    )  # Doors checks each action
+
+
+def opaque(vector):
+    """One whose environments cannot be stepped one at a time."""
+    return gym.vector.VectorWrapper(vector)
 
 
 @pytest.mark.parametrize(
     ("vector", "message"),
     [
-        (lambda: gym.make_vec("CartPole-v1", 2, "sync"), "AutoresetMode.SAME_STEP"),
-        (lambda: gym.make_vec("CartPole-v1", 2), "AutoresetMode.SAME_STEP"),
-        (lambda: same_step(lambda: Hostile(Walk())), "loses each episode's last observation"),
+        (lambda: gym.make_vec("CartPole-v1", 2), "gives false transitions"),
+        (lambda: opaque(same_step(lambda: Hostile(Walk()))), "loses each episode's last obs"),
     ],
 )
 def test_a_vector_environment_with_false_transitions_is_refused(vector, message):
@@ -87,7 +96,8 @@ def test_a_vector_environment_with_false_transitions_is_refused(vector, message)
 def test_a_file_in_the_working_directory_with_arguments_and_wrappers(file, tmp_path, monkeypatch):
     (tmp_path / f"{file}.py").write_text(inspect.getsource(tiny))
     monkeypatch.chdir(tmp_path)
-    words = f"train vpg {file}:Walk --steps 64 --out run --env-kwargs continuous=true shape=(1,2)"
+    words = f"train vpg {file}:Walk --steps 64 --n-steps 8 --out run"
+    words += " --env-kwargs continuous=true shape=(1,2)"
     assert main([*words.split(), "--wrapper", "TimeLimit(max_episode_steps=1)"]) == 0
     agent = zoo.load("run")
     assert agent.action_space.shape == (1,) and agent.episodes[:, 2].tolist() == [1] * 64
@@ -96,7 +106,7 @@ def test_a_file_in_the_working_directory_with_arguments_and_wrappers(file, tmp_p
 
 
 def test_atari_is_preprocessed_and_scored_over_the_whole_unclipped_game():
-    agent = make("bdq", "ALE/SpaceInvaders-v5", learning_starts=10**6, n_steps=1)
+    agent = make("bdq", "ALE/SpaceInvaders-v5", learning_starts=2000, n_steps=1)
     agent.learn(1000, lambda agent: not len(agent.episodes))
     assert agent.observation_space == gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)
     _, score, length = agent.episodes[0]
@@ -111,7 +121,9 @@ def test_a_class_gets_the_saved_arguments_and_an_instance_ends_the_saved_name(tm
     assert zoo.load(tmp_path / "own", env=Walk).evaluate(5).lengths.tolist() == [1] * 5
 
     make("vpg", "Pendulum-v1", env_kwargs={"g": 3}).save(tmp_path)
-    zoo.load(tmp_path, env=gym.make("Pendulum-v1", g=5), out=tmp_path).learn(8)
+    zoo.load(tmp_path, env=gym.make("Pendulum-v1", g=5), allow_env_change=True, out=tmp_path).learn(
+        8
+    )
     assert zoo.load(tmp_path).options.env_kwargs == {}
     with pytest.raises(zoo.EnvError, match="pass env="):
         zoo.load(tmp_path).evaluate(1)
@@ -135,7 +147,7 @@ class Dealt(Doors):
         return super()._info()
 
 
-@pytest.mark.parametrize("env", [Dealt, lambda: same_step(Dealt, 8)])
+@pytest.mark.parametrize("env", [Dealt, lambda: opaque(same_step(Dealt, 8))])
 def test_saved_moves_that_have_become_illegal_start_a_fresh_episode(env, tmp_path):
     make("vpg", env).learn(16).save(tmp_path)
     with pytest.warns(zoo.ZooWarning, match="start fresh episodes"):

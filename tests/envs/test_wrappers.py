@@ -16,7 +16,10 @@ def normalized():
 
 
 WAYS = {
-    "option": lambda: {"env": "CartPole-v1", "wrappers": ["NormalizeObservation", "NormalizeReward"]},
+    "option": lambda: {
+        "env": "CartPole-v1",
+        "wrappers": ["NormalizeObservation", "NormalizeReward"],
+    },
     "function": lambda: {"env": normalized},
     "instance": lambda: {"env": normalized()},
     "vector": lambda: {"env": same_step(normalized)},
@@ -45,7 +48,9 @@ def test_normalizers_are_saved_and_frozen_and_returns_are_true(way, tmp_path):
 def test_another_environment_and_the_best_policy_get_the_statistics_that_they_need(tmp_path):
     def mean_seen(agent, **how):
         seen = []
-        agent.evaluate(1, watch=lambda env: seen.append(env.env.obs_rms.mean.copy()), **how)
+        agent.evaluate(
+            1, watch=lambda env: seen.append(env.get_wrapper_attr("obs_rms").mean.copy()), **how
+        )
         return seen[0].tolist()
 
     by_step = {}
@@ -162,8 +167,8 @@ def test_state_that_a_checkpoint_cannot_hold_is_refused_at_once():
 
 
 def test_a_greedy_atari_policy_that_never_fires_still_plays():
-    agent = make("bdq", "ALE/Breakout-v5", net_arch=[])
+    agent = make("bdq", "ALE/Breakout-v5", env_kwargs={"obs_type": "ram"})
     weights = agent.weights()
     weights["advantages.0.head.bias"][0] = 1e3  # NOOP
     agent.set_weights(weights)
-    assert agent.evaluate(1).lengths[0] < 2000
+    assert agent.evaluate(1, max_steps=2000).capped == 0

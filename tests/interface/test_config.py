@@ -73,7 +73,7 @@ def test_what_is_given_is_judged_with_the_preset_and_goes_over_it():
 @pytest.mark.parametrize(("seen", "layers"), [("channels last", ()), ("image decides", (64, 64))])
 def test_only_a_lone_image_goes_without_hidden_layers(seen, layers):
     quiz = Quiz(*OBSERVATIONS[seen], *ACTIONS["discrete"])
-    assert zoo.make("ppo", quiz).options.net_arch == layers
+    assert zoo.make("ppo", quiz, image_encoder="pixels").options.net_arch == layers
 
 
 def test_a_written_config_reads_back(tmp_path):

@@ -29,13 +29,11 @@ def test_one_branch_does_not_replace_another(base, tmp_path):
     assert zoo.load(tmp_path / "base").steps == 48
 
 
-def test_another_environment_or_no_wrappers_is_announced(base, recwarn):
+@pytest.mark.filterwarnings("error::zoo.ZooWarning")
+def test_another_environment_or_no_wrappers_is_refused(base):
     base(env=gym.make("CartPole-v1")).learn(1)
-    assert not [x for x in recwarn if x.category is zoo.ZooWarning]
-    with pytest.warns(zoo.ZooWarning, match="trained on CartPole-v1, and now goes on in .*v0"):
-        base(env="CartPole-v0").learn(1)
-    with pytest.warns(zoo.ZooWarning, match="trained with the wrappers"):
-        base(wrappers=[])
+    with pytest.raises(zoo.EnvError, match="time limit is 500, not 50"):
+        base(wrappers=[]).learn(1)
 
 
 def test_the_best_policy_is_judged_on_eval_env_alone(tmp_path):

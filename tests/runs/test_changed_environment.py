@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.envs.tiny import Walk, make
+from tests.envs.tiny import Walk, make, same_weights
 from zoo.cli import main
 
 
@@ -83,12 +83,15 @@ def test_an_edited_file_is_noticed_and_an_edited_comment_is_not(tmp_path, monkey
     text += "        o, r, *rest = super().step(a)\n        return o, {}, *rest\n"
     for name, reward in {"first": "r", "commented": "(r)", "edited": "r - 1e-2"}.items():
         (tmp_path / f"{name}_task.py").write_text(text.format(reward))
-    assert main("train vpg first_task:Task --steps 128 --out run".split()) == 0
-    assert main("eval run --env commented_task:Task".split()) == 0
-    assert main("eval run --env edited_task:Task".split()) == 2
+    assert main(["train", "vpg", "first_task:Task", "--steps", "128", "--out", "run"]) == 0
+    assert main(["eval", "run", "--env", "commented_task:Task"]) == 0
+    assert main(["eval", "run", "--env", "edited_task:Task"]) == 2
     assert "--allow-env-change" in capsys.readouterr().err
-    assert main("resume run --env edited_task:Task --steps 256 --allow-env-change".split()) == 0
-    assert main("eval run --env edited_task:Task".split()) == 0
+    assert (
+        main(["resume", "run", "--env", "edited_task:Task", "--steps", "256", "--allow-env-change"])
+        == 0
+    )
+    assert main(["eval", "run", "--env", "edited_task:Task"]) == 0
 
 
 @pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
@@ -113,7 +116,9 @@ def test_a_shared_policy_holds_no_experience_or_arguments(tmp_path):
     assert main(f"export {tmp_path}/run --format policy --out {tmp_path}/policy".split()) == 0
     files = [path for path in (tmp_path / "policy").rglob("*") if path.is_file()]
     assert [x.name.split(".")[0] for x in files if x.suffix == ".safetensors"] == ["latest"]
-    assert not any(word in x.read_bytes() for x in files for word in (b"placeholder", b"tests.envs"))
+    assert not any(
+        word in x.read_bytes() for x in files for word in (b"placeholder", b"tests.envs")
+    )
     shared = zoo.load(tmp_path / "policy", env=Walk)
     assert same_weights(shared.weights(), agent.weights()) and not len(shared.episodes)
     assert shared.evaluate(2).mean == agent.evaluate(2).mean

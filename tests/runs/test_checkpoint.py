@@ -161,8 +161,8 @@ def test_an_id_that_the_users_code_registers_asks_for_that_code(run, capsys):
     assert capsys.readouterr().err.endswith("--env MODULE:Mine-v3\n")
 
 
-def test_other_spaces_are_refused_and_other_wrappers_noted(run):
+def test_other_spaces_and_other_wrappers_are_refused(run):
     with pytest.raises(zoo.SpaceError, match="was made for"):
         zoo.load(run, env="MountainCarContinuous-v0").learn()
-    with pytest.warns(zoo.ZooWarning, match="trained with the wrappers"):
-        zoo.load(run, wrappers=["ClipReward(0, 1)"])
+    with pytest.raises(zoo.EnvError, match="other rewards"):
+        zoo.load(run, wrappers=["ClipReward(0, 1)"]).evaluate(1)

@@ -12,7 +12,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 import zoo
 from benchmarks.resume_kills import outcome
-from tests.runs.common import TOTAL, Walk, assert_same, contents, small
+from tests.runs.common import Walk, assert_same, contents, small
 from zoo.cli import main
 from zoo.storage import checkpoint
 from zoo.training import learning
@@ -129,10 +129,11 @@ def test_a_callback_that_raises_loses_nothing(run, unbroken):
 def test_an_environment_that_raises_leaves_the_last_checkpoint(tmp_path):
     class Fragile(Walk):
         def step(self, action):
-            if agent.steps == 130:
+            if agent and agent.steps == 130:
                 raise OSError("the robot is unplugged")
             return super().step(action)
 
+    agent = None
     agent = small(env=Fragile, out=tmp_path, checkpoint_freq=100, eval_freq=0)
     with pytest.raises(OSError, match="unplugged"):
         agent.learn()
@@ -196,7 +197,7 @@ def test_steps_is_the_total(run, capsys):
     assert "already at 200" in capsys.readouterr().err
     assert main(["resume", str(run), "--steps", "450", "--backend", "tf"]) == 0
     agent = zoo.load(run)
-    assert (agent.steps, agent.options.total_steps, agent.backend) == (450, TOTAL, "tensorflow")
+    assert (agent.steps, agent.options.total_steps, agent.backend) == (450, 450, "tensorflow")
 
 
 def test_a_run_killed_before_its_first_checkpoint_starts_again(tmp_path, unbroken, capsys):

@@ -94,9 +94,10 @@ def test_atari_games_that_share_a_seed(tmp_path, monkeypatch, stop):
     assert agent._run.ready().collector.seeded == [75]
 
 
-def test_a_ready_made_vector_environment(tmp_path):
+@pytest.mark.parametrize("wrap", [lambda vector: vector, gym.vector.VectorWrapper])
+def test_a_ready_made_vector_environment(tmp_path, wrap):
     def vector():
-        return gym.vector.SyncVectorEnv([Walk, Walk], autoreset_mode="SameStep")
+        return wrap(gym.vector.SyncVectorEnv([Walk, Walk], autoreset_mode="SameStep"))
 
     assert_same(*resumed(small("ppo", env=vector()), tmp_path, 110, env=vector()))
 
@@ -115,7 +116,7 @@ def test_an_open_schedule_keeps_the_length_that_it_was_given(tmp_path):
 
 class Unseeded(Walk):
     def reset(self, *, seed=None, options=None):
-        return super().reset()
+        return super().reset(seed=int(np.random.default_rng().integers(2**31)))
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "td3"])

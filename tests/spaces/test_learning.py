@@ -26,7 +26,7 @@ SETTINGS = {
 
 def trained(algorithm, backend, env, **options):
     steps, settings = SETTINGS[algorithm]
-    settings = settings | {"net_arch": [32], "lr_schedule": "linear"}
+    settings = settings | {"net_arch": [32], "lr_schedule": "linear", "image_encoder": "pixels"}
     return make(algorithm, env, backend, **settings | options).learn(steps)
 
 
@@ -132,7 +132,7 @@ CASES = [
 def test_the_best_action_is_learned(algorithm, backend, seen, acted, options):
     quiz = Quiz(*OBSERVATIONS[seen], *ACTIONS[acted])
     # A policy blind to the cue misses by 0.5 or more.
-    assert quiz.worst_miss(trained(algorithm, backend, quiz, **options)) < 0.2
+    assert quiz.worst_miss(trained(algorithm, backend, lambda: copy.copy(quiz), **options)) < 0.2
 
 
 class Recall(gym.Env):

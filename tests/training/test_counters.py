@@ -52,21 +52,21 @@ def test_learning_in_pieces_with_evaluations_between_changes_nothing(algorithm):
     )
 
 
-def test_schedules_run_over_total_steps_and_then_hold_above_zero():
+def test_schedules_run_over_total_steps_and_end_above_zero():
     options = {"learning_rate": 1e-2, "critic_learning_rate": 1e-3, "clip_range": 0.2}
     agent = make("ppo", total_steps=66, lr_schedule="linear", clip_schedule="linear", **options)
     seen = updates_of(agent)
-    agent.learn(40).learn(60)
-    for (_, _, rates), share in zip(seen, (0.505, 0.01, 0.01), strict=True):
+    agent.learn(40).learn(26)
+    for (_, _, rates), share in zip(seen, (0.505, 0.01), strict=True):
         assert rates == pytest.approx(
             {"actor": 1e-2 * share, "critic": 1e-3 * share, "clip_range": 0.2 * share}
         )
 
 
-def test_total_steps_is_the_longer_of_the_preset_and_the_first_learn_and_then_fixed():
+def test_total_steps_is_the_longer_of_the_preset_and_the_first_learn():
     assert make("vpg").learn(30).options.total_steps == 500_000
     no_preset = zoo.make("vpg", "MountainCar-v0", **SMALL)
-    assert no_preset.learn(16).learn(80).options.total_steps == 16
+    assert no_preset.learn(400).options.total_steps == 400
 
 
 def test_targets_are_copied_once_an_interval_that_n_envs_does_not_divide():

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from zoo.envs.making import Env
 
@@ -22,7 +23,7 @@ PASSIVE = (
     "RenderCollection",
     "TimeLimit",
 )
-SCALARS = (bool, int, float, str)
+SCALARS = (bool, int, float, str, np.number, type(None))
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -33,13 +34,14 @@ def layers(env: Any) -> Iterator[Any]:
     yield env
 
 
+def user_layers(env: Env) -> list[Any]:
+    return [x for x in layers(env) if not type(x).__module__.startswith(STOCK_PACKAGES)]
+
+
 def is_stock(env: Env) -> bool:
     """Whether all its code is Gymnasium's or ALE's, which draws from `np_random` alone."""
-    return all(
-        type(layer).__module__.startswith(STOCK_PACKAGES)
-        and not any(map(inspect.isfunction, vars(layer).values()))
-        for layer in layers(env)
-    )
+    held = (value for layer in layers(env) for value in vars(layer).values())
+    return not user_layers(env) and not any(map(inspect.isfunction, held))
 
 
 def active_wrappers(env: Any) -> list[str]:

@@ -63,11 +63,9 @@ class Collector:
             return before, []
         lasting, actions = self.lasting_states(), self._stacked_actions()
         forgetful = self._replay_earlier(pool, actions) if is_new else []
+        taken = [self._part(actions, i, self.seeded[i]) for i in everyone]
         now = pool.replay(
-            [
-                Script(self.seeds[i], self.seeded_from[i], self._part(actions, i, self.seeded[i]))
-                for i in everyone
-            ]
+            [Script(self.seeds[i], self.seeded_from[i], taken[i], not is_new) for i in everyone]
         )
         lost = [
             i

@@ -11,7 +11,7 @@ from zoo.envs.making import Env
 from zoo.envs.scoring import Scorer
 from zoo.seam import State
 
-Attributes = list[dict[str, Any]]  # the numbers and texts of each layer
+Attributes = list[dict[str, Any]]  # the numbers and texts of each of the user's layers
 
 
 class ManagedEnv:
@@ -107,11 +107,12 @@ class ManagedEnv:
             )
 
     @contextmanager
-    def rewound(self, state: State) -> Iterator[None]:
-        """To repeat an episode: as it was before that episode's reset, and then as it is now."""
+    def rewound(self, state: State, its_own: bool) -> Iterator[None]:
+        """To repeat an episode from that state. After `its_own` last one, it is as it is now."""
         self.undo_evaluation()
-        now = self._attributes() if self.at_reset else []
-        self._set_attributes(self.at_reset)
+        now = self._attributes() if its_own and self.borrowed else []
+        if now:
+            self._set_attributes(self.at_reset)
         self.restore(state)
         try:
             yield
@@ -119,14 +120,11 @@ class ManagedEnv:
             self._set_attributes(now)
 
     def _attributes(self) -> Attributes:
-        return [anatomy.scalars(layer) for layer in self._own_layers()]
+        return [anatomy.scalars(layer) for layer in anatomy.user_layers(self.env)]
 
     def _set_attributes(self, attributes: Attributes) -> None:
-        for layer, values in zip(self._own_layers(), attributes, strict=False):
-            vars(layer).update(values)
-
-    def _own_layers(self) -> list[Any]:
-        return [x for x in anatomy.layers(self.env) if type(x).__name__ != "Meter"]
+        for layer, values in zip(anatomy.user_layers(self.env), attributes, strict=False):
+            vars(layer).update({k: values[k] for k in anatomy.scalars(layer) if k in values})
 
     def close(self) -> None:
         if self.borrowed:

@@ -32,6 +32,7 @@ class Script(NamedTuple):
     seed: int
     state: State  # what outlives a reset, as it was before the seeded one
     actions: Arrays  # [T, ...]; empty if there were none
+    its_own: bool = False  # this very object took them, and has been evaluated on since
 
 
 class Replayed(NamedTuple):
@@ -115,7 +116,7 @@ class LocalPool:
     def _replay_one(self, index: int, script: Script) -> Replayed:
         env, raw = self.envs[index], self.checker.observations.empty(len(self.envs))
         length, total, last_total = 0, 0.0, 0.0
-        with env.rewound(script.state):
+        with env.rewound(script.state, script.its_own):
             self.checker.write(raw, index, *env.reset(script.seed))
             actions = self.checker.actions.for_each(script.actions) if script.actions else []
             try:

@@ -14,7 +14,7 @@ from zoo.envs.checking import StepChecker
 from zoo.envs.making import Env
 from zoo.envs.managed import ManagedEnv
 from zoo.envs.pools import LocalPool, Pool, SubprocessPool
-from zoo.envs.randomness import PrivateGlobals
+from zoo.envs.randomness import PrivateGlobals, spare_normal_kept
 from zoo.envs.spaces import tree
 from zoo.envs.survey import Facts, Probe, Survey
 from zoo.envs.wrapping import Wrapper, wrapping
@@ -50,6 +50,7 @@ class Source:
 
     facts: Facts
 
+    @spare_normal_kept()
     def __init__(self, env: EnvLike, options: Options) -> None:
         self.id = env if isinstance(env, str) else None
         self.factory = making.find(env) if isinstance(env, str) else env if callable(env) else None
@@ -208,6 +209,7 @@ class Source:
                 f"The environment cannot be copied ({error}). {PASS_A_FUNCTION}"
             ) from error
 
+    @spare_normal_kept()
     def _check_copies(self) -> None:
         """The user has asked for copies of an instance. One must play as the instance does."""
         original = self.borrowed()[0]

@@ -220,7 +220,7 @@ def compare(a: Probe | Remote, b: Probe | Remote | None) -> Survey:
         return _only_one(facts, error)
     first = trace(a, FEW_STRETCHES if facts.stock else len(STRETCHES))
     repeatable, conflict = True, None
-    if first:
+    with suppress(Exception):  # as for the trace
         draws_python, unseeded = a.call("draws")
         facts = replace(facts, draws_python=draws_python, unseeded=unseeded)
     if b:
