@@ -17,8 +17,9 @@ def variables(model: nn.Module) -> Tensors:
 
 
 def trainable(model: nn.Module, *prefixes: str) -> Tensors:
-    """The weights whose names start with any of the prefixes; by default, all."""
-    return {name: w for name, w in model.named_parameters() if name.startswith(prefixes or "")}
+    """The unfrozen weights whose names start with any of the prefixes; by default, all."""
+    free = {name: w for name, w in model.named_parameters() if w.requires_grad}
+    return {name: w for name, w in free.items() if name.startswith(prefixes or "")}
 
 
 def flatten(tensors: Sequence[Tensor]) -> Tensor:
