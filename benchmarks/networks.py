@@ -28,7 +28,7 @@ SETTINGS = {
     "workers": 1,
 }
 # The encoder, the backends, and the number of seeds on each.
-TRIALS = [("auto", registry.BACKENDS, 5), ("grid", ("torch",), 3), ("pixels", ("torch",), 3)]
+TRIALS = [("auto", registry.BACKENDS, 3), ("pixels", ("torch",), 1)]
 
 
 def main() -> None:

@@ -49,7 +49,6 @@ class Algorithm(ABC, Generic[OptionsT]):
         self.weight_shapes = {name: weight.shape for name, weight in model.weights.items()}
         self.trained, self.acting_weights = model.trained, model.acting
         self.target_weights = [f"target.{name}" for name in model.targets]
-        self.has_target = bool(model.targets)
         self.optimizers = sorted(model.optimizers)
         self._scores = next((key for key in model.outputs if key in SCORES), "")
 
