@@ -28,6 +28,7 @@ SETTINGS = {
     "bdq": "batch_size",
     "naf": "batch_size tau batch_norm",
 }
+STEP = 1e-4
 OWN = {"vpg": {"normalize_advantage": False}, "ppo": {"recompute_advantages": False}}
 
 
@@ -127,13 +128,13 @@ class Spec:
             targets, found = spec.targets(setup, state, batch), {}
             for name in model.trained:
                 (loss, factor), size = model.objective(name), state[name].size
-                steps = 1e-5 * np.eye(size).reshape(size, *state[name].shape)
+                steps = STEP * np.eye(size).reshape(size, *state[name].shape)
                 sides = [
                     spec.losses(setup, state | {name: state[name] + x}, batch, targets, self.rates)
                     for x in (*steps, *-steps)
                 ]
                 up, down = np.reshape([x[loss] for x in sides], (2, *state[name].shape))
-                found[name] = factor * (up - down) / 2e-5
+                found[name] = factor * (up - down) / (2 * STEP)
             return found
 
         return differentiate

@@ -21,6 +21,7 @@ class Entry:
     explanation: str  # {} stands for its number
     values: tuple[float, ...] = (True,)  # the usual ones, where the search starts
     group: str | None = None  # a port has at most one departure of a group
+    stepped: bool = False  # the update changes in jumps with its number
 
     @property
     def fitted(self) -> bool:
@@ -34,7 +35,8 @@ def _read() -> dict[str, Entry]:
         [kind] = fields.keys() & {"mistake", "choice", "number"}
         algorithms = tuple(FAMILIES.get(fields["in"], fields["in"]).split())
         values = tuple(fields.get("values", [True]))
-        entries[name] = Entry(name, algorithms, kind, fields[kind], values, fields.get("group"))
+        rest = {key: fields[key] for key in ("group", "stepped") if key in fields}
+        entries[name] = Entry(name, algorithms, kind, fields[kind], values, **rest)
     return entries
 
 

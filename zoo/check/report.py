@@ -90,7 +90,7 @@ class PortReport:
             named = f"{departures}, and by something" if count else "something"
             return f"This differs from {title} by {named} that the catalogue does not explain."
         verdict = f"except for {departures}" if count else "in all that the trials exercised"
-        return f"This is {title}, {verdict} (largest gap left: {self.gap:.0e} of a step)."
+        return f"This is {title}, {verdict}."
 
     def _item(self, departure: Departure) -> str:
         text = departure.explanation

@@ -12,6 +12,7 @@ import numpy as np
 
 from zoo.check.catalogue import CATALOGUE, Departures, Entry, including, without
 from zoo.check.evidence import TOLERANCE, Difference, Evidence
+from zoo.check.port_side.design import UNCLIPPED
 
 BUDGET = 30_000  # gradient steps of the reference: a count, so that every machine finds the same
 SHORTLIST = 8
@@ -42,7 +43,21 @@ def price(departures: Departures) -> float:
 def refine(
     evidence: Sequence[Evidence], departures: Departures, names: list[str], rounds: int
 ) -> tuple[float, Departures]:
-    """Fit these departures' numbers by Gauss-Newton on their logarithms. Also gives the misfit."""
+    """Fit these departures' numbers. Also gives the misfit that is left."""
+    stepped = [name for name in names if CATALOGUE[name].stepped and rounds]
+    smooth = [name for name in names if name not in stepped]
+    best, departures = _gauss_newton(evidence, departures, smooth, rounds)
+    for name, ratio in itertools.product(stepped, (1.3, 1.14, 1.07, 1.035, 1.017, 1.008, 1.004)):
+        for value in (departures[name] * ratio, departures[name] / ratio):
+            if (score := misfit(differences(evidence, departures | {name: value}))) < best:
+                best, departures = score, departures | {name: value}
+    return best, departures
+
+
+def _gauss_newton(
+    evidence: Sequence[Evidence], departures: Departures, names: list[str], rounds: int
+) -> tuple[float, Departures]:
+    """It moves the numbers' logarithms, and trusts most the networks that are already near."""
     found = differences(evidence, departures)
     best = misfit(found)
     for _ in range(rounds if names else 0):
@@ -90,7 +105,7 @@ def _neighbours(
         yield (usual := min(tried, key=lambda x: x[0]))
         if entry.fitted:
             declared = focus.trial.settings.get(entry.name.removeprefix("critic_"))
-            near = declared and declared != usual[1][entry.name] and declared < 1e3
+            near = declared and declared < UNCLIPPED and not entry.stepped
             start = including(departures, entry.name, float(declared)) if near else usual[1]
             if start[entry.name]:
                 yield refine([focus], start, [entry.name], 4)

@@ -1,0 +1,83 @@
+"""The shipped adapters and the examples, as they are and with faults edited into their source."""
+
+import csv
+import sys
+from pathlib import Path
+
+import pytest
+
+import zoo
+from benchmarks.check import planting
+from benchmarks.check.faults import KNOWN, UNKNOWN
+from tests.check.ours import check
+from zoo.check import process
+from zoo.check.catalogue import CATALOGUE
+from zoo.check.port_side import host
+
+PUBLISHED = list(
+    csv.DictReader((Path(__file__).parents[2] / "benchmarks/results/libraries.csv").open())
+)
+EXAMPLES = sorted(planting.EXAMPLES.glob("*.py"))
+
+
+@pytest.fixture(autouse=True)
+def own_path(monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+
+
+@pytest.mark.parametrize("row", PUBLISHED, ids=lambda row: f"{row['library']}-{row['algorithm']}")
+def test_a_library_differs_as_published(row):
+    if row["library"] != "sb3":
+        pytest.importorskip(row["library"])
+    report = check(row["algorithm"], host.load(*process.locate(row["library"], row["algorithm"])))
+    assert report.names == row["departures"].split() and not report.unexplained
+
+
+def test_stable_baselines3s_ppo_is_ours_from_a_process_of_its_own():
+    report = zoo.check_port("ppo", "sb3")
+    assert report.same and not report.untried and not report.not_ruled_out
+
+
+@pytest.fixture
+def eager():
+    """Tracing every trial's graphs would take most of a minute."""
+    import tensorflow as tf
+
+    tf.config.run_functions_eagerly(True)
+    yield
+    tf.config.run_functions_eagerly(False)
+
+
+@pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.stem)
+def test_an_example_is_its_algorithm_and_its_training_loop_runs(file, eager):
+    report = check(file.stem.partition("_")[0], host.load(str(file), "Adapter"))
+    assert set(report.names) == planting.INHERENT.get(file.stem, set()) and not report.unexplained
+    if "torch" in file.stem:  # the Keras files have the same loops
+        assert host.load(str(file), "train")(steps=1010)
+
+
+@pytest.mark.parametrize(
+    ("port", "faults"),
+    [
+        ("ppo_torch", ["truncation_is_terminal", "no_bessel_correction", "gae_lambda"]),
+        ("td3_torch", ["first_critic_target", "tau", "weight_decay"]),
+        ("td3_sb3", ["truncation_is_terminal", "counter_from_zero"]),
+    ],
+)
+def test_faults_in_the_source_are_named_together(port, faults):
+    report = planting.check_here(port, faults, seed=0)
+    assert set(report.names) == set(faults) and not report.unexplained
+
+
+def test_beside_an_unknown_fault_only_what_is_certain_is_named():
+    report = planting.check_here("td3_torch", ["a penalty on actions", "first_critic_target"], 0)
+    assert report.names == ["first_critic_target"] and report.unexplained
+    assert (report.first.network, report.first.stage) == ("actor", "update 2")
+    assert "critic1" in report.matching
+
+
+def test_each_of_the_benchmarks_faults_can_be_planted():
+    for faults, in_catalogue in ((KNOWN, True), (UNKNOWN, False)):
+        for port, edits in faults.items():
+            for name in edits:
+                assert planting.edited(port, [name]) and (name in CATALOGUE) == in_catalogue, name
