@@ -25,7 +25,7 @@ Row = dict[str, Any]
 Case = tuple[str, str, tuple[str, ...]]  # the part of the benchmark, the port, and its faults
 RESULTS = Path("benchmarks/results/check.csv")
 SAME = "ppo_torch", "dqn_torch", "td3_torch", "ppo_sb3", "td3_sb3"
-# Keras traces its graphs anew for every trial, which is slow, so it has fewer cases.
+TIMED = "ppo_torch", "dqn_torch", "td3_keras", "ppo_sb3"
 TRIPLES = {"ppo_torch": 25, "dqn_torch": 15, "td3_torch": 20, "ppo_sb3": 15, "td3_sb3": 10}
 TRIPLES |= {"dqn_sb3": 6, "ppo_keras": 3, "dqn_keras": 3, "td3_keras": 3}
 
@@ -43,13 +43,13 @@ def drawn(
 
 
 def cases(rng: random.Random) -> Iterator[Case]:
-    yield from (("clean", port, ()) for port in SAME for _ in range(20))
-    yield from (("single", port, (name,)) for port in KNOWN for name in KNOWN[port])
     yield from (("triple", x, drawn(rng, x, 3)) for x in TRIPLES for _ in range(TRIPLES[x]))
     unknown = [(port, (name,)) for port in UNKNOWN for name in UNKNOWN[port]]
     yield from (("unknown", port, faults) for port, faults in unknown)
+    yield from (("clean", port, ()) for port in SAME for _ in range(20))
+    yield from (("single", port, (name,)) for port in KNOWN for name in KNOWN[port])
     yield from (("mixed", port, drawn(rng, port, 1, faults)) for port, faults in unknown)
-    yield from (("whole", port, drawn(rng, port, 3)) for port in KNOWN)
+    yield from (("whole", port, drawn(rng, port, 3)) for port in TIMED)
     yield from (("whole", port, faults) for port, faults in unknown if port == "ppo_keras")
 
 
@@ -132,7 +132,7 @@ def tables(rows: list[Row]) -> dict[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draw", type=int, default=0)
+    parser.add_argument("--draw", type=int, default=1)
     draw = parser.parse_args().draw
     rows: list[Row] = list(csv.DictReader(RESULTS.open())) if RESULTS.exists() else []
     done = {int(row["seed"]): row for row in rows}

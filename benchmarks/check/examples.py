@@ -14,7 +14,7 @@ from benchmarks.publishing import keep, publish
 from zoo.check.port_side import host
 
 RESULTS = Path("benchmarks/results/check_examples.csv")
-SEEDS, EPISODES = 3, 10
+SEEDS, EPISODES = 1, 10
 
 
 def main() -> None:

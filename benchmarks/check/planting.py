@@ -52,6 +52,21 @@ def planted(port: str, faults: Sequence[str]) -> Iterator[str]:
         yield "sb3" if port.endswith("sb3") else f"{root / port}.py:Adapter"
 
 
+@contextmanager
+def _eagerly(port: str) -> Iterator[None]:
+    """Tracing a Keras example's graphs anew for each trial would take most of the time."""
+    if not port.endswith("keras"):
+        yield
+        return
+    import tensorflow as tf
+
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(False)
+
+
 def _forget_sb3() -> dict:
     return {x: sys.modules.pop(x) for x in list(sys.modules) if x.partition(".")[0] == PACKAGE}
 
@@ -60,7 +75,11 @@ def check_here(port: str, faults: Sequence[str], seed: int) -> PortReport:
     """Both halves of `zoo check`, with no new process between them."""
     algorithm, usual = port.partition("_")[0], _forget_sb3()
     try:
-        with planted(port, faults) as name, warnings.catch_warnings(action="ignore"):
+        with (
+            planted(port, faults) as name,
+            _eagerly(port),
+            warnings.catch_warnings(action="ignore"),
+        ):
             adapter = host.load(*process.locate(name, algorithm))
             observed = host.observe(adapter, algorithm, seed, announce=lambda stage: None)
     finally:

@@ -33,9 +33,9 @@ def diagnose(algorithm: str, seed: int, observed: dict[str, Any]) -> PortReport:
     if not search.fits(evidence, found):
         certain = _certain(evidence, found)
         kinked = [x for x in evidence if not x.fits(certain)]
-        if len(kinked) > 1 or not kinked[0].rounding_explains(certain):
+        if len(kinked) > 1 or not all(x.rounding_explains(certain) for x in kinked):
             return _partial(algorithm, evidence, certain, found, untried)
-        evidence, found = [x for x in evidence if x is not kinked[0]], certain
+        evidence, found = [x for x in evidence if x.fits(certain)], certain
 
     found = search.simplify(evidence, found, entries)
     others = [entry for entry in entries if entry.name not in found]

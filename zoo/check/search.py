@@ -14,7 +14,9 @@ from zoo.check.catalogue import CATALOGUE, Departures, Entry, including, without
 from zoo.check.evidence import TOLERANCE, Difference, Evidence
 from zoo.check.port_side.design import UNCLIPPED
 
-BUDGET = 30_000  # gradient steps of the reference: a count, so that every machine finds the same
+# In gradient steps of the reference: counts, so that every machine finds the same.
+BUDGET, PATIENCE = 70_000, 20_000  # in all, and since the last real gain
+GAIN = 0.3
 SHORTLIST = 8
 PRICE = 0.05  # the fall in misfit that one more departure must bring
 
@@ -118,8 +120,8 @@ def search(evidence: list[Evidence], entries: list[Entry]) -> Departures:
     ticket, seen = itertools.count(), {_key({})}
     best: tuple[float, Departures] = misfit(differences(evidence, {})), {}
     queue: list[tuple[float, int, int, Departures]] = [(best[0], next(ticket), 0, {})]
-    limit = sum(x.steps for x in evidence) + BUDGET
-    while queue and sum(x.steps for x in evidence) < limit:
+    limit = PATIENCE
+    while queue and (spent := sum(x.steps for x in evidence)) < min(limit, BUDGET):
         score, _, turn, departures = heapq.heappop(queue)
         failed = [x for x in evidence if not x.fits(departures)]
         if turn + 1 < len(failed):  # it may come up again, to be screened on its next trial
@@ -143,6 +145,8 @@ def search(evidence: list[Evidence], entries: list[Entry]) -> Departures:
                 return candidate
             value += price(candidate)
             heapq.heappush(queue, (value, next(ticket), 0, candidate))
+            if value < best[0] - GAIN:
+                limit = spent + PATIENCE
             best = min(best, (value, candidate), key=lambda x: x[0])
     return best[1]
 
