@@ -1,6 +1,7 @@
 """Reinforcement-learning algorithms in PyTorch and in TensorFlow, checked to be the same."""
 
 import importlib
+import random
 from typing import TYPE_CHECKING, Any
 
 from zoo.errors import (
@@ -72,4 +73,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'zoo' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"zoo.{_HOMES[name]}"), name)
+    state = random.getstate()  # some libraries draw from it as they are imported
+    try:
+        globals()[name] = getattr(importlib.import_module(f"zoo.{_HOMES[name]}"), name)
+    finally:
+        random.setstate(state)
+    return globals()[name]

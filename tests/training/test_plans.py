@@ -134,3 +134,13 @@ def test_an_agent_is_not_copied(duplicate):
 def test_a_size_that_cannot_fit_is_refused_at_once(algorithm, options, option):
     with pytest.raises(zoo.OptionError, match=f"GiB is free. Lower .*{option}"):
         zoo.make(algorithm, "Pendulum-v1", **options)
+
+
+def test_more_heavy_environments_than_fit_are_refused():
+    class Heavy(Walk):
+        def __init__(self):
+            super().__init__()
+            self.terrain = np.ones(2**25)
+
+    with pytest.raises(zoo.OptionError, match="takes 25. MiB.*Lower n_envs"):
+        make("vpg", Heavy, n_envs=4096).learn(20_000)

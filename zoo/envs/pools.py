@@ -8,14 +8,18 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import psutil
 
 from zoo.envs import making
 from zoo.envs.checking import StepChecker
 from zoo.envs.managed import ManagedEnv
 from zoo.envs.scoring import Report
-from zoo.errors import SpaceError
+from zoo.errors import OptionError, SpaceError
 from zoo.seam import Array, Arrays, State
+from zoo.system.machine import free_memory
 from zoo.system.remote import Remote
+
+HEAVY = 2**23  # bytes; less than this cannot be told from noise
 
 
 class Outcome(NamedTuple):
@@ -65,6 +69,18 @@ def join(parts: Sequence[Arrays]) -> Arrays:
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
+def _resident() -> int:
+    return int(psutil.Process().memory_info().rss)
+
+
+def _check_room(each: int, more: int) -> None:
+    if each > HEAVY and each * more > (free := free_memory()):
+        raise OptionError(
+            f"Each copy of the environment takes {each / 2**20:,.0f} MiB, so {more:,} more would "
+            f"not fit in the {free / 2**30:.1f} GiB that is free. Lower n_envs."
+        )
+
+
 class LocalPool:
     seeds_episodes = True
 
@@ -73,7 +89,10 @@ class LocalPool:
         self.checker, self.reports = checker, dict[int, Report]()
         try:
             for make in makers:
+                before = _resident() if len(self.envs) == 1 else None
                 self.envs.append(make())
+                if before is not None:  # the first has loaded whatever they share
+                    _check_room(_resident() - before, len(makers) - 2)
         except BaseException:
             self.close()
             raise

@@ -6,6 +6,7 @@ from typing import Any
 
 from zoo.algorithms import registry
 from zoo.algorithms.base import Algorithm
+from zoo.envs.randomness import PrivateGlobals
 from zoo.errors import ZooWarning
 from zoo.seam import Learner
 from zoo.settings.plan import Plan
@@ -34,7 +35,8 @@ def new_learner(
     setup = replace(algorithm.setup, options=options)
     key = repr((plan.algorithm, plan.backend, setup.shapes, dict(options) | {"seed": 0}))
     if key not in spare:
-        spare[key] = registry.learner(plan.algorithm, plan.backend, setup)
+        with PrivateGlobals(0, numpy=False):  # importing a framework draws from `random`
+            spare[key] = registry.learner(plan.algorithm, plan.backend, setup)
     threads = spare[key].threads or cores()
     if asked and asked != threads:
         warnings.warn(

@@ -35,7 +35,11 @@ def learn(run: Session, goal: int, callbacks: Sequence[Callable[[], Any]], progr
             stack.enter_context(run.directory.held(run.steps))
         stack.enter_context(tolerant_output())
         stack.enter_context(spare_normal_kept())
+        # An environment that was never seen to draw from `random` may still do so now and then.
+        seed = int(stream(run.plan.options.seed, f"random from {run.steps}").integers(2**31))
+        stack.enter_context(private := PrivateGlobals(seed, numpy=False))
         run.aim_at(goal)
+        private.reseed(seed)  # whatever the first call imported has drawn from it
         stack.enter_context(one_numpy_thread())  # acting is many tiny products
         stack.enter_context(run.learner().active())
         caught = stack.enter_context(deferred_signals())
@@ -45,12 +49,14 @@ def learn(run: Session, goal: int, callbacks: Sequence[Callable[[], Any]], progr
             print(planning.summary(plan, run.policy.algorithm), file=sys.stderr)
             title = f"{plan.algorithm} {plan.env_name} [{plan.backend}]"
             display = stack.enter_context(ProgressDisplay(title, run.steps, goal))
-        Learning(run, goal, display).go(callbacks, caught)
+        Learning(run, goal, display, private).go(callbacks, caught)
 
 
 class Learning:
-    def __init__(self, run: Session, goal: int, display: ProgressDisplay | None) -> None:
-        self.run, self.goal, self.display = run, goal, display
+    def __init__(
+        self, run: Session, goal: int, display: ProgressDisplay | None, private: PrivateGlobals
+    ) -> None:
+        self.run, self.goal, self.display, self.globals = run, goal, display, private
         self.loop, self.history, self.directory = run.ready(), run.history, run.directory
         self.options, self.total = run.plan.options, planning.default_length(run.plan)
         self.eval_freq = self.options.eval_freq
@@ -58,32 +64,28 @@ class Learning:
             self.eval_freq = 0  # another environment's scores would displace the best policy
             message = "The run goes on without evaluations, as zoo.load was not given its eval_env."
             warnings.warn(message, ZooWarning, stacklevel=4)
-        # An environment that was never seen to draw from `random` may still do so now and then.
-        seed = int(stream(self.options.seed, f"random from {run.steps}").integers(2**31))
-        self.globals = PrivateGlobals(seed, numpy=False, python=not run.envs.source().facts.stock)
         self.clock = self.next_report = self.next_checkpoint = time.monotonic()
 
     def go(self, callbacks: Sequence[Callable[[], Any]], caught: list[int]) -> None:
         run = self.run
-        with self.globals:
-            self._attach()
-            self._forget_a_stale_best()
-            run.stage, run.overshoot = Stage.LEARNING, 0
-            try:
-                run.policy.changed()
-                self._checkpoint()
-                raised = self._steps(callbacks, caught)
-            except RunError:
-                raise  # the directory's fault: the agent is sound, and may be saved elsewhere
-            except BaseException:
-                # In mid-step the state is not one to resume from, so the last checkpoint stands.
-                with suppress(Exception):
-                    self.loop.collector.close()
-                with suppress(RunError):
-                    self._report()
-                raise
-            finally:
-                run.stage = Stage.READY
+        self._attach()
+        self._forget_a_stale_best()
+        run.stage, run.overshoot = Stage.LEARNING, 0
+        try:
+            run.policy.changed()
+            self._checkpoint()
+            raised = self._steps(callbacks, caught)
+        except RunError:
+            raise  # the directory's fault: the agent is sound, and may be saved elsewhere
+        except BaseException:
+            # In mid-step the state is not one to resume from, so the last checkpoint stands.
+            with suppress(Exception):
+                self.loop.collector.close()
+            with suppress(RunError):
+                self._report()
+            raise
+        finally:
+            run.stage = Stage.READY
         run.overshoot = max(self.loop.steps - self.goal, 0)
         self._checkpoint(draw=True)
         self._report()
