@@ -68,6 +68,20 @@ def test_new_weights_are_the_ones_that_act_train_and_are_saved(halve):
     assert model.training == (halve is not shared_and_evaluating)
 
 
+@pytest.mark.parametrize("backend", ["torch", "tensorflow"])
+def test_weights_written_in_a_callback_act_at_the_very_next_step(backend):
+    def always_push_right(agent):
+        head = agent.learner.model.actor.head
+        if backend == "torch":
+            head.bias.data = torch.tensor([-50.0, 50.0])
+        else:
+            head.bias.assign([-50.0, 50.0])
+
+    agent = make("vpg", "CartPole-v1", backend, n_envs=1, n_steps=100, total_steps=1000)
+    lengths = agent.learn(90, always_push_right).episodes[1:, 2]
+    assert len(lengths) > 5 and lengths.max() <= 11  # a random policy lasts about 22 steps
+
+
 def swap(owner, name, new):
     old = getattr(owner, name)
     setattr(owner, name, new)

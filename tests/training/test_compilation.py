@@ -40,6 +40,9 @@ def test_the_compiled_run_is_the_plain_run_compiles_once_and_resumes_exactly(
     fast = zoo.make("ppo", "Pendulum-v1", backend, compile=True, **PPO).learn(130)
     assert fast.options.compile and compilations(fast) == shapes
     fast.save(tmp_path)
+    if backend == "torch":  # new tensors with the same values: the compiled step must follow them
+        model = fast.learner.model
+        model.load_state_dict({k: x.clone() for k, x in model.state_dict().items()}, assign=True)
     fast.learn(270)
     assert compilations(fast) == shapes
     for name, weight in plain.weights().items():
