@@ -35,6 +35,8 @@ nav:
       - experiments.md
       - from-stable-baselines3.md
       - adding-an-algorithm.md
+      - check.md
+      - porting.md
   - Lessons:
       - lessons/gradients.md
       - lessons/layers.md
@@ -45,6 +47,7 @@ nav:
       - benchmarks.md
       - speed.md
       - gpu.md
+      - libraries.md
   - Reference:
       - options.md
       - commands.md

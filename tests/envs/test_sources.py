@@ -83,7 +83,7 @@ def opaque(vector):
 @pytest.mark.parametrize(
     ("vector", "message"),
     [
-        (lambda: gym.make_vec("CartPole-v1", 2), "gives false transitions"),
+        (lambda: opaque(gym.vector.SyncVectorEnv([Walk], autoreset_mode="Disabled")), "by itself"),
         (lambda: opaque(same_step(lambda: Hostile(Walk()))), "loses each episode's last obs"),
     ],
 )

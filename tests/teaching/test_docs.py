@@ -19,7 +19,6 @@ from zoo.parity import api
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r'^```(python|sh|toml)(?: title="(.*?)")?\n(.*?)^```', re.S | re.M)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-TESTED_APART = ("adding-an-algorithm.md", "check.md", "porting.md", "libraries.md")
 
 
 class Accepted(Exception):
@@ -47,7 +46,7 @@ def brief(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if BLOCK.search(page.read_text()) and page.name not in TESTED_APART],
+    [page for page in PAGES if BLOCK.search(page.read_text()) and "adding" not in page.name],
     ids=lambda page: page.name,
 )
 def test_the_examples_of_a_page_run_in_order(page, brief):

@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from zoo.envs.making import Env
 
@@ -54,10 +55,16 @@ def active_wrappers(env: Any) -> list[str]:
     ]
 
 
+def spec_of(env: Any) -> EnvSpec | None:
+    """Other libraries keep other things under that name."""
+    spec = getattr(env.unwrapped, "spec", None)
+    return spec if isinstance(spec, EnvSpec) else None
+
+
 def time_limit(env: Any) -> int | None:
     limits = [x._max_episode_steps for x in layers(env) if isinstance(x, gym.wrappers.TimeLimit)]
     declared = getattr(env.unwrapped, "_max_episode_steps", None)
-    return min(limits, default=declared or getattr(env.spec, "max_episode_steps", None))
+    return min(limits, default=declared or getattr(spec_of(env), "max_episode_steps", None))
 
 
 def scalars(layer: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from zoo.envs.spaces.actions import ActionCodec
 from zoo.envs.spaces.observations import ObservationCodec
 from zoo.errors import EnvError, NonFiniteError, ZooError
-from zoo.seam import Arrays
+from zoo.seam import Array, Arrays
 from zoo.settings.options import Options
 
 NUMBERS = (float, int, np.floating)
@@ -64,6 +64,14 @@ class StepChecker:
         if math.isfinite(reward):
             fix = f"That is too large for {self.observations.dtype}: set reward_clip."
         raise self.located(index, NonFiniteError(f"the reward is {reward}. {fix}"))
+
+    def rewards(self, values: Any) -> Array:
+        """Those of all the environments at once."""
+        if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "fiu":
+            rewards = values.astype(np.float64)
+            if np.abs(rewards).max() < self.reward_bound:
+                return rewards
+        return np.array([self.reward(index, value) for index, value in enumerate(values)])
 
     def checked(self, raw: Arrays, first: int = 0) -> Arrays:
         if fault := self.observations.first_fault(raw, self.largest_obs):

@@ -26,6 +26,7 @@ class Transition(NamedTuple):
     terminated: Array
     truncated: Array  # and not terminated
     ended: list[int]
+    idle: list[int]  # environments that only reset in this step; they count as terminated
     scores: list[tuple[float, int]]  # the true return and the length of each finished episode
 
 
@@ -141,6 +142,7 @@ class Collector:
         assert pool is not None
         next_obs, reward, terminated, truncated, reports = pool.step(action)
         self.clock += 1
+        idle = [i for i, x in enumerate(self.began) if x == self.clock] if pool.resets_late else []
         self.actions.append(action)
         self.returns += reward
         obs, scores = next_obs, []
@@ -158,9 +160,12 @@ class Collector:
                 else:
                     self._next_episode(pool, index, obs, reseed=due)
                     scores.append((report[0], report[1] or length))
+                self.began[index] += pool.resets_late
             self._forget_old_actions()
         self.obs = obs
-        return Transition(next_obs, reward, terminated, truncated, ended, scores)
+        if idle:
+            terminated[idle] = True
+        return Transition(next_obs, reward, terminated, truncated, ended, idle, scores)
 
     def _forget_old_actions(self) -> None:
         oldest = min(self.seeded)

@@ -17,7 +17,9 @@ Trace = list[list[float]]  # a row for each stretch of steps
 # A row: a weighted sum of the observations, and the scale of that; the same of rewards; the ends.
 OBS, OBS_SCALE, REWARD, REWARD_SCALE, ENDS = range(5)
 ROUNDING, TOLERANCE = 1e-12, 1e-4
-INCIDENTAL = re.compile(r"render|seed|verbos|debug|(^|_)(port|log|id|rank|fps|gui|headless)($|_)")
+INCIDENTAL = re.compile(
+    r"render|seed|verbos|debug|thread|(^|_)(port|log|id|rank|fps|gui|headless)($|_)"
+)
 
 
 def arguments(env: Any) -> dict[str, str]:
@@ -25,12 +27,12 @@ def arguments(env: Any) -> dict[str, str]:
 
     Text is left out: a path differs between machines, and a token must not be stored.
     """
-    found = {}
+    found, spec = {}, anatomy.spec_of(env)
     for layer in anatomy.layers(env):
         kind = type(layer)
         if kind.__name__ in anatomy.PASSIVE or kind.__module__.startswith("zoo.envs."):
             continue
-        given = dict(layer.spec.kwargs) if layer is env.unwrapped and layer.spec else {}
+        given = dict(spec.kwargs) if layer is env.unwrapped and spec else {}
         constructors = [vars(base).get("__init__") for base in kind.__mro__]
         for constructor in filter(inspect.isfunction, constructors):
             names = inspect.signature(constructor).parameters

@@ -41,13 +41,14 @@ class Script(NamedTuple):
 
 class Replayed(NamedTuple):
     obs: Arrays  # raw [1, ...]
-    length: int  # of the episode in progress; -1 after an exception
+    length: int | None  # of the episode in progress; None after an exception
     total: float  # its rewards so far
     last_total: float  # those of the episode before it
 
 
 class Pool(Protocol):
     seeds_episodes: bool  # whether any reset can take a seed, or only the first
+    resets_late: bool  # whether the step after an episode's end is its reset, and no transition
 
     def start(self, seeds: Sequence[int]) -> Arrays:
         """Reset all the environments."""
@@ -82,7 +83,7 @@ def _check_room(each: int, more: int) -> None:
 
 
 class LocalPool:
-    seeds_episodes = True
+    seeds_episodes, resets_late = True, False
 
     def __init__(self, makers: Sequence[Callable[[], ManagedEnv]], checker: StepChecker) -> None:
         self.envs: list[ManagedEnv] = []
@@ -134,7 +135,7 @@ class LocalPool:
 
     def _replay_one(self, index: int, script: Script) -> Replayed:
         env, raw = self.envs[index], self.checker.observations.empty(len(self.envs))
-        length, total, last_total = 0, 0.0, 0.0
+        length, total, last_total, failed = 0, 0.0, 0.0, False
         with env.rewound(script.state, script.its_own):
             self.checker.write(raw, index, *env.reset(script.seed))
             actions = self.checker.actions.for_each(script.actions) if script.actions else []
@@ -146,10 +147,9 @@ class LocalPool:
                         self.checker.write(raw, index, *env.reset(None))
                         length, total, last_total = 0, 0.0, total
             except Exception:  # with other cards dealt, say, the saved moves may be illegal
-                length = -1
-        return Replayed(
-            {k: x[index : index + 1] for k, x in raw.items()}, length, total, last_total
-        )
+                failed = True
+        obs = {key: x[index : index + 1] for key, x in raw.items()}
+        return Replayed(obs, None if failed else length, total, last_total)
 
     def call(self, index: int, method: str, *arguments: Any) -> Any:
         return getattr(self.envs[index], method)(*arguments)
@@ -164,7 +164,7 @@ class LocalPool:
 class SubprocessPool:
     """A process for each environment."""
 
-    seeds_episodes = True
+    seeds_episodes, resets_late = True, False
 
     def __init__(self, makers: Sequence[Callable[[], ManagedEnv]], checker: StepChecker) -> None:
         self.processes: list[Remote] = []

@@ -10,6 +10,7 @@ from typing import Any
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from zoo.envs import fingerprint, making, survey, vectors
+from zoo.envs.adapters import as_vector
 from zoo.envs.checking import StepChecker
 from zoo.envs.making import Env
 from zoo.envs.managed import ManagedEnv
@@ -32,7 +33,7 @@ def _build(
     factory: making.Factory, options: Options, wrap: Wrapper, seed: int, **extra: Any
 ) -> Any:
     with PrivateGlobals(seed):  # a constructor may draw, as for a random maze
-        env = making.construct(factory, options, **extra)
+        env = as_vector(making.construct(factory, options, **extra))
         return env if isinstance(env, VectorEnv) else wrap(env)
 
 
@@ -52,6 +53,7 @@ class Source:
 
     @spare_normal_kept()
     def __init__(self, env: EnvLike, options: Options) -> None:
+        env = as_vector(env)
         self.id = env if isinstance(env, str) else None
         self.factory = making.find(env) if isinstance(env, str) else env if callable(env) else None
         if self.factory is None and options.env_kwargs:

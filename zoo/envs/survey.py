@@ -52,7 +52,7 @@ class Facts:
 
 def look_at(env: Any, spaces: tuple[Any, Any], obs: Any, info: Any, fixed: dict[str, str]) -> Facts:
     """For a vector environment too."""
-    spec, is_atari = env.unwrapped.spec, hasattr(env.unwrapped, "ale")
+    spec, is_atari = anatomy.spec_of(env), hasattr(env.unwrapped, "ale")
     return Facts(
         spec.id if spec else type(env.unwrapped).__name__,
         *spaces,

@@ -2,9 +2,12 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
@@ -15,18 +18,32 @@ from zoo.envs.pools import Outcome, Replayed, Script
 from zoo.envs.spaces.actions import ActionCodec
 from zoo.envs.wrapping import has_mask_method
 from zoo.errors import EnvError, OptionError
-from zoo.seam import Arrays
+from zoo.seam import Array, Arrays
 from zoo.settings.options import Options
 from zoo.specs.distributions import best
 
 Vector = VectorEnv[Any, Any, Any]
+VECTOR_ARGUMENTS = ("num_envs", "vectorization_mode", "vector_kwargs")
 INSTEAD = "Pass the function that makes one environment, and n_envs."
 
 
 def factory_of(vector: Vector) -> making.Factory | None:
     """What makes one of its environments. A vector's wrappers cannot go around a single one."""
-    makers = getattr(vector, "env_fns", None) if vector is vector.unwrapped else None
-    return makers[0] if makers else None
+    if vector is not vector.unwrapped:
+        return None
+    if makers := getattr(vector, "env_fns", None):
+        return makers[0]
+    spec = vector.spec
+    if isinstance(spec, EnvSpec) and type(vector).__module__.startswith("gymnasium."):
+        keywords = {key: x for key, x in spec.kwargs.items() if key not in VECTOR_ARGUMENTS}
+        return partial(gym.make, spec.id, **keywords)
+    return None
+
+
+def autoreset_mode(vector: Vector) -> AutoresetMode:
+    """Gymnasium's default is the next step."""
+    declared = vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    return AutoresetMode(getattr(vector.unwrapped, "autoreset_mode", declared))
 
 
 def check_options(vector: Vector, options: Options) -> None:
@@ -43,11 +60,11 @@ def check_options(vector: Vector, options: Options) -> None:
 def check(vector: Vector) -> None:
     """Refuses one that would give false transitions, or whose state would be lost."""
     inner = vector.unwrapped
-    mode = getattr(inner, "autoreset_mode", vector.metadata.get("autoreset_mode"))
-    if mode not in (AutoresetMode.SAME_STEP, AutoresetMode.SAME_STEP.value):
+    mode = autoreset_mode(vector)
+    if mode is AutoresetMode.DISABLED:
         raise EnvError(
-            f"The vector environment's autoreset mode is {mode}, which gives false transitions "
-            "here. Pass the environment's id and n_envs instead."
+            "The vector environment does not reset by itself. Make it with another "
+            "autoreset_mode, or pass the environment's id and n_envs."
         )
     for name in anatomy.active_wrappers(vector):
         if name.startswith("Normalize"):
@@ -56,13 +73,13 @@ def check(vector: Vector) -> None:
                 "policy. Remove it: the options normalize_obs and normalize_reward do the same."
             )
     if envs := getattr(inner, "envs", None):
-        _check_member(envs[0])
+        _check_member(envs[0], mode)
     elif factory := factory_of(inner):
         with factory() as env:
-            _check_member(env)
+            _check_member(env, mode)
 
 
-def _check_member(env: making.Env) -> None:
+def _check_member(env: making.Env, mode: AutoresetMode) -> None:
     if lasting.holders(env):
         raise EnvError(
             "The environments in this vector have running statistics or a state_dict, which "
@@ -71,6 +88,8 @@ def _check_member(env: making.Env) -> None:
     mask = making.reset(env, 0)[1].get("action_mask")
     if mask is None and has_mask_method(env):
         raise EnvError(f"action_masks() cannot be called inside this vector environment. {INSTEAD}")
+    if mode is AutoresetMode.NEXT_STEP:
+        return
     actions = ActionCodec(env.action_space)
     action = {"continuous": np.zeros((1, actions.continuous))}
     if actions.branches:
@@ -101,22 +120,30 @@ def _info_of(infos: dict[str, Any], index: int) -> dict[str, Any]:
 
 
 class VectorPool:
-    """A Gymnasium vector environment in same-step mode, which resets by itself."""
+    """A Gymnasium vector environment, which resets by itself: in the same step, or in the next."""
 
     seeds_episodes = False
 
     def __init__(self, vector: Vector, checker: StepChecker) -> None:
-        self.vector, self.checker = vector, checker
+        self.vector, self.checker, self.count = vector, checker, vector.num_envs
+        self.resets_late = autoreset_mode(vector) is AutoresetMode.NEXT_STEP
         self.current: Arrays = {}
 
-    def _read(self, obs: Any, infos: dict[str, Any]) -> Arrays:
-        self.current = self.checker.observations.empty(self.vector.num_envs)
-        for index, one in enumerate(iterate(self.vector.observation_space, obs)):
-            self.checker.write(self.current, index, one, _info_of(infos, index))
-        return {key: x.copy() for key, x in self.checker.checked(self.current).items()}
+    def _read(self, obs: Any, infos: dict[str, Any], last: Array) -> Arrays:
+        """`last` says which observations end an episode."""
+        checker = self.checker
+        raw = checker.observations.empty(self.count)
+        if "action_mask" in infos or checker.observations.mask_size:
+            for index, one in enumerate(iterate(self.vector.observation_space, obs)):
+                checker.write(raw, index, one, _info_of(infos, index), last[index])
+        else:
+            checker.observations.write(raw, slice(None), obs, (self.count,))
+        self.current = checker.checked(raw)
+        return self.current
 
     def start(self, seeds: Sequence[int]) -> Arrays:
-        return self._read(*self.vector.reset(seed=seeds[0]))
+        obs, infos = self.vector.reset(seed=seeds[0])
+        return {k: x.copy() for k, x in self._read(obs, infos, np.zeros(self.count, bool)).items()}
 
     def reset(self, index: int, seed: int | None) -> Arrays:
         return {key: x[index : index + 1] for key, x in self.current.items()}
@@ -125,31 +152,42 @@ class VectorPool:
         obs, rewards, terminated, truncated, infos = self.vector.step(
             self.checker.actions.batched(action)
         )
-        raw, reports = self._read(obs, infos), dict[int, scoring.Report]()
         terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
-        for index in np.flatnonzero(terminated | truncated).tolist():
-            if "final_obs" not in infos:
-                raise EnvError("The vector environment ended an episode with no info['final_obs'].")
+        ended, reports = terminated | truncated, dict[int, scoring.Report]()
+        raw = self._read(obs, infos, ended & self.resets_late)
+        if not self.resets_late and ended.any():
+            raw = self._with_last_observations(raw, infos, ended)
+        if "episode" in infos or "final_info" in infos:
+            for index in np.flatnonzero(ended).tolist():
+                info = _info_of(infos, index) | _info_of(infos.get("final_info", {}), index)
+                if report := scoring.reported(info):
+                    reports[index] = report
+        return Outcome(raw, self.checker.rewards(rewards), terminated, truncated, reports)
+
+    def _with_last_observations(self, first: Arrays, infos: dict[str, Any], ended: Array) -> Arrays:
+        if "final_obs" not in infos:
+            raise EnvError("The vector environment ended an episode with no info['final_obs'].")
+        raw = {key: x.copy() for key, x in first.items()}
+        for index in np.flatnonzero(ended).tolist():
             info = _info_of(infos.get("final_info", {}), index)
             self.checker.write(raw, index, infos["final_obs"][index], info, ended=True)
-            if report := scoring.reported(info) or scoring.reported(_info_of(infos, index)):
-                reports[index] = report
-        reward = np.array([self.checker.reward(index, x) for index, x in enumerate(rewards)])
-        return Outcome(self.checker.checked(raw), reward, terminated, truncated, reports)
+        return self.checker.checked(raw)
 
     def replay(self, scripts: Sequence[Script]) -> list[Replayed]:
         """All the scripts run from the one seeded reset, so they are equally long."""
         self.start([script.seed for script in scripts])
-        length, total = np.zeros(len(scripts), int), np.zeros(len(scripts))
+        length, total = np.zeros(self.count, int), np.zeros(self.count)
         actions = {k: np.stack([x.actions[k] for x in scripts], 1) for k in scripts[0].actions}
         try:
             for row in zip(*actions.values(), strict=True):
                 outcome = self.step(dict(zip(actions, row, strict=True)))
                 going = ~(outcome.terminated | outcome.truncated)
                 length, total = going * (length + 1), going * (total + outcome.reward)
+                length -= ~going & self.resets_late  # as the collector counts the step of a reset
+            known: list[int | None] = length.tolist()
         except Exception:
-            length[:] = -1
-        return [Replayed(self.reset(i, None), length[i], total[i], 0.0) for i in range(len(total))]
+            known = [None] * self.count
+        return [Replayed(self.reset(i, None), known[i], total[i], 0.0) for i in range(self.count)]
 
     def call(self, index: int, method: str, *arguments: Any) -> Any:
         raise EnvError(f"The copies in this vector environment cannot be reached. {INSTEAD}")

@@ -5,7 +5,7 @@ episode by row i + N, whose observation is its next one. The exceptions are kept
 newest rows, and truncated ones. What follows a terminated row is never used.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Replay:
             Priorities(self.capacity, options.priority_alpha) if options.prioritized else None
         )
         self.count = 0  # rows ever added
+        self.has_idle_rows = False  # their reward is NaN
         self.newest_next: Arrays = {}
         self.last_obs: dict[int, Arrays] = {}  # by row; what followed a truncation
 
@@ -49,12 +50,17 @@ class Replay:
         terminated: Array,
         truncated: Array,
         next_obs: Arrays,
+        idle: Sequence[int] = (),
     ) -> None:
-        """One step of all the environments."""
+        """One step of all the environments. The `idle` ones only reset, and are never drawn."""
+        if idle:
+            reward, self.has_idle_rows = reward.copy(), True
+            reward[list(idle)] = np.nan
         self.observations.add(obs)
         self.steps.add(action | {"reward": reward, "terminated": terminated})
         if self.priorities:
-            self.priorities.add(np.arange(self.count, self.count + self.width) % self.capacity)
+            slots = np.arange(self.count, self.count + self.width) % self.capacity
+            self.priorities.add(slots, ~np.isnan(reward))
         if self.count >= self.capacity and self.last_obs:
             for row in range(self.count - self.capacity, self.count - self.capacity + self.width):
                 self.last_obs.pop(row, None)
@@ -105,7 +111,10 @@ class Replay:
         """Row numbers [G * B] and importance weights [G, B]."""
         oldest = self.count - len(self)
         if self.priorities is None:
-            return rng.integers(oldest, self.count, shape[0] * shape[1]), np.ones(shape)
+            rows = rng.integers(oldest, self.count, shape[0] * shape[1])
+            while self.has_idle_rows and (idle := np.isnan(self.steps.get(rows)["reward"])).any():
+                rows[idle] = rng.integers(oldest, self.count, idle.sum())
+            return rows, np.ones(shape)
         slots, weights = self.priorities.draw(shape, beta, rng)
         return oldest + (slots.ravel() - oldest) % self.capacity, weights
 
@@ -140,6 +149,7 @@ class Replay:
         for shard in shards:
             self.observations.add(part(shard, "obs"))
             self.steps.add(shard)
+            self.has_idle_rows |= bool(np.isnan(shard["reward"]).any())
             self.observations.flush()
             self.steps.flush()
         for i, row in enumerate(state["cut_rows"].tolist()):

@@ -23,9 +23,9 @@ class Priorities:
             slots = slots // FANOUT
             values = level[slots].sum(axis=1)
 
-    def add(self, slots: Array) -> None:
-        """New rows take the largest priority so far."""
-        self._set(slots, self.largest)
+    def add(self, slots: Array, drawn: Array | bool = True) -> None:
+        """New rows take the largest priority so far, unless they are never to be drawn."""
+        self._set(slots, self.largest * drawn)
 
     def update(self, slots: Array, errors: Array) -> None:
         priorities = (errors.astype(np.float64) + 1e-6) ** self.alpha

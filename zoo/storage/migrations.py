@@ -24,6 +24,8 @@ def _from_format_1(manifest: State) -> State:
     parts = manifest["parts"]
     episodes, count = parts["training"]["state"]["episodes_in_progress"], options["n_envs"]
     episodes |= {"seeded_from": [{}] * count, "lasting": [{}] * count, "earlier": [None] * count}
+    if "rollout" in parts["training"]["state"]:
+        parts["training"]["state"]["idle"] = []
     if "best" in parts:
         scored_on = {"fingerprint": None, "eval_max_steps": options["eval_max_steps"]}
         parts["best"]["state"] |= {"scored_on": scored_on, "environment": {}}

@@ -29,11 +29,11 @@ class OffPolicyLoop(Loop):
             action = exploration.uniform_action(self.algorithm.shapes, obs, self.streams["warm-up"])
         else:
             action = self.explorer.act(self.policy, obs, self.progress(total_steps))
-        next_obs, reward, terminated, truncated, ended, _ = self.advance(action)
+        next_obs, reward, terminated, truncated, ended, idle, _ = self.advance(action)
 
         reward = normalizers.shape_reward(options, reward)
         self.scale.observe(reward[None], (terminated | truncated)[None])
-        self.replay.add(raw, action, reward, terminated, truncated, next_obs)
+        self.replay.add(raw, action, reward, terminated, truncated, next_obs, idle)
         for index in ended:
             self.explorer.end_episode(index, self.progress(total_steps))
         if (

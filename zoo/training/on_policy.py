@@ -1,5 +1,6 @@
 """Fill a [T, N] rollout with the current policy, learn from it, and drop it."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from zoo.algorithms import exploration
 from zoo.algorithms.base import OnPolicy
 from zoo.envs.pools import join
 from zoo.seam import Array, Arrays, State, prefixed
+from zoo.specs.returns import flatten_time
 from zoo.training import normalizers
 from zoo.training.loop import Loop
 from zoo.training.policy import Policy
@@ -37,6 +39,27 @@ class Rows:
             self.arrays[key][: len(x)] = x
 
 
+def without_rows(
+    idle: list[int], rollout: Arrays, outputs: Arrays, rng: np.random.Generator
+) -> tuple[Arrays, Arrays]:
+    """A rollout keeps its shape, so each row that is no transition gives way to a real one.
+
+    That one is drawn uniformly, which favours no kind of transition, and stands alone: it is
+    bootstrapped from its own next observation.
+    """
+    shape = rollout["reward"].shape
+    source = np.arange(math.prod(shape))
+    source[idle] = rng.choice(np.delete(source, idle), len(idle))
+
+    def gathered(arrays: Arrays) -> Arrays:
+        flat = flatten_time({k: x for k, x in arrays.items() if not k.startswith("tail.")})
+        return arrays | {key: x[source].reshape(arrays[key].shape) for key, x in flat.items()}
+
+    rollout = gathered(rollout)
+    rollout["ended"].flat[idle] = True
+    return rollout, gathered(outputs)
+
+
 class OnPolicyLoop(Loop):
     def __init__(self, policy: Policy, algorithm: OnPolicy[Any]) -> None:
         super().__init__(policy)
@@ -44,13 +67,14 @@ class OnPolicyLoop(Loop):
         self.obs, self.outputs, self.rest = (Rows(self.options.n_steps) for _ in range(3))
         self.filled = 0
         self.last_obs: dict[int, Arrays] = {}  # by t * N + index; what followed a truncation
+        self.idle: list[int] = []  # likewise; rows in which an environment only reset
         self.rng = self.streams["exploration"]
 
     def step(self, total_steps: int | None) -> None:
         obs = self.policy.encode(self.collector.obs)
         outputs = self.policy.infer(obs)
         action = exploration.sample(outputs, self.algorithm.shapes.branches, self.rng)
-        next_obs, reward, terminated, truncated, ended, _ = self.advance(action)
+        next_obs, reward, terminated, truncated, ended, idle, _ = self.advance(action)
 
         t = self.filled
         self.obs.put(t, obs)
@@ -58,14 +82,23 @@ class OnPolicyLoop(Loop):
         self.rest.put(
             t, {**action, "reward": reward, "terminated": terminated, "ended": terminated}
         )
+        self.idle += [t * self.n_envs + index for index in idle]
         self.filled += 1
         for index in ended:
             if truncated[index]:
                 self.cut(index, next_obs)
         if self.filled == self.options.n_steps:
-            rollout = self._take_rollout()
-            batch = self.algorithm.prepare(rollout, self.outputs.arrays, self.streams)
-            self.update(batch, self.algorithm.rates(self.progress(total_steps)))
+            self._learn(total_steps)
+
+    def _learn(self, total_steps: int | None) -> None:
+        rollout, outputs = self._take_rollout(), self.outputs.arrays
+        idle, self.idle = self.idle, []
+        if len(idle) == rollout["reward"].size:
+            return
+        if idle:
+            rollout, outputs = without_rows(idle, rollout, outputs, self.streams["idle rows"])
+        batch = self.algorithm.prepare(rollout, outputs, self.streams)
+        self.update(batch, self.algorithm.rates(self.progress(total_steps)))
 
     def cut(self, index: int, last_obs: Arrays) -> None:
         if not self.filled:
@@ -101,13 +134,14 @@ class OnPolicyLoop(Loop):
     def state(self) -> State:
         return super().state() | {
             "filled": self.filled,
+            "idle": self.idle,
             "rollout": [rows.state(self.filled) for rows in (self.obs, self.outputs, self.rest)],
             "last_obs": list(self.last_obs.items()),
         }
 
     def restore(self, state: State, shards: Iterator[Arrays]) -> None:
         super().restore(state, shards)
-        self.filled = state["filled"]
+        self.filled, self.idle = state["filled"], state["idle"]
         self.last_obs = dict(state["last_obs"])
         for rows, saved in zip((self.obs, self.outputs, self.rest), state["rollout"], strict=True):
             rows.restore(saved)

@@ -77,6 +77,9 @@ def needs(policy: Policy, isolated: bool) -> list[tuple[int, str, str]]:
 
 
 def check_fits(policy: Policy, source: Source) -> None:
+    options = policy.algorithm.options
+    if source.vector is not None and getattr(options, "buffer_size", math.inf) < 2 * options.n_envs:
+        raise OptionError("buffer_size must be at least twice n_envs for a vector environment.")
     parts, free = needs(policy, source.isolated), free_memory()
     if (total := sum(size for size, _, _ in parts)) > free:
         size, what, fix = next((x for x in parts if x[0] > free), max(parts))
