@@ -66,6 +66,14 @@ def test_a_sweep_refuses_an_edited_environment_unless_told(tmp_path, edit):
     ]
 
 
+def test_scores_are_looked_up_by_seed_and_iterated_by_value(tmp_path):
+    train(tmp_path, seed=7)
+    result = zoo.compare(tmp_path)
+    found = result.summaries[0].scores
+    assert (found[7], [*found], dict(found)) == (100, [100], {7: 100})
+    assert result.to_json()["summaries"][0]["scores"] == {"7": 100}
+
+
 def test_a_study_refuses_it_too_and_old_scores_never_win(tmp_path, edit, monkeypatch):
     monkeypatch.setattr(VPG, "search", {"learning_rate": (1e-3, 0.1)})
     monkeypatch.setattr(tuning, "TRIAL_EPISODES", 1)
@@ -99,7 +107,7 @@ def test_one_environment_is_one_task_however_it_was_made(tmp_path):
     train(tmp_path / "c", env_kwargs={"bonus": 0.0}, seed=2, threads=2)
     train(tmp_path / "d", frame_stack=2)
     train(tmp_path / "e", env_kwargs={"mode": "hard"})  # text that may matter later in an episode
-    assert [(task, label, [*found]) for task, label, found in table(tmp_path)] == [
+    assert [(task, label, [*found.keys()]) for task, label, found in table(tmp_path)] == [
         (ENV, "vpg torch frame_stack=1", [0, 1, 2]),
         (ENV, "vpg torch frame_stack=2", [0]),
         (f'{ENV} {{"mode": "hard"}}', "vpg torch", [0]),
@@ -141,7 +149,9 @@ def test_a_sweep_of_format_1_goes_on_as_one_group(tmp_path):
     settings = {"total_steps": 32, "learning_starts": 8, "net_arch": [2], "buffer_size": 32}
     settings |= {"env_kwargs": {"max_episode_steps": 9}, "episodes": 2, "backends": "torch"}
     assert not zoo.sweep("bdq", "CartPole-v1", seeds=2, out=tmp_path, **settings).failed
-    assert [(label, [*found]) for _, label, found in table(tmp_path)] == [("bdq torch", [0, 1])]
+    assert [(label, [*found.keys()]) for _, label, found in table(tmp_path)] == [
+        ("bdq torch", [0, 1])
+    ]
     assert contents(run) == before
 
 

@@ -92,4 +92,4 @@ def test_linked_runs_and_other_spellings_are_one_group(tmp_path, in_process):
         assert not zoo.sweep("vpg", env, out=tmp_path / str(seed), **SMALL | settings).failed
         (tmp_path / f"all/{seed}").symlink_to(tmp_path / str(seed))
     (summary,) = zoo.compare(tmp_path / "all").summaries
-    assert sorted(summary.scores) == [0, 1]
+    assert sorted(summary.scores.keys()) == [0, 1]

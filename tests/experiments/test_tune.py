@@ -44,8 +44,8 @@ def test_a_study_prunes_resumes_and_measures_its_winner_again(tmp_path, in_proce
 
     untuned, winner = tuned.comparison.summaries
     assert untuned.label == "vpg torch untuned" and winner.label.startswith("vpg torch winner-")
-    assert set(winner.scores) == {0, 1} and winner.mean > untuned.mean
-    assert [set(x.scores) for x in zoo.compare(tmp_path).summaries] == [{0, 1}] * 2
+    assert set(winner.scores.keys()) == {0, 1} and winner.mean > untuned.mean
+    assert [set(x.scores.keys()) for x in zoo.compare(tmp_path).summaries] == [{0, 1}] * 2
     again = zoo.make(config=tuned.config, seed=1).learn()
     assert (again.options.n_steps, again.evaluate(1).mean) == (2, winner.scores[1])
     with pytest.raises(zoo.RunError, match="holds a study whose total_steps is 128, not 64"):

@@ -22,11 +22,18 @@ from zoo.system.tables import number
 MARGIN_SHARE = 0.05  # of the range from random play to solved
 
 
+class Scores(dict[int, float]):
+    """Looked up by seed and iterated by score, as a pandas Series is. `keys` gives the seeds."""
+
+    def __iter__(self) -> Iterator[float]:  # type: ignore[override]
+        return iter(self.values())
+
+
 @dataclass(frozen=True)
 class Summary:
     task: str
     label: str
-    scores: dict[int, float]  # by seed
+    scores: Scores
     iqm: float
     iqm_interval: list[float]
     mean: float
@@ -136,7 +143,7 @@ def summarise(group: Group) -> Summary:
     return Summary(
         group.task,
         group.label,
-        group.scores,
+        Scores(group.scores),
         iqm=float(statistics.interquartile_mean(values)),
         iqm_interval=statistics.interval(values, statistics.TRIM).tolist(),
         mean=float(values.mean()),
