@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 import zoo
 from tests.envs.tiny import Walk, make
-from zoo.replay.buffer import Replay
+from zoo.replay.buffer import Replay, bytes_a_row
 from zoo.replay.priorities import Priorities
 from zoo.replay.ring import Ring
+from zoo.seam import prefixed
 from zoo.settings.options import OffPolicyOptions
 
 OBS, ACTION = {"0": ((), np.dtype(np.int64))}, {"continuous": ((1,), np.dtype(np.float64))}
@@ -104,8 +105,50 @@ class Screen(Walk):
 
 def test_an_image_is_held_once_as_bytes():
     replay = make("bdq", Screen, buffer_size=100, n_steps=3, n_envs=2)._run.ready().replay
-    held = [ring.buffer._encode_sample([0]) for ring in (replay.observations, replay.steps)]
+    held = [ring.buffer._encode_sample([0]) for ring in (replay.observations.ring, replay.steps)]
     assert 84 * 84 * 4 < sum(x.nbytes for row in held for x in row.values()) < 84 * 84 * 4 + 32
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(*(st.integers(*ends) for ends in ((1, 3), (2, 4), (3, 20), (1, 30), (0, 2))))
+def test_stacks_are_rebuilt_from_single_frames(n_envs, depth, size, steps, restored):
+    options = OffPolicyOptions(n_envs=n_envs, buffer_size=size, frame_stack=depth)
+    fields = {"0": ((depth, 2), np.dtype(np.uint8)), "mask": ((2,), np.dtype(bool))}
+    rng, replay, rows = np.random.default_rng([size, steps]), Replay(options, fields, ACTION), []
+
+    def look(frames):  # so few values that frames often repeat by chance
+        stacks = rng.integers(2, size=(n_envs, frames, 2), dtype=np.uint8).repeat(
+            depth // frames, 1
+        )
+        return {"0": stacks, "mask": rng.random((n_envs, 2)) < 0.5}
+
+    obs = look(1)
+    for t in range(steps):
+        if t == steps // 2 and restored:
+            replay, old = Replay(options, fields, ACTION), replay
+            shards = list(old.shards())
+            if restored == 2:  # as format 1 wrote them, split in mid-step
+                held = np.arange(old.count - len(old), old.count)
+                whole = [x for x in np.array_split(held, 2) if len(x)]
+                shards = [
+                    prefixed("obs", old.observations.get(x)) | old.steps.get(x) for x in whole
+                ]
+            replay.restore(old.state(), iter(shards))
+        following, ended = look(1), rng.random(n_envs) < 0.3
+        following["0"][:, :-1] = obs["0"][:, 1:]
+        zeros = np.zeros(n_envs)
+        replay.add(obs, {"continuous": zeros[:, None]}, zeros, zeros > 0, ended, following)
+        rows += zip(obs["0"], obs["mask"], following["0"], strict=True)
+        obs = {k: np.where(ended, look(1)[k].T, x.T).T for k, x in following.items()}
+    held = np.arange(len(rows))[-len(replay) :]
+    batch = replay.transitions(held)
+    for column, key in enumerate(("obs.0", "obs.mask", "next.0")):
+        np.testing.assert_array_equal(batch[key], [rows[row][column] for row in held])
+
+
+def test_a_million_atari_steps_take_under_8_gib():
+    stack = {"0": ((4, 84, 84), np.dtype(np.uint8))}
+    assert 10**6 * bytes_a_row(OffPolicyOptions(frame_stack=4), stack, ACTION) < 6.7 * 2**30
 
 
 def test_a_buffer_that_cannot_fit_is_refused_at_once():

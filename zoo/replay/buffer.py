@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from zoo.replay.frames import Frames, frame_fields
 from zoo.replay.priorities import Priorities
 from zoo.replay.ring import Fields, Ring, row_bytes
 from zoo.seam import Array, Arrays, State, part, prefixed
@@ -22,14 +23,18 @@ def step_fields(action: Fields) -> Fields:
 
 
 def bytes_a_row(options: OffPolicyOptions, obs: Fields, action: Fields) -> int:
-    return row_bytes(obs) + row_bytes(step_fields(action)) + 9 * options.prioritized
+    return (
+        row_bytes(frame_fields(obs, options.frame_stack))
+        + row_bytes(step_fields(action))
+        + 9 * options.prioritized
+    )
 
 
 class Replay:
     def __init__(self, options: OffPolicyOptions, obs: Fields, action: Fields) -> None:
         self.options, self.width = options, options.n_envs
         self.capacity = options.buffer_size // self.width * self.width
-        self.observations = Ring(self.capacity, obs)
+        self.observations = Frames(self.capacity, obs, self.width, options.frame_stack)
         self.steps = Ring(self.capacity, step_fields(action))
         self.priorities = (
             Priorities(self.capacity, options.priority_alpha) if options.prioritized else None
@@ -137,20 +142,21 @@ class Replay:
 
     def shards(self) -> Iterator[Arrays]:
         """The rows, oldest first."""
-        each = row_bytes(self.observations.fields) + row_bytes(self.steps.fields)
-        size = max(1, SHARD_BYTES // each)
-        for start in range(self.count - len(self), self.count, size):
-            rows = np.arange(start, min(start + size, self.count))
-            yield prefixed("obs", self.observations.get(rows)) | self.steps.get(rows)
+        each = row_bytes(self.observations.ring.fields) + row_bytes(self.steps.fields)
+        size, oldest = max(1, SHARD_BYTES // each), self.count - len(self)
+        for start in range(oldest, self.count, size):
+            stop = min(start + size, self.count)
+            obs = self.observations.held(start, stop, oldest)
+            yield prefixed("obs", obs) | self.steps.get(np.arange(start, stop))
 
     def restore(self, state: State, shards: Iterator[Arrays]) -> None:
         self.count, self.newest_next = state["count"], state["newest_next"]
-        self.observations.first = self.steps.first = self.count - len(self)
+        self.steps.first = self.count - len(self)
+        self.observations.start_at(self.steps.first)
         for shard in shards:
-            self.observations.add(part(shard, "obs"))
-            self.steps.add(shard)
+            self.observations.restore(part(shard, "obs"))
+            self.steps.add({key: shard[key] for key in self.steps.fields})
             self.has_idle_rows |= bool(np.isnan(shard["reward"]).any())
-            self.observations.flush()
             self.steps.flush()
         for i, row in enumerate(state["cut_rows"].tolist()):
             self.last_obs[row] = {key: x[i].copy() for key, x in state["last_obs"].items()}

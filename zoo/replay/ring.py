@@ -22,7 +22,7 @@ class Ring:
     def __init__(self, capacity: int, fields: Fields) -> None:
         self.capacity, self.fields = capacity, fields
         self.first = 0  # the number of the row that went in first
-        self.stored = 0  # rows that have gone in since
+        self.added = self.stored = 0  # rows since then, with and without those that wait
         # Flat, with explicit dtypes: cpprb would cast to float32 and give scalars an axis.
         self.sizes = {key: size for key, (shape, _) in fields.items() if (size := math.prod(shape))}
         layout = {key: {"shape": size, "dtype": fields[key][1]} for key, size in self.sizes.items()}
@@ -32,12 +32,13 @@ class Ring:
     def add(self, rows: Arrays) -> None:
         """The arrays must stay unchanged: they wait here, since each call of cpprb is costly."""
         self.waiting.append(rows)
+        self.added += len(next(iter(rows.values())))
         if len(self.waiting) >= MOST_WAITING:
             self.flush()
 
     def flush(self) -> None:
         waiting, self.waiting = self.waiting, []
-        self.stored += sum(len(next(iter(rows.values()))) for rows in waiting)
+        self.stored = self.added
         if len(waiting) == 1:
             self.buffer.add(**{key: waiting[0][key] for key in self.sizes})
         elif waiting:
