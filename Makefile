@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 # The install compiles no bytecode, so without this every process would compile its framework anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs bench parity gpu-check
+.PHONY: demo test test-lowest lint docs bench parity gpu-check
 
 demo: .venv/.all
 	$(BIN)/python examples/demo.py
@@ -13,9 +13,16 @@ demo: .venv/.all
 test: .venv/.dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --quiet
 
+# The same tests, with each of our requirements at the lowest version that setup.cfg allows.
+test-lowest: .venv/.dev .venv/lowest
+	.venv/lowest/bin/python -m pip install --quiet $$(sed -nE 's/^    ([a-z-]+)>=([0-9.]+).*/\1==\2/p' \
+		setup.cfg | grep -vE '^(torch|tensorflow|keras|mkdocs|setuptools)')
+	.venv/lowest/bin/python -m pytest --numprocesses 2 --dist loadgroup --quiet
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 docs: .venv/.dev
@@ -43,8 +50,10 @@ gpu-check:
 	touch $@
 
 # SBX gets a layer of its own over .venv: TensorFlow starts more slowly wherever JAX is installed.
-.venv/.sbx: .venv/.dev
-	$(BIN)/python -m venv --without-pip .venv/sbx
-	echo $(CURDIR)/.venv/lib/*/site-packages > $$(echo .venv/sbx/lib/*/site-packages)/main.pth
+.venv/.sbx: | .venv/sbx
 	.venv/sbx/bin/python -m pip install --quiet --constraint constraints.txt sbx-rl
 	touch $@
+
+.venv/sbx .venv/lowest: | .venv/.dev
+	$(BIN)/python -m venv --without-pip $@
+	echo $(CURDIR)/.venv/lib/*/site-packages > $$(echo $@/lib/*/site-packages)/main.pth

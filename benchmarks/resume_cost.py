@@ -17,7 +17,7 @@ from unittest import mock
 import zoo
 from benchmarks.publishing import keep, publish
 from benchmarks.speed.workloads import TD3
-from zoo.training.learning import Training
+from zoo.training.learning import Learning
 
 
 def measure(env: str, replay: int, seconds: float, run: Path) -> dict[str, Any]:
@@ -25,12 +25,12 @@ def measure(env: str, replay: int, seconds: float, run: Path) -> dict[str, Any]:
     agent = zoo.make("td3", env, total_steps=2 * replay, compile=False, threads=1, **options)
     agent.learn(1000).record_to(run)
     full, small = agent._run.ready().replay, list(agent._run.ready().replay.shards())
-    for ring in (full.observations, full.steps):
+    for ring in (full.observations.ring, full.steps):
         ring.buffer.clear()
-        ring.stored = 0
+        ring.added = ring.stored = 0
     full.restore(full.state() | {"count": replay}, iter(small * (replay // 1000)))
     saves: list[float] = []
-    checkpoint = Training._checkpoint
+    checkpoint = Learning._checkpoint
 
     def timed(*arguments: Any, **keywords: Any) -> None:
         began = time.perf_counter()
@@ -38,7 +38,7 @@ def measure(env: str, replay: int, seconds: float, run: Path) -> dict[str, Any]:
         saves.append(time.perf_counter() - began)
 
     start = time.perf_counter()
-    with mock.patch.object(Training, "_checkpoint", timed):
+    with mock.patch.object(Learning, "_checkpoint", timed):
         agent.learn(callback=lambda _: time.perf_counter() < start + seconds)
     trained = time.perf_counter()
     loaded = zoo.load(run)
