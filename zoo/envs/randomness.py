@@ -25,7 +25,7 @@ class PrivateGlobals:
     """
 
     def __init__(self, seed: int, numpy: bool = True, python: bool = True) -> None:
-        self.numpy = np.random.MT19937(seed) if numpy else None
+        self.numpy: Any = np.random.MT19937(seed) if numpy else None
         self.python = random.Random(seed).getstate() if python else None
 
     def swap(self) -> None:
