@@ -26,8 +26,8 @@ Case = tuple[str, str, tuple[str, ...]]  # the part of the benchmark, the port, 
 RESULTS = Path("benchmarks/results/check.csv")
 SAME = "ppo_torch", "dqn_torch", "td3_torch", "ppo_sb3", "td3_sb3"
 TIMED = "ppo_torch", "dqn_torch", "td3_keras", "ppo_sb3"
-TRIPLES = {"ppo_torch": 25, "dqn_torch": 15, "td3_torch": 20, "ppo_sb3": 15, "td3_sb3": 10}
-TRIPLES |= {"dqn_sb3": 6, "ppo_keras": 3, "dqn_keras": 3, "td3_keras": 3}
+TRIPLES = {"ppo_torch": 18, "dqn_torch": 14, "td3_torch": 16, "ppo_sb3": 10, "td3_sb3": 8}
+TRIPLES |= {"dqn_sb3": 5, "ppo_keras": 3, "dqn_keras": 3, "td3_keras": 3}
 
 
 def drawn(
@@ -78,6 +78,8 @@ def measure(case: Case, seed: int) -> Row:
 
 def judge(row: Row) -> dict[str, bool]:
     inherent, named = INHERENT.get(row["port"], set()), set(row["named"].split())
+    if "online_network_in_target" in row["faults"]:  # the trained network then picks the action
+        inherent = inherent - {"no_double_q"}
     true, unexplained = (
         inherent | set(filter(None, row["faults"].split("; "))),
         int(row["unexplained"]),
@@ -132,7 +134,7 @@ def tables(rows: list[Row]) -> dict[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draw", type=int, default=1)
+    parser.add_argument("--draw", type=int, default=2)
     draw = parser.parse_args().draw
     rows: list[Row] = list(csv.DictReader(RESULTS.open())) if RESULTS.exists() else []
     done = {int(row["seed"]): row for row in rows}

@@ -1,5 +1,7 @@
 """Our own specs and backends as ports, so that the check can be pointed at them."""
 
+from functools import cached_property
+
 import numpy as np
 
 from zoo.algorithms import registry
@@ -77,11 +79,14 @@ class Spec:
             return {"discrete": batch.action.reshape(*batch.reward.shape, -1)}
         return {"continuous": batch.action.astype(float)}
 
+    def infer(self, obs):
+        return self.algorithm.spec.infer(self.algorithm.setup, self.state, obs)
+
     def rollout(self, batch):
         algorithm, rows = self.algorithm, batch.reward.shape
         obs, action = batch.obs.astype(float), self.action(batch)
         flat = returns.flatten_time({"vector": obs})
-        outputs = algorithm.spec.infer(algorithm.setup, self.state, flat)
+        outputs = self.infer(flat)
         branches = algorithm.shapes.branches
         log_prob = distributions.log_prob(outputs, returns.flatten_time(action), branches)
         return action | {
@@ -141,13 +146,17 @@ class Spec:
 
 
 class Backend(Spec):
-    backend, learner = "torch", None
+    backend = "torch"
+
+    @cached_property
+    def learner(self):
+        learner = registry.learner(self.setup.algorithm, self.backend, self.algorithm.setup)
+        learner.import_state(self.state)
+        return learner
+
+    def infer(self, obs):
+        return self.learner.infer(obs)
 
     def learn(self, batch):
-        if self.learner is None:
-            self.learner = registry.learner(
-                self.setup.algorithm, self.backend, self.algorithm.setup
-            )
-            self.learner.import_state(self.state)
         self.learner.update(batch, self.rates)
         self.state = self.learner.export_state()

@@ -21,7 +21,7 @@ SMALL = {"hidden": (3,)}
 )
 def test_with_no_departure_it_is_the_spec(algorithm, fixed):
     report = check(algorithm, Spec, fixed=SMALL | fixed)
-    assert report.same and not report.untried
+    assert report.same and not any("never reads" in x for x in report.untried)
     assert report.gap < 1e-6  # what finite differences leave
 
 

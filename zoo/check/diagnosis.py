@@ -28,6 +28,8 @@ def diagnose(algorithm: str, seed: int, observed: dict[str, Any]) -> PortReport:
         for kind in design.ACTIONS[algorithm]
         if kind not in observed["declared"]["actions"]
     ]
+    if algorithm == "ppo":
+        untried.append("a short last minibatch, and early stopping between two minibatches")
 
     found = search.search(evidence, entries)
     if not search.fits(evidence, found):

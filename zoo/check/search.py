@@ -105,6 +105,9 @@ def _neighbours(
         if not tried:
             continue
         yield (usual := min(tried, key=lambda x: x[0]))
+        if entry.group == "optimizer":  # a step of another size would hide the right optimiser
+            rate = {"learning_rate": focus.trial.settings["learning_rate"]}
+            yield refine([focus], usual[1] | rate, ["learning_rate"], 4)
         if entry.fitted:
             declared = focus.trial.settings.get(entry.name.removeprefix("critic_"))
             near = declared and declared < UNCLIPPED and not entry.stepped

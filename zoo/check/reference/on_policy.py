@@ -67,7 +67,7 @@ class OnPolicy(Reference):
             return head
         return np.concatenate([head, self.weights["log_std"][None].repeat(len(head), 0)], axis=1)
 
-    def score(self, head: Array, action: Array) -> tuple[Array, Array]:
+    def score(self, head: Array, action: Array, acting: bool = False) -> tuple[Array, Array]:
         """The log-probability of each action dimension [..., B, D], and the entropy [..., B]."""
         o = self.options
         if o.discrete:
@@ -78,7 +78,7 @@ class OnPolicy(Reference):
             mean, log_std = head[..., : o.action_size], head[..., o.action_size :]
             if o.squashed_mean:
                 mean = np.tanh(mean)
-            if o.clipped_action_scored:
+            if o.clipped_action_scored or (o.clipped_action_stored and not acting):
                 action = action.clip(-1, 1)
             z = (action - mean) * np.exp(-log_std)
             log_prob, terms = -0.5 * z * z - log_std - LOG_SQRT_2PI, 0.5 + LOG_SQRT_2PI + log_std
@@ -118,7 +118,7 @@ class OnPolicy(Reference):
         }
         if not o.discrete and not o.frozen_log_std:
             gradients["log_std"] = d_head[:, o.action_size :].sum(axis=0)
-        return gradients
+        return {name: size * g for name, g in gradients.items()} if o.vector_loss else gradients
 
     def gradients(self, batch: Arrays) -> Arrays:
         return self.sample_gradients(self.samples(batch))
@@ -146,9 +146,9 @@ class PPO(OnPolicy):
             return advantage
         return self.standardize(advantage)
 
-    def log_prob(self, samples: Arrays) -> Array:
+    def log_prob(self, samples: Arrays, acting: bool = False) -> Array:
         head = self.with_log_std(self.run("actor", samples["obs"])[0])
-        return self.score(head, samples["action"])[0]
+        return self.score(head, samples["action"], acting)[0]
 
     def estimate(self, batch: Arrays) -> Arrays:
         found = super().estimate(batch)
@@ -161,7 +161,7 @@ class PPO(OnPolicy):
 
     def samples(self, batch: Arrays) -> Arrays:
         samples = super().samples(batch)
-        return samples | {"log_prob": self.log_prob(samples)}
+        return samples | {"log_prob": self.log_prob(samples, acting=True)}
 
     def objective(self, log_prob: Array, samples: Arrays) -> Array:
         o, advantage = self.options, samples["advantage"]
@@ -182,7 +182,7 @@ class PPO(OnPolicy):
 
     def too_far(self, samples: Arrays) -> bool:
         o = self.options
-        if o.target_kl is None or o.target_kl_ignored:
+        if o.target_kl is None or o.target_kl_ignored or o.old_policy_recomputed:
             return False
         log_rho = self.log_prob(samples) - samples["log_prob"]
         kl = np.mean(np.exp(log_rho) - 1 - log_rho)

@@ -54,7 +54,7 @@ class DQN(QLearning):
 
     def loss(self, batch: Arrays) -> Callable[[Array, Array], Array]:
         o, branches, rows = self.options, self.branches, np.arange(len(batch["obs"]))
-        chooser = self.forward(self.next_obs(batch), self.target if o.no_double_q else "")[0]
+        chooser = self.forward(self.next_obs(batch), "target_" if o.no_double_q else "")[0]
         greedy = [x.start + chooser[:, x].argmax(axis=1) for x in branches]
         taken = batch["action"].reshape(len(rows), -1).T + [[x.start] for x in branches]
 

@@ -26,7 +26,8 @@ class TwinCritics(OffPolicy):
 
     def target_q(self, batch: Arrays, action: Array) -> Array:
         o = self.options
-        q1, q2 = (self.q(self.target + name, self.next_obs(batch), action) for name in CRITICS)
+        obs = batch["obs"] if o.current_state_in_target_critics else self.next_obs(batch)
+        q1, q2 = (self.q(self.target + name, obs, action) for name in CRITICS)
         if o.first_critic_target:
             return q1
         if o.mean_critic_target:
