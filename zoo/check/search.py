@@ -6,6 +6,7 @@ screened on one trial that it fails, and the best of them are then scored on all
 
 import heapq
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ from zoo.check.port_side.design import UNCLIPPED
 BUDGET, PATIENCE = 70_000, 20_000  # in all, and since the last real gain
 GAIN = 0.3
 SHORTLIST = 8
+USUALLY_SET = "learning_rate", "adam_eps", "gamma", "gae_lambda", "ent_coef", "vf_coef", "tau"
 PRICE = 0.05  # the fall in misfit that one more departure must bring
 
 
@@ -69,12 +71,14 @@ def _gauss_newton(
         jacobian = np.stack([(residual - _vector(x)) * weights / 1e-4 for x in nudged], axis=1)
         if not np.isfinite(jacobian).all() or not jacobian.any():
             break
-        step = np.linalg.lstsq(jacobian, -residual * weights, rcond=1e-6)[0].clip(-2, 2)
-        moved = departures | {
-            x: departures[x] * float(np.exp(step[i])) for i, x in enumerate(names)
-        }
-        found = differences(evidence, moved)
-        if (score := misfit(found)) >= best:
+        step = np.linalg.lstsq(jacobian, -residual * weights, rcond=1e-6)[0].clip(-1.5, 1.5)
+        for share in (1.0, 0.3):
+            factors = zip(names, np.exp(share * step).tolist(), strict=True)
+            moved = departures | {name: departures[name] * factor for name, factor in factors}
+            found = differences(evidence, moved)
+            if (score := misfit(found)) < best:
+                break
+        else:
             break
         gain, best, departures = best - score, score, moved
         if gain < 0.01:
@@ -90,10 +94,34 @@ def _numbers(departures: Departures) -> list[str]:
     return [name for name, value in departures.items() if CATALOGUE[name].fitted and value]
 
 
+def _refitted(
+    focus: Evidence, departures: Departures, entries: list[Entry]
+) -> Iterator[tuple[float, Departures]]:
+    """Candidates with several settings fitted at once, since one wrong number can mimic another."""
+
+    def fit(start: Departures, names: list[str]) -> tuple[float, Departures]:
+        declared = {name: focus.trial.settings[name] for name in names}
+        start = declared | start
+        fitted = refine([focus], start, [name for name in names if start[name]], 8)[1]
+        same = [x for x in names if math.isclose(fitted[x], declared[x], rel_tol=5e-3)]
+        return refine([focus], {x: fitted[x] for x in fitted if x not in same}, [], 0)
+
+    taken = {CATALOGUE[name].group for name in departures if name not in USUALLY_SET} - {None}
+    free = [x.name for x in entries if x.name in USUALLY_SET and x.group not in taken]
+    yield fit(departures, free)
+    yield fit(departures | {x: CATALOGUE[x].values[0] for x in free if x != "learning_rate"}, free)
+    for entry in entries:
+        if entry.group == "optimizer":
+            yield fit(
+                including(departures, entry.name, entry.values[0]), ["learning_rate", "adam_eps"]
+            )
+
+
 def _neighbours(
     focus: Evidence, departures: Departures, entries: list[Entry]
 ) -> Iterator[tuple[float, Departures]]:
     """Each candidate that is one departure away, with its misfit on this trial."""
+    yield from _refitted(focus, departures, entries)
     for entry in entries:
         if entry.name in departures:
             yield refine([focus], without(departures, entry.name), [], 0)
@@ -105,9 +133,6 @@ def _neighbours(
         if not tried:
             continue
         yield (usual := min(tried, key=lambda x: x[0]))
-        if entry.group == "optimizer":  # a step of another size would hide the right optimiser
-            rate = {"learning_rate": focus.trial.settings["learning_rate"]}
-            yield refine([focus], usual[1] | rate, ["learning_rate"], 4)
         if entry.fitted:
             declared = focus.trial.settings.get(entry.name.removeprefix("critic_"))
             near = declared and declared < UNCLIPPED and not entry.stepped
@@ -135,7 +160,7 @@ def search(evidence: list[Evidence], entries: list[Entry]) -> Departures:
                 (value + price(candidate), candidate)
                 for value, candidate in _neighbours(failed[turn], departures, entries)
                 if _key(candidate) not in seen
-                and (value < unchanged - 1e-3 or len(candidate) < len(departures))
+                and (value < unchanged - PRICE / 2 or len(candidate) < len(departures))
             ),
             key=lambda x: x[0],
         )
