@@ -1,5 +1,7 @@
 """A run knows what it ran on: a changed environment is noticed, and the same is never refused."""
 
+from contextlib import nullcontext
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -46,6 +48,38 @@ def test_a_change_is_refused_unless_it_is_meant(before, after, message, tmp_path
             use(zoo.load(tmp_path, env=after))
     assert zoo.load(tmp_path, env=after, allow_env_change=True).evaluate(1).lengths[0] > 0
     assert zoo.load(tmp_path).evaluate(1, env=after).lengths[0] > 0
+
+
+GOAL = """
+from tests.envs.tiny import Walk
+FINE = {}
+class Task(Walk):
+    prize = {}
+    def __init__(self):
+        super().__init__()
+        self.toll, self.window = {}, {}
+    def bonus(self):
+        return {} * self.prize - self.toll - FINE if self.x[0] > 1e6 else 0
+    def step(self, action):
+        obs, reward, *rest = super().step(action)
+        return obs, reward + self.bonus(), *rest
+"""
+
+
+@pytest.mark.parametrize("made", [lambda task: task, lambda task: task()])
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [(0, "FINE is 3"), (1, "prize is 3"), (2, "toll is 3"), (3, None), (4, "function bonus")],
+)
+def test_an_edited_number_that_random_play_never_reaches(made, edit, message, tmp_path):
+    def task(numbers):
+        exec(GOAL.format(*numbers), names := {"__name__": "goal"})
+        return made(names["Task"])
+
+    make("ppo", task([2] * 5)).save(tmp_path)
+    edited = zoo.load(tmp_path, env=task([2 + (place == edit) for place in range(5)]))
+    with pytest.raises(zoo.EnvError, match=message) if message else nullcontext():
+        assert edited.evaluate(1).lengths[0] > 0
 
 
 class Unrepeatable(Paid):

@@ -1,7 +1,8 @@
 """What tells one task from another, however the environment was named or made.
 
-A fingerprint is JSON. It has the environment's class, wrappers, time limit and numeric arguments
-and, if a spare copy could be stepped and was repeatable, a `trace` of seeded random play.
+A fingerprint is JSON. It has the environment's class, wrappers, time limit and numeric arguments,
+a digest of the numbers in its code and, if a spare copy could be stepped and was repeatable, a
+`trace` of seeded random play.
 """
 
 import inspect
@@ -10,7 +11,7 @@ import numbers
 import re
 from typing import Any
 
-from zoo.envs import anatomy
+from zoo.envs import anatomy, reading
 from zoo.seam import State
 
 Trace = list[list[float]]  # a row for each stretch of steps
@@ -18,12 +19,12 @@ Trace = list[list[float]]  # a row for each stretch of steps
 OBS, OBS_SCALE, REWARD, REWARD_SCALE, ENDS = range(5)
 ROUNDING, TOLERANCE = 1e-12, 1e-4
 INCIDENTAL = re.compile(
-    r"render|seed|verbos|debug|thread|(^|_)(port|log|id|rank|fps|gui|headless)($|_)"
+    r"render|seed|verbos|debug|thread|(^|_)(port|log|p?id|rank|fps|gui|headless|t0|start_time)($|_)"
 )
 
 
 def arguments(env: Any) -> dict[str, str]:
-    """The numbers that it holds under the names of its constructors' parameters.
+    """The numbers that it holds under its constructors' parameter names, or only ever reads.
 
     Text is left out: a path differs between machines, and a token must not be stored.
     """
@@ -33,6 +34,7 @@ def arguments(env: Any) -> dict[str, str]:
         if kind.__name__ in anatomy.PASSIVE or kind.__module__.startswith("zoo.envs."):
             continue
         given = dict(spec.kwargs) if layer is env.unwrapped and spec else {}
+        given |= reading.settings_of(layer)
         constructors = [vars(base).get("__init__") for base in kind.__mro__]
         for constructor in filter(inspect.isfunction, constructors):
             names = inspect.signature(constructor).parameters
@@ -51,6 +53,7 @@ def outline(env: Any, fixed: dict[str, str]) -> State:
         "wrappers": anatomy.active_wrappers(env),
         "time_limit": anatomy.time_limit(env),
         "arguments": {name: [value] for name, value in fixed.items()},
+        "literals": reading.literals(env),
         "trace": None,
     }
 
@@ -92,8 +95,14 @@ def difference(old: State | None, new: State | None) -> str | None:
             return f"its {name} is {now[-1]}, not {was[-1]}"
     if old["time_limit"] != new["time_limit"]:
         return f"its time limit is {new['time_limit']}, not {old['time_limit']}"
-    if old["trace"] and new["trace"]:
-        return trace_difference(old["trace"], new["trace"])
+    traced = old["trace"] and new["trace"]
+    if traced and (found := trace_difference(old["trace"], new["trace"])):
+        return found
+    for key in sorted(old["literals"].keys() & new["literals"].keys()):
+        if not set(old["literals"][key]) & set(new["literals"][key]):
+            return f"a number in its function {key.split()[0]} has been changed"
+    if traced:
+        return None
     if old["class"] != new["class"]:
         return f"it is a {new['class']}, not a {old['class']}"
     if old["wrappers"] != new["wrappers"]:
