@@ -32,7 +32,7 @@ def test_the_names_are_the_catalogues():
     assert NAMED and all(fault.algorithm in CATALOGUE[fault.name].algorithms for fault in NAMED)
 
 
-# TensorFlow traces its graphs anew for each trial, so its faults are left to benchmarks/check.
+# TensorFlow traces its graphs anew for each trial, which is too slow for a test.
 @pytest.mark.parametrize("fault", [x for x in NAMED if x.backend == "torch"], ids=lambda x: x.name)
 def test_the_fault_is_named(fault, plant):
     plant(fault)

@@ -80,7 +80,7 @@ def test_a_backend_that_dies_is_an_error(tmp_path, monkeypatch):
 
 
 def test_the_command_exits_1_and_its_replay_blames_the_faulty_backend(pair, tmp_path):
-    fault = BY_NAME["Target batch-norm statistics never updated"]
+    fault = BY_NAME["frozen_target_statistics"]
     copy_with(fault, tmp_path)  # `python -m` looks in the working directory first
     words = "parity naf --checks shadow --backend tf --dtype float64 --json"
     done = subprocess.run(
