@@ -118,7 +118,7 @@ class BDQ(OffPolicy):
         )
         policy = bdqn.BDQNPolicy(model=model, action_space=setup.action_space)
         self.algorithm = q_learning(algorithm.BDQN, policy, setup)
-        self.networks = {}
+        self.networks: dict[str, Any] = {}
         for prefix, net in {"": model, "target_": self.algorithm.model_old.module}.items():
             self.networks |= {f"{prefix}trunk": net.common, f"{prefix}value": net.value}
             self.networks |= {f"{prefix}advantage{d}": x for d, x in enumerate(net.branches)}

@@ -26,8 +26,8 @@ Case = tuple[str, str, tuple[str, ...]]  # the part of the benchmark, the port, 
 RESULTS = Path("benchmarks/results/check.csv")
 SAME = "ppo_torch", "dqn_torch", "td3_torch", "ppo_sb3", "td3_sb3"
 TIMED = "ppo_torch", "dqn_torch", "td3_keras", "ppo_sb3"
-TRIPLES = {"ppo_torch": 18, "dqn_torch": 14, "td3_torch": 16, "ppo_sb3": 10, "td3_sb3": 8}
-TRIPLES |= {"dqn_sb3": 5, "ppo_keras": 3, "dqn_keras": 3, "td3_keras": 3}
+TRIPLES = {"ppo_torch": 13, "dqn_torch": 11, "td3_torch": 12, "ppo_sb3": 7, "td3_sb3": 7}
+TRIPLES |= {"dqn_sb3": 4, "ppo_keras": 2, "dqn_keras": 2, "td3_keras": 2}
 
 
 def drawn(
@@ -134,7 +134,7 @@ def tables(rows: list[Row]) -> dict[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draw", type=int, default=2)
+    parser.add_argument("--draw", type=int, default=3)
     draw = parser.parse_args().draw
     rows: list[Row] = list(csv.DictReader(RESULTS.open())) if RESULTS.exists() else []
     done = {int(row["seed"]): row for row in rows}

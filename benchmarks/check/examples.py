@@ -14,26 +14,22 @@ from benchmarks.publishing import keep, publish
 from zoo.check.port_side import host
 
 RESULTS = Path("benchmarks/results/check_examples.csv")
-SEEDS, EPISODES = 1, 10
 
 
 def main() -> None:
     rows = list(csv.DictReader(RESULTS.open())) if RESULTS.exists() else []
-    lines = ["| File | Task | Steps | First episodes | Last episodes | Worst seed |"]
-    lines.append("|---|---|--:|--:|--:|--:|")
-    for file in sorted(Path("examples/ports").absolute().glob("*.py")):
+    for file in sorted(Path("examples/ports").absolute().glob("*.py"))[len(rows) :]:
         train = host.load(str(file), "train")
-        for seed in range(sum(row["file"] == file.name for row in rows), SEEDS):
-            scores = train(seed=seed)
-            first, last = (round(statistics.fmean(x)) for x in (scores[:5], scores[-EPISODES:]))
-            rows.append({"file": file.name, "seed": seed, "first": first, "last": last})
-            keep("check_examples", rows)
-        first, last = (
-            [int(x[key]) for x in rows if x["file"] == file.name] for key in ("first", "last")
-        )
         task, steps, _ = (x.default for x in inspect.signature(train).parameters.values())
-        figures = f"{statistics.median(first)} | {statistics.median(last)} | {min(last)}"
-        lines.append(f"| `{file.name}` | {task} | {steps:,} | {figures} |")
+        scores = train()
+        first, last = (round(statistics.fmean(x)) for x in (scores[:5], scores[-10:]))
+        rows.append({"file": file.name, "task": task, "steps": steps, "first": first, "last": last})
+        keep("check_examples", rows)
+    lines = ["| File | Task | Steps | First episodes | Last episodes |", "|---|---|--:|--:|--:|"]
+    lines += [
+        f"| `{x['file']}` | {x['task']} | {int(x['steps']):,} | {x['first']} | {x['last']} |"
+        for x in rows
+    ]
     print(publish(Path("docs/porting.md"), {"examples": "\n".join(lines)}))
 
 

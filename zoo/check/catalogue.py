@@ -22,6 +22,7 @@ class Entry:
     values: tuple[float, ...] = (True,)  # the usual ones, where the search starts
     group: str | None = None  # a port has at most one departure of a group
     stepped: bool = False  # the update changes in jumps with its number
+    rescales: bool = False  # it acts like a factor on a loss, so others of its kind can mimic it
 
     @property
     def fitted(self) -> bool:
@@ -35,7 +36,7 @@ def _read() -> dict[str, Entry]:
         [kind] = fields.keys() & {"mistake", "choice", "number"}
         algorithms = tuple(FAMILIES.get(fields["in"], fields["in"]).split())
         values = tuple(fields.get("values", [True]))
-        rest = {key: fields[key] for key in ("group", "stepped") if key in fields}
+        rest = {key: fields[key] for key in ("group", "stepped", "rescales") if key in fields}
         entries[name] = Entry(name, algorithms, kind, fields[kind], values, **rest)
     return entries
 

@@ -95,13 +95,14 @@ def _partial(
     left = [(x.trial.name, y) for x in evidence for y in x.differences(certain)]
     trial, first = next(x for x in left if x[1].gap > TOLERANCE)
     wrong = {x.network for _, x in left if x.gap > TOLERANCE}
+    named = [name for name in certain if not CATALOGUE[name].rescales]
     return PortReport(
         algorithm,
-        [_describe(name, value, evidence, []) for name, value in certain.items()],
+        [_describe(name, certain[name], evidence, []) for name in named],
         max(x.gap for _, x in left),
         first=Place(trial, first.stage, first.network, first.gap),
         matching=[x for x in dict.fromkeys(x.network for _, x in left) if x not in wrong],
-        guesses=[name for name in nearest if name not in certain],
+        guesses=[name for name in nearest if name not in named],
         untried=untried,
     )
 

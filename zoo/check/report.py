@@ -63,7 +63,7 @@ class PortReport:
         return not self.first and set(self.names) <= set(self.allowed)
 
     def to_json(self) -> dict[str, Any]:
-        fields = asdict(self) | {"same": self.same, "passed": bool(self)}
+        fields: dict[str, Any] = asdict(self) | {"same": self.same, "passed": bool(self)}
         fields["unexplained"] = self.unexplained
         for numbers in (fields, fields["first"] or {}):  # JSON has no infinity
             numbers |= {key: sys.float_info.max for key, x in numbers.items() if x == math.inf}

@@ -110,7 +110,11 @@ def _refitted(
     free = [x.name for x in entries if x.name in USUALLY_SET and x.group not in taken]
     yield fit(departures, free)
     yield fit(departures | {x: CATALOGUE[x].values[0] for x in free if x != "learning_rate"}, free)
+    unscaled = {x: value for x, value in departures.items() if not CATALOGUE[x].rescales}
     for entry in entries:
+        if entry.rescales and not entry.fitted and unscaled != departures:
+            yield refine([focus], unscaled | {entry.name: True}, [], 0)
+            yield fit(departures | {entry.name: True}, free)
         if entry.group == "optimizer":
             yield fit(
                 including(departures, entry.name, entry.values[0]), ["learning_rate", "adam_eps"]
@@ -134,7 +138,7 @@ def _neighbours(
             continue
         yield (usual := min(tried, key=lambda x: x[0]))
         if entry.fitted:
-            declared = focus.trial.settings.get(entry.name.removeprefix("critic_"))
+            declared = focus.trial.settings.get(entry.name.removeprefix("critic_")) or 0
             near = declared and declared < UNCLIPPED and not entry.stepped
             start = including(departures, entry.name, float(declared)) if near else usual[1]
             if start[entry.name]:

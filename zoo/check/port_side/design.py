@@ -20,7 +20,7 @@ FEATURE_SCALES = np.array([1.0, 1.0, 1.0, 3e-3, 1e-5])
 UNCLIPPED = 1e6
 
 # No number is a usual default, so that a port which ignores one is found out.
-COMMON = {
+COMMON: dict[str, Any] = {
     "hidden": (8, 6),
     "activation": "tanh",
     "learning_rate": 0.02,
@@ -42,7 +42,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
     | {"tau": 0.15, "policy_delay": 2, "target_policy_noise": 0.0, "target_noise_clip": 0.65},
     "sac": REPLAY | {"tau": 0.15, "target_entropy": -0.6},
 }
-ACTIONS = dict.fromkeys(ON_POLICY, ("discrete", "continuous"))
+ACTIONS: dict[str, tuple[str, ...]] = dict.fromkeys(ON_POLICY, ("discrete", "continuous"))
 ACTIONS |= dict.fromkeys(("dqn", "bdq"), ("discrete",))
 ACTIONS |= dict.fromkeys(("naf", "td3", "sac"), ("continuous",))
 
@@ -123,9 +123,8 @@ def _shapes(settings: dict[str, Any]) -> dict[str, list[Shape]]:
     critics = dict.fromkeys(("critic1", "critic2"), _layers(obs + actions, *hidden, 1))
     if algorithm == "td3":
         return _with_targets({"actor": _layers(obs, *hidden, actions)} | critics)
-    return {"actor": _layers(obs, *hidden, 2 * actions), "log_alpha": [(1,)]} | _with_targets(
-        critics
-    )
+    shapes = {"actor": _layers(obs, *hidden, 2 * actions), "log_alpha": [(1,)]}
+    return shapes | _with_targets(critics)
 
 
 def _with_targets(shapes: dict[str, list[Shape]]) -> dict[str, list[Shape]]:

@@ -80,7 +80,7 @@ def observe(adapter: Any, algorithm: str, seed: int, announce: Announce) -> dict
     declared = declarations(adapter, algorithm)
     records: list[Any] = []
     read: set[str] = set(declared["fixed"])
-    repeated = set()
+    repeated: set[str | None] = set()
     for trial in design.trials(algorithm, seed=seed, **declared):
         record = None
         if trial.needs in read or trial.needs not in trial.settings:
