@@ -81,3 +81,18 @@ def test_each_of_the_benchmarks_faults_can_be_planted():
         for port, edits in faults.items():
             for name in edits:
                 assert planting.edited(port, [name]) and (name in CATALOGUE) == in_catalogue, name
+
+
+def test_the_optional_methods_agree_with_a_faithful_port():
+    import torch
+
+    class Probed(host.load(str(planting.EXAMPLES / "ppo_torch.py"), "Adapter")):
+        def outputs(self, batch):
+            return {x: self.networks[x](torch.as_tensor(batch.obs)) for x in ("actor", "critic")}
+
+        def advantages(self, batch):
+            names = "obs", "reward", "next_obs", "terminated", "truncated"
+            return self.agent.estimate(*(torch.as_tensor(batch[x]) for x in names))[0]
+
+    report = check("ppo", Probed, actions="continuous")
+    assert report.same and "discrete actions, which the adapter does not take" in report.untried

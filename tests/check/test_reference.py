@@ -11,6 +11,7 @@ from zoo.check import catalogue, reference
 from zoo.check.catalogue import CATALOGUE
 from zoo.check.evidence import Evidence
 from zoo.check.port_side import design
+from zoo.check.port_side.layouts import unflatten
 
 SMALL = {"hidden": (3,)}
 
@@ -81,3 +82,13 @@ def test_the_trials_show_each_departure_of_an_algorithm(algorithm):
     if algorithm == "vpg":
         expected |= {"no_bessel_correction", "advantages_not_centred"}
     assert hidden <= expected
+
+
+def test_a_sample_on_a_kink_is_put_down_to_rounding_and_a_departure_is_not():
+    [trial, *_] = trials("dqn", activation="relu")
+    first, bias, *_ = unflatten(trial.weights["q"], trial.shapes["q"])
+    bias[0] = -trial.batches[0]["obs"][0].astype(float) @ first[:, 0] + 1e-9
+    evidence = history(trial)
+    bias[0] -= 2e-9  # the reference now has this unit off where the port had it on
+    assert not evidence.fits({}) and evidence.rounding_explains({})
+    assert not evidence.rounding_explains({"gamma": 0.88})

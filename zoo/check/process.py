@@ -110,10 +110,11 @@ def _failure(
         return f"The adapter raised an exception while {stage}.\n{stack}\n{reply['raised']}{hint}"
     if left.get("hung"):
         allowed = timeout * (IMPORT_ALLOWANCE if stage == "being imported" else 1)
-        frames = left["hung"].rpartition("first):\n")[2].splitlines()[:3]  # the main thread's
-        return "\n".join(
-            [f"The adapter hung while {stage}: no answer in {allowed:g} s. It was at", *frames]
-            + ["If it is only slow, raise --timeout."]
+        main_thread = left["hung"].rpartition("first):\n")[2]
+        frames = "\n".join(main_thread.partition("port_side")[0].splitlines()[:-1][-6:])
+        return (
+            f"The adapter hung while {stage}: no answer in {allowed:g} s. It was at\n{frames}\n"
+            "If it is only slow, raise --timeout."
         )
     printed = "\n".join(left["output"].splitlines()[-8:])
     return f"The port's process died with status {status} while {stage}.\n{printed}".rstrip()

@@ -116,9 +116,8 @@ def _refitted(
             yield refine([focus], unscaled | {entry.name: True}, [], 0)
             yield fit(departures | {entry.name: True}, free)
         if entry.group == "optimizer":
-            yield fit(
-                including(departures, entry.name, entry.values[0]), ["learning_rate", "adam_eps"]
-            )
+            swapped = including(departures, entry.name, entry.values[0])
+            yield fit(swapped, ["learning_rate", "adam_eps"])
 
 
 def _neighbours(
@@ -170,9 +169,8 @@ def search(evidence: list[Evidence], entries: list[Entry]) -> Departures:
         )
         for rank, (_, candidate) in enumerate(screened[:SHORTLIST]):
             seen.add(_key(candidate))
-            value, candidate = refine(
-                evidence, candidate, _numbers(candidate), 4 if rank < 2 else 0
-            )
+            rounds = 4 if rank < 2 else 0
+            value, candidate = refine(evidence, candidate, _numbers(candidate), rounds)
             if fits(evidence, candidate):
                 return candidate
             value += price(candidate)

@@ -6,6 +6,7 @@ departure at a time. Both processes build them from the seed, with NumPy's froze
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,7 +90,7 @@ def trials(algorithm: str, actions: list[str], fixed: dict[str, Any], seed: int)
             settings |= {"obs_size": len(FEATURE_SCALES), "action_size": 3 if discrete else 2}
             if algorithm in ON_POLICY:
                 samples = settings["n_steps"] * settings["n_envs"]
-                settings["batch_size"] = samples // settings.pop("minibatches", 1)
+                settings["batch_size"] = math.ceil(samples / settings.pop("minibatches", 1))
             shapes = _shapes(settings)
             batches = [_batch(settings, name, random) for _ in range(updates)]
             title = f"{name}, {kind} actions" if algorithm in ON_POLICY else name
