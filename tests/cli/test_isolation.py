@@ -60,7 +60,9 @@ def test_each_backend_trains_quietly_without_the_other(wheel, tmp_path, backend,
         wheel, tmp_path, other, f"train ppo CartPole-v1 --steps 600 --compile {compiled}", **keras
     )
     assert done.returncode == 0, done.stderr
-    assert all(line.startswith(f"ppo CartPole-v1 [{backend}]") for line in done.stderr.splitlines())
+    summary, *progress = done.stderr.splitlines()
+    assert summary.startswith("ppo on CartPole-v1, with the preset")
+    assert all(line.startswith(f"ppo CartPole-v1 [{backend}]") for line in progress)
     assert done.stdout.startswith("Saved 600 steps")
 
     missing = other.split()[0]
