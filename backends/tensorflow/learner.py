@@ -28,6 +28,7 @@ class Learner(ABC, Generic[OptionsT]):
 
     network: type[keras.Model]  # its call is `infer`; it also has `value`
     has_target = False
+    target_network: type[keras.Model] | None = None  # if only a part of `network` has a target
     extra_keys: tuple[str, ...] = ()  # of a batch, beyond those that every algorithm is given
     extra_rates: tuple[str, ...] = ()  # beyond a learning rate for each optimiser
     metrics: tuple[str, ...]  # train_step's scalars: a loop in a graph must know what it carries
@@ -43,8 +44,10 @@ class Learner(ABC, Generic[OptionsT]):
         self.threads = self.runtime.threads
         process.warm_allocator()
         with tf.device(self.runtime.device), process.generators_kept():
-            names = ["model", "target"] if self.has_target else ["model"]
-            self.watch = LayerWatch({name: self.network(setup) for name in names}, setup)
+            networks = {"model": self.network(setup)}
+            if self.has_target:
+                networks["target"] = (self.target_network or self.network)(setup)
+            self.watch = LayerWatch(networks, setup)
             with self.watch:
                 self.variables, self.trained = variables(self.model), trainable(self.model)
                 self.target_variables = variables(self.target) if self.has_target else {}

@@ -30,6 +30,7 @@ class Learner(ABC, Generic[OptionsT]):
 
     network: type[nn.Module]  # its forward is `infer`; it also has `value`
     has_target = False
+    target_network: type[nn.Module] | None = None  # if only a part of `network` has a target
     extra_keys: tuple[str, ...] = ()  # of a batch, beyond those that every algorithm is given
     extra_rates: tuple[str, ...] = ()  # beyond a learning rate for each optimiser
     compiled_steps: tuple[str, ...] = ("train_step",)  # methods with no branch on a tensor's value
@@ -46,9 +47,11 @@ class Learner(ABC, Generic[OptionsT]):
         process.warm_allocator()
         with self.runtime, process.generators_kept(), torch.random.fork_rng(devices=[]):
             model = self.network(setup).to(self.runtime.device, self.runtime.dtype)
+            followed = self.target_network(setup) if self.target_network else model
         networks = {"model": model}
         if self.has_target:
-            networks["target"] = copy.deepcopy(model).requires_grad_(False).eval()
+            target = copy.deepcopy(followed).to(self.runtime.device, self.runtime.dtype)
+            networks["target"] = target.requires_grad_(False).eval()
         self.watch = ModuleWatch(networks)
         with self.watch:
             self.variables, self.trained = variables(model), trainable(model)

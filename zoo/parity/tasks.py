@@ -35,7 +35,6 @@ SHORT: dict[str, Any] = {
     "learning_rate": 2e-3,
     "lr_schedule": "linear",
     "max_grad_norm": 2.0,
-    "ent_coef": 0.01,
     "temperature": 1.5,
     "normalize_advantage": True,
     "critic_activation": "gelu",
@@ -144,7 +143,7 @@ def short(name: str, **options: Any) -> Task:
     """The built-in configuration on the built-in environment, with these changes."""
     kind = registry.algorithm(name)
     own = {key: value for key, value in SHORT.items() if key in kind.options_type.model_fields}
-    own["n_steps"] = 8 if issubclass(kind, OnPolicy) else 2
+    own |= {"n_steps": 8, "ent_coef": 0.01} if issubclass(kind, OnPolicy) else {"n_steps": 2}
     env = partial(Drift, discrete="discrete" in kind.takes, box="bounded" in kind.takes)
     return Task(name, env, None, own | options, built_in=set(options) <= SAME_CONFIGURATION)
 
