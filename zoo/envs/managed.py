@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from zoo.envs import anatomy, lasting, making, randomness
+from zoo.envs import anatomy, goals, lasting, making, randomness
 from zoo.envs.making import Env
 from zoo.envs.scoring import Scorer
 from zoo.seam import State
@@ -29,6 +29,8 @@ class ManagedEnv:
         self.keeps_generators = borrowed  # in training, those of the user's object run on unseeded
         self.at_reset: Attributes = []  # of a borrowed one, at its last seeded reset in training
         self.evaluated: tuple[Attributes, Attributes] | None = None  # before and after
+        self.has_goals, self.judge = goals.is_goal_env(env), goals.Judge(env)
+        self.goal_info = "{}"  # the latest step's info as text, if it has goals
         self.step = env.step if self.stock else self._step
         if not self.stock:
             randomness.unshare_spaces(env)
@@ -72,6 +74,9 @@ class ManagedEnv:
             for name, generator in randomness.own_generators(self.env).items():
                 if name in state:
                     randomness.restore_generator(generator, state[name])
+
+    def latest_goal_info(self) -> str:
+        return self.goal_info
 
     def went_on(self) -> bool:
         return self.scorer.went_on()

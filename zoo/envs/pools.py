@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import psutil
 
-from zoo.envs import making
+from zoo.envs import goals, making
 from zoo.envs.checking import StepChecker
 from zoo.envs.managed import ManagedEnv
 from zoo.envs.scoring import Report
@@ -120,6 +120,8 @@ class LocalPool:
         self.checker.write(raw, index, obs, info, ended)
         if ended and (report := env.scorer.report(info)):
             self.reports[index] = report
+        if env.has_goals:
+            env.goal_info = goals.info_text(info)
         return self.checker.reward(index, reward), terminated, truncated
 
     def step(self, action: Arrays) -> Outcome:

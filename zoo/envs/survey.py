@@ -48,6 +48,7 @@ class Facts:
     constants: State = field(default_factory=dict)  # see `anatomy.constants`
     declared_spaces: tuple[Any, ...] = ()  # before the first reset
     registered_as: str | None = None  # the id whose task it is, unchanged
+    has_goals: bool = False  # and a compute_reward, as hindsight needs
 
 
 def look_at(env: Any, spaces: tuple[Any, Any], obs: Any, info: Any, fixed: dict[str, str]) -> Facts:
@@ -89,6 +90,7 @@ def facts_of(managed: ManagedEnv) -> Facts:
         constants=anatomy.constants(env) if unchanged else {},
         declared_spaces=declared,
         registered_as=facts.name if unchanged else None,
+        has_goals=managed.has_goals,
     )
 
 

@@ -12,9 +12,10 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
-from zoo.envs import anatomy, lasting, making, scoring
+from zoo.envs import anatomy, goals, lasting, making, scoring
 from zoo.envs.checking import StepChecker
 from zoo.envs.pools import Outcome, Replayed, Script
+from zoo.envs.randomness import PrivateGlobals
 from zoo.envs.spaces.actions import ActionCodec
 from zoo.envs.wrapping import has_mask_method
 from zoo.errors import EnvError, OptionError
@@ -128,6 +129,8 @@ class VectorPool:
         self.vector, self.checker, self.count = vector, checker, vector.num_envs
         self.resets_late = autoreset_mode(vector) is AutoresetMode.NEXT_STEP
         self.current: Arrays = {}
+        self.infos: dict[str, Any] = {}  # of the latest step
+        self.judge: goals.Judge | None = None  # with a spare copy, made when first needed
 
     def _read(self, obs: Any, infos: dict[str, Any], last: Array) -> Arrays:
         """`last` says which observations end an episode."""
@@ -152,6 +155,7 @@ class VectorPool:
         obs, rewards, terminated, truncated, infos = self.vector.step(
             self.checker.actions.batched(action)
         )
+        self.infos = infos
         terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
         ended, reports = terminated | truncated, dict[int, scoring.Report]()
         raw = self._read(obs, infos, ended & self.resets_late)
@@ -190,7 +194,16 @@ class VectorPool:
         return [Replayed(self.reset(i, None), known[i], total[i], 0.0) for i in range(self.count)]
 
     def call(self, index: int, method: str, *arguments: Any) -> Any:
+        if method == "latest_goal_info":
+            return goals.info_text(goals.step_info(self.infos, index))
+        if method == "judge" and (factory := factory_of(self.vector)):
+            if self.judge is None:
+                with PrivateGlobals(0):
+                    self.judge = goals.Judge(factory())
+            return self.judge(*arguments)
         raise EnvError(f"The copies in this vector environment cannot be reached. {INSTEAD}")
 
     def close(self) -> None:
-        """It is the user's."""
+        """The vector itself is the user's."""
+        if self.judge:
+            self.judge.env.close()

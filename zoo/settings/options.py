@@ -186,6 +186,7 @@ class OffPolicyOptions(Options):
     prioritized: bool = option(False, "draw transitions by their TD error")
     priority_alpha: Real = option(0.6, "exponent of the priorities", ge=0, le=1)
     priority_beta: Real = option(0.4, "importance exponent at first; it rises to 1", ge=0, le=1)
+    her: bool | None = option(None, "hindsight replay; by default, on for a goal environment")
 
     init: Literal["orthogonal", "torch", "keras"] = changed(Options, "init", "torch")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from zoo.algorithms import registry
 from zoo.algorithms.base import Algorithm, OnPolicy
-from zoo.envs import making
+from zoo.envs import goals, making
 from zoo.envs.source import EnvLike, Source
 from zoo.envs.spaces import tree
 from zoo.envs.spaces.actions import ActionCodec
@@ -16,7 +16,7 @@ from zoo.errors import OptionError, SpaceError, ZooError, ZooWarning
 from zoo.seam import State
 from zoo.settings import presets
 from zoo.settings.config import PathLike, blaming, merged
-from zoo.settings.options import Options, validate
+from zoo.settings.options import OffPolicyOptions, Options, validate
 from zoo.settings.plan import Plan
 
 KINDS = {"discrete": "discrete actions", "bounded": "Box actions", "unbounded": "an unbounded Box"}
@@ -100,6 +100,10 @@ def _plan(
     if "n_envs" not in given and (fitted := _fitted_to(source, kind, options, given)):
         options = validate(kind.options_type, dict(options) | fitted)
     source.check_count(options.n_envs)
+    if isinstance(options, OffPolicyOptions):
+        space, is_vector = facts.observation_space, source.vector is not None
+        if goals.use_hindsight(options.her, space, facts.has_goals, is_vector):
+            options = options.model_copy(update={"her": True})
     if getattr(options, "squash_mean", False) and "unbounded" in actions.kinds:
         raise OptionError("squash_mean would hold an unbounded action within [-1, 1]. Turn it off.")
 
