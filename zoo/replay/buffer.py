@@ -27,6 +27,7 @@ def bytes_a_row(options: OffPolicyOptions, obs: Fields, action: Fields) -> int:
         row_bytes(frame_fields(obs, options.frame_stack))
         + row_bytes(step_fields(action))
         + 9 * options.prioritized
+        + 16 * bool(options.her)
     )
 
 
@@ -96,14 +97,22 @@ class Replay:
         both = self.observations.get(np.concatenate([rows, last + self.width]))
         obs = {key: x[: len(rows)] for key, x in both.items()}
         next_obs = {key: x[len(rows) :] for key, x in both.items()}
-        for i in ((last >= newest) | self._was_cut(last)).nonzero()[0].tolist():
-            row = int(last[i])
-            for key, x in next_obs.items():
+        batch |= {"reward": reward, "discount": discount * ~terminated}
+        return batch | prefixed("obs", obs) | prefixed("next", self._corrected(next_obs, last))
+
+    def next_observations(self, rows: Array) -> Arrays:
+        return self._corrected(self.observations.get(rows + self.width), rows)
+
+    def _corrected(self, following: Arrays, rows: Array) -> Arrays:
+        """The observations a step after `rows`, with the ones that were kept aside put in."""
+        newest = self.count - self.width
+        for i in ((rows >= newest) | self._was_cut(rows)).nonzero()[0].tolist():
+            row = int(rows[i])
+            for key, x in following.items():
                 x[i] = (
                     self.last_obs[row][key] if row < newest else self.newest_next[key][row - newest]
                 )
-        batch |= {"reward": reward, "discount": discount * ~terminated}
-        return batch | prefixed("obs", obs) | prefixed("next", next_obs)
+        return following
 
     def _was_cut(self, rows: Array) -> Array:
         if not self.last_obs:

@@ -1,12 +1,14 @@
 """Explore, store each transition in replay, and learn from batches drawn from it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from zoo.algorithms import exploration
 from zoo.algorithms.base import OffPolicy
+from zoo.envs.goals import goal_keys
 from zoo.replay.buffer import Replay
-from zoo.seam import Arrays, State, part, prefixed
+from zoo.replay.hindsight import Hindsight
+from zoo.seam import Array, Arrays, State, part, prefixed
 from zoo.settings.schedules import Progress, linear
 from zoo.training import normalizers
 from zoo.training.loop import Loop
@@ -18,7 +20,10 @@ class OffPolicyLoop(Loop):
     def __init__(self, policy: Policy, algorithm: OffPolicy[Any]) -> None:
         super().__init__(policy)
         self.algorithm, self.options = algorithm, algorithm.options
-        self.replay = Replay(self.options, policy.observations.fields, action_fields(algorithm))
+        layout = self.options, policy.observations.fields, action_fields(algorithm)
+        goals = goal_keys(policy.observations.space) if self.options.her else None
+        self.hindsight = Hindsight(*layout, goals) if goals else None
+        self.replay = Replay(*layout) if self.hindsight is None else self.hindsight
         self.explorer = algorithm.explorer(self.streams["exploration"])
         self.last_update = 0
 
@@ -32,8 +37,14 @@ class OffPolicyLoop(Loop):
         next_obs, reward, terminated, truncated, ended, idle, _ = self.advance(action)
 
         reward = normalizers.shape_reward(options, reward)
-        self.scale.observe(reward[None], (terminated | truncated)[None])
         self.replay.add(raw, action, reward, terminated, truncated, next_obs, idle)
+        if self.hindsight is None:
+            self.scale.observe(reward[None], (terminated | truncated)[None])
+        else:
+            infos = [self._call(index, "latest_goal_info") for index in range(self.n_envs)]
+            self.hindsight.note(infos, ended)
+            # The goals that are asked for may hardly vary, and the new ones must not be clipped.
+            self.policy.observe(self.hindsight.as_if_achieved(next_obs))
         for index in ended:
             self.explorer.end_episode(index, self.progress(total_steps))
         if (
@@ -46,7 +57,7 @@ class OffPolicyLoop(Loop):
         shape = self.algorithm.gradient_steps(), self.options.batch_size
         beta = linear(self.options.priority_beta, 1.0, progress)
         rows, weight = self.replay.draw(shape, beta, self.streams["replay"])
-        flat = self.replay.transitions(rows)
+        flat = self._transitions(rows)
         batch = {key: x for key, x in flat.items() if not key.startswith(("obs.", "next."))}
         batch["reward"] = self.scale(batch["reward"])  # replay holds them unscaled
         for when in ("obs", "next"):
@@ -59,6 +70,24 @@ class OffPolicyLoop(Loop):
         self.replay.reprioritize(
             rows, self.update(batches, self.algorithm.rates(progress))["td_error"]
         )
+
+    def _transitions(self, rows: Array) -> Arrays:
+        if self.hindsight is None:
+            return self.replay.transitions(rows)
+        flat = self.hindsight.relabelled(rows, self.streams["hindsight"], self._judge)
+        if self.scale.moments is not None:  # the episodes themselves may never have earned anything
+            self.scale.moments.update(flat["reward"])
+        return flat
+
+    def _judge(
+        self, achieved: Array, desired: Array, infos: Sequence[str]
+    ) -> tuple[Array, Array | None]:
+        reward, terminated = self._call(0, "judge", achieved, desired, infos)
+        return normalizers.shape_reward(self.options, reward), terminated
+
+    def _call(self, index: int, method: str, *arguments: Any) -> Any:
+        assert self.collector.pool is not None
+        return self.collector.pool.call(index, method, *arguments)
 
     def cut(self, index: int, last_obs: Arrays) -> None:
         self.replay.cut(index)

@@ -1,0 +1,156 @@
+"""Hindsight replay (Andrychowicz et al. 2017), with goals from later in the same episode.
+
+Rows are stored as they happened, and get their new goals when they are drawn. Rows leave the ring
+oldest first, so whatever followed a row is there for as long as the row itself is.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from zoo.errors import EnvError
+from zoo.replay.buffer import Replay
+from zoo.replay.ring import Fields
+from zoo.seam import Array, Arrays, State, prefixed
+from zoo.settings.options import OffPolicyOptions
+
+RELABELLED = 0.8  # the share of drawn rows that get another goal
+CHECKED = 16  # rows of each draw on which compute_reward must give the reward that was stored
+
+# (achieved goals, desired goals, infos) -> rewards, and terminations if the environment can tell
+Judge = Callable[[Array, Array, Sequence[str]], tuple[Array, Array | None]]
+
+
+class Hindsight(Replay):
+    """`keys` are those of the achieved and the desired goal in a raw observation."""
+
+    def __init__(
+        self, options: OffPolicyOptions, obs: Fields, action: Fields, keys: tuple[str, str]
+    ) -> None:
+        super().__init__(options, obs, action)
+        self.achieved, self.desired = keys
+        self.infos = np.empty(self.capacity, object)  # by slot; as text, so equal ones are shared
+        self.ends = np.zeros(self.capacity, np.int64)  # by slot; the last row of its episode
+        self.starts = np.arange(self.width)  # the first row of each episode in progress
+
+    def note(self, infos: Sequence[str], ended: Sequence[int]) -> None:
+        """Follows each `add`. A terminated row may go on under another goal, so it is cut too."""
+        slots = np.arange(self.count - self.width, self.count) % self.capacity
+        self.infos[slots] = [sys.intern(text) for text in infos]
+        for index in ended:
+            self.cut(index)
+
+    def cut(self, index: int) -> None:
+        super().cut(index)
+        if self.count:
+            self._end_at(self.count - self.width + index)
+
+    def _end_at(self, last: int) -> None:
+        index = last % self.width
+        first = max(int(self.starts[index]), self.count - len(self))
+        self.ends[np.arange(last, first - 1, -self.width) % self.capacity] = last
+        self.starts[index] = last + self.width
+
+    def _steps_left(self, rows: Array) -> Array:
+        """The stored steps from each row to its episode's end, itself included."""
+        in_progress = rows >= self.starts[rows % self.width]
+        ends = np.where(in_progress, self.count - 1, self.ends[rows % self.capacity])
+        return (ends - rows) // self.width + 1
+
+    def _newest_frame(self, goals: Array) -> Array:
+        return goals[:, -1] if self.options.frame_stack > 1 else goals
+
+    def _reached(self, rows: Array) -> Array:
+        """The goal that each row's step achieved."""
+        return self._newest_frame(self.next_observations(rows)[self.achieved])
+
+    def as_if_achieved(self, raw: Arrays) -> Arrays:
+        """Observations whose goal is the one that they have achieved."""
+        return raw | {self.desired: raw[self.achieved].astype(raw[self.desired].dtype)}
+
+    def relabelled(self, rows: Array, rng: np.random.Generator, judge: Judge) -> Arrays:
+        """As `transitions`, with most rows given a goal that they or a later step achieved."""
+        batch = self.transitions(rows)
+        chosen = (rng.random(len(rows)) < RELABELLED).nonzero()[0]
+        if not len(chosen):
+            return batch
+        first, dtype = rows[chosen], batch[f"obs.{self.desired}"].dtype
+        left = self._steps_left(first)
+        goal = self._reached(first + self.width * rng.integers(left)).astype(dtype)
+
+        ahead = np.arange(self.options.n_steps)
+        stored = ahead < left[:, None]  # [rows, n]
+        window = (first[:, None] + self.width * ahead)[stored]
+        reward, terminated = np.zeros(stored.shape), np.zeros(stored.shape, bool)
+        goals = goal.repeat(stored.sum(axis=1), axis=0)
+        reward[stored], terminated[stored] = self._outcomes(window, goals, rows[:CHECKED], judge)
+
+        taken = stored & (terminated.cumsum(axis=1) == terminated)  # up to the first termination
+        steps, gamma = taken.sum(axis=1), self.options.gamma
+        batch["reward"][chosen] = (taken * reward * gamma**ahead).sum(axis=1)
+        batch["discount"][chosen] = gamma**steps * ~terminated.any(axis=1)
+        next_obs = self.next_observations(first + self.width * (steps - 1))
+        for key, x in prefixed("next", next_obs).items():
+            batch[key][chosen] = x
+        in_each_frame = goal[:, None] if self.options.frame_stack > 1 else goal
+        for when in ("obs", "next"):
+            batch[f"{when}.{self.desired}"][chosen] = in_each_frame
+        return batch
+
+    def _outcomes(
+        self, rows: Array, goals: Array, checked: Array, judge: Judge
+    ) -> tuple[Array, Array]:
+        """Each step's reward and termination under its new goal.
+
+        Some steps are judged under their own goal too: those `checked`, and those that terminated,
+        since a termination that their goal does not explain, such as a fall, stands under any.
+        """
+        terminated = self.steps.get(rows)["terminated"]
+        own = np.concatenate([checked, rows[terminated]])
+        own_goals = self._newest_frame(self.observations.get(own)[self.desired])
+        every = np.concatenate([rows, own])
+        reward, ends = judge(
+            self._reached(every),
+            np.concatenate([goals, own_goals]),
+            self.infos[every % self.capacity].tolist(),
+        )
+        new, again = len(rows), len(rows) + len(checked)
+        _check_rewards(reward[new:again], self.steps.get(checked)["reward"])
+        if ends is None:
+            return reward[:new], terminated
+        regardless = terminated.copy()
+        regardless[terminated] = ~ends[again:]
+        return reward[:new], ends[:new] | regardless
+
+    def shards(self) -> Iterator[Arrays]:
+        start = self.count - len(self)
+        for shard in super().shards():
+            rows = start + np.arange(len(shard["reward"]))
+            start += len(rows)
+            lines = "\n".join(self.infos[rows % self.capacity]).encode()
+            yield shard | {"infos": np.frombuffer(lines, np.uint8)}
+
+    def restore(self, state: State, shards: Iterator[Arrays]) -> None:
+        infos: list[str] = []
+
+        def read(shard: Arrays) -> Arrays:
+            infos.extend(map(sys.intern, shard["infos"].tobytes().decode().split("\n")))
+            return shard
+
+        super().restore(state, map(read, shards))
+        slots = np.arange(self.count - len(self), self.count) % self.capacity
+        self.infos[slots] = infos
+        for last in sorted(self.last_obs):
+            self._end_at(last)
+
+
+def _check_rewards(computed: Array, stored: Array) -> None:
+    """A few may differ: an observation is rounded, and its goal may lie on a threshold."""
+    wrong = ~np.isclose(computed, stored, rtol=1e-3, atol=1e-4 * np.abs(stored).max())
+    if wrong.sum() > max(len(wrong) / 2, 1):
+        raise EnvError(
+            f"compute_reward gives {computed[wrong][0]:.4g} for a step that earned "
+            f"{stored[wrong][0]:.4g}, so hindsight would learn from false rewards. Make it agree "
+            "with step, and with any wrapper that changes rewards or goals, or set her to false."
+        )
