@@ -25,6 +25,7 @@ from zoo.system.extras import needs
 from zoo.system.files import writing, written_whole
 from zoo.training import acting, evaluation, learning, planning
 from zoo.training.evaluation import Evaluation
+from zoo.training.own import matching
 from zoo.training.session import Session, Stage
 
 Callback = Callable[["Agent"], Any]
@@ -42,7 +43,7 @@ def whole_number(name: str, value: Any, least: int) -> int:
 
 
 class Agent:
-    """Made by `zoo.make` or `zoo.load`. Only `learn` and `learner` need a framework."""
+    """Made by `zoo.make` or `zoo.load`. Only `learn`, `learner` and `encoder` need a framework."""
 
     def __init__(self, run: Session) -> None:
         self._run, self._policy = run, run.policy
@@ -218,8 +219,14 @@ class Agent:
         return self._policy.export()
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
-        """Take all that `weights()` gives. Optimiser moments and replay stay as they are."""
+        """Take all that `weights()` gives. Optimiser moments and replay stay as they are.
+
+        The weights of another class of encoder are matched with this one's by order and shape.
+        """
         own, given = self.weights(), {name: np.asarray(value) for name, value in weights.items()}
+        if self.options.encoder and not given.keys() <= own.keys():
+            whose = "the given weights", "this agent's encoder"
+            given = matching.translated(given, own, partial(matching.match, whose=whose))
         for name in [*given, *own]:
             if name not in own:
                 raise OptionError(f"The agent has no weight {name!r}.{suggest(name, own)}")
@@ -229,7 +236,10 @@ class Agent:
                 )
             if given[name].shape != own[name].shape:
                 raise OptionError(f"{name!r} has shape {given[name].shape}, not {own[name].shape}.")
-            if given[name].dtype.kind not in "iuf" or not np.isfinite(given[name]).all():
+            if np.array_equal(given[name], own[name]):  # an encoder may hold a mask of infinities
+                continue
+            kinds = "iuf" if own[name].dtype.kind != "b" else "b"
+            if given[name].dtype.kind not in kinds or not np.isfinite(given[name]).all():
                 raise OptionError(f"{name!r} must hold finite numbers.")
         self._policy.load(given)
         self._run.plan = replace(self._run.plan, origin="set_weights")
@@ -244,7 +254,8 @@ class Agent:
         """Write a run directory. Only `overwrite` replaces a save that this agent is not from.
 
         `policy_only` is for sharing. It leaves out the replay, the episodes in progress, the logs,
-        and the environment's path and arguments. Such a policy acts, but cannot train on.
+        and the paths and arguments of the environment and the encoder. Such a policy acts, but
+        cannot train on.
         """
         run = self._run
         if policy_only:

@@ -31,7 +31,8 @@ def make(
     """A new agent. With `out`, `learn` keeps logs and checkpoints in that run directory.
 
     `env` is a Gymnasium id, `module:Id`, `module:Class`, a function that makes an environment, or
-    an instance. `config` is a TOML file of options, which may also name the first three arguments.
+    an instance. The option `encoder` is your own nn.Module or keras.Layer class.
+    `config` is a TOML file of options, which may also name the first three arguments.
     """
     plan, source = planning.resolve(algorithm, env, backend, config, options)
     envs = Environments(plan, Given(env, plan.options.wrappers, eval_env), source)
@@ -55,6 +56,8 @@ def load(
     wrappers: Sequence[str] | None = None,
     eval_env: EnvLike | None = None,
     algorithm: str | None = None,
+    encoder: Any = None,
+    encoder_kwargs: dict[str, Any] | None = None,
     allow_env_change: bool = False,
     best: bool = False,
     out: PathLike | None = None,
@@ -63,10 +66,11 @@ def load(
     """The agent in a run directory, in either backend. `learn` continues it exactly.
 
     Nothing that the checkpoint names is ever imported: pass `env` unless it was a registered id,
-    any `wrappers`, and `algorithm` if it is your own. An environment other than the one that the
-    run was trained on is refused, unless you pass `allow_env_change`. `best` takes the weights of
-    the best evaluation, which makes it a run of its own. With `out=path`, `learn` goes on writing
-    there. The replay is not read until `learn`.
+    any `wrappers`, and `algorithm` and `encoder` if they are your own. `encoder_kwargs` are the
+    run's unless you pass them. An environment other than the one that the run was trained on is
+    refused, unless you pass `allow_env_change`.
+    `best` takes the weights of the best evaluation, which makes it a run of its own. With
+    `out=path`, `learn` goes on writing there. The replay is not read until `learn`.
     """
     saved = Checkpoint(as_path(path, "A run"))
     with _understood(saved):
@@ -81,11 +85,15 @@ def load(
         registry.algorithm(name)  # a module that is missing is no fault of the checkpoint's
     with _understood(saved):
         plan = planning.stored(recipe | {"algorithm": name})
-    plan = planning.resumed(plan, backend, options)
+    if plan.options.encoder and encoder is None:  # name all that is missing, in one command
+        flags = trust.encoder_flags(plan)
+        flags += trust.env_flags(plan) if env is None and plan.env_id else []
+        raise trust.Untrusted(flags + (trust.wrapper_flags(plan) if wrappers is None else []))
+    plan = planning.resumed(planning.with_encoder(plan, encoder, encoder_kwargs), backend, options)
     if wrappers is not None:
         wrappers = validate(Options, {"wrappers": wrappers}).wrappers
     envs = Environments(plan, Given(env, wrappers, eval_env, allow_env_change))
-    with _understood(saved):
+    with _understood(saved, sound=OptionError if encoder else ()):
         run = Session(plan, Policy(plan), envs, saved)
     if best:
         run.take_best()
@@ -93,10 +101,15 @@ def load(
 
 
 @contextmanager
-def _understood(saved: Checkpoint) -> Iterator[None]:
-    """Checksums catch damage, but not a manifest that some other program wrote."""
+def _understood(saved: Checkpoint, sound: Any = ()) -> Iterator[None]:
+    """Checksums catch damage, but not a manifest that some other program wrote.
+
+    Errors of the kind `sound` are about what the user passed, and are left as they are.
+    """
     try:
         yield
+    except sound:
+        raise
     except (KeyError, TypeError, ValueError, OptionError) as error:
         raise RunError(
             f"{manifest_path(saved.run)} is not as this version writes it "

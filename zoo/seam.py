@@ -9,7 +9,8 @@ Keys of a batch, where the leading axes depend on the call:
                  PPO adds log_prob and order [n_epochs, T * N]
 """
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
@@ -52,6 +53,89 @@ class Image:
 
 
 @dataclass(frozen=True)
+class Part:
+    """Where one leaf of the observation space lies in an encoded observation."""
+
+    source: str  # "vector", or "image0" and so on
+    start: int  # its first column in the vector
+    shape: tuple[int, ...]
+    divisor: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    """How a backend builds the user's own encoder, and what it gives it."""
+
+    kind: type
+    kwargs: dict[str, Any]
+    space: Any  # with images in that backend's layout
+    parts: tuple[Part, ...]
+    assemble: Callable[[Iterator[Any]], Any]  # nests a value for each part as the space is nested
+    example: Arrays  # a few encoded observations
+    dtype: str
+    seed: int
+
+    def seeded_space(self, seed: int) -> Any:
+        """A constructor may well call `observation_space.sample()`."""
+        space = copy.deepcopy(self.space)
+        space.seed(seed)
+        return space
+
+
+@dataclass(frozen=True)
+class OwnWeight:
+    shape: tuple[int, ...]  # in the canonical layout
+    dtype: str | None  # None for a float, which has the run's precision
+    trained: bool
+    in_norm: bool
+
+
+@dataclass(frozen=True)
+class LayerCall:
+    """One layer of the user's encoder at work: its first input and its first output."""
+
+    path: str
+    kind: str
+    given: Array | None
+    result: Array | None
+    dropout: float = 0.0
+
+
+class EncoderRunner(Protocol):
+    """The user's encoder in its backend, as a function of weights and encoded observations."""
+
+    blueprint: Blueprint
+
+    def describe(self) -> "OwnEncoder":
+        """Try it in both modes, and refuse it if it cannot be trained."""
+
+    def first_weights(self, seed: int) -> Arrays:
+        """Those of a new instance."""
+
+    def features(self, weights: Arrays, obs: Arrays) -> Array:
+        """[B, features], in evaluation mode."""
+
+    def onnx(self, weights: Arrays, opset: int) -> Any:
+        """`features` as a float32 ModelProto, with an input for each key of the example."""
+
+
+@dataclass(frozen=True, eq=False)
+class OwnEncoder:
+    """The user's own encoder, and what trying it showed."""
+
+    blueprint: Blueprint
+    runner: EncoderRunner
+    features: int
+    weights: dict[str, OwnWeight]  # in the order of use
+    has_modes: bool  # whether it works otherwise in training, as batch norm and dropout do
+    draws: bool  # whether it uses random numbers in training
+    compilable: bool  # false if compiled code would draw other numbers, or skip a change in Python
+
+    def __deepcopy__(self, memo: Any) -> "OwnEncoder":
+        return self
+
+
+@dataclass(frozen=True)
 class Shapes:
     """All that a network needs to know about an environment's spaces."""
 
@@ -60,6 +144,7 @@ class Shapes:
     branches: tuple[int, ...] = ()  # choices in each discrete action dimension
     continuous: int = 0
     masked: bool = False
+    own: OwnEncoder | None = None  # it takes the place of the built-in encoder
 
     @property
     def pixels(self) -> bool:
@@ -69,6 +154,8 @@ class Shapes:
     @property
     def features(self) -> int:
         """Width of the encoder's output."""
+        if self.own:
+            return self.own.features
         return self.vector + sum(image.features for image in self.images)
 
 
@@ -81,7 +168,7 @@ class Setup(Generic[OptionsT]):
 
 
 class Learner(Protocol):
-    """One algorithm in one framework. It draws no random numbers."""
+    """One algorithm in one framework. Only a user's own encoder draws random numbers in it."""
 
     model: Any  # the nn.Module or keras.Model
     compiled: bool  # false again once a compiled step has failed, and the plain one took over

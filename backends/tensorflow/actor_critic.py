@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from backends.tensorflow import returns
 from backends.tensorflow.distributions import forbid
+from backends.tensorflow.engine.own import no_gradient
 from backends.tensorflow.engine.runtime import Tensor, Tensors
 from backends.tensorflow.engine.state import trainable
 from backends.tensorflow.layers import MLP, Encoder
@@ -66,6 +67,11 @@ class ActorCritic(keras.Model):
 class OnPolicyLearner(Learner[OptionsT]):
     network = ActorCritic
 
+    @property
+    def has_modes(self) -> bool:
+        """Whether the network works otherwise in a gradient step than when it acts."""
+        return self.shapes.own is not None and self.shapes.own.has_modes
+
     def make_optimizers(self) -> list[Adam]:
         eps = self.options.adam_eps
         return [
@@ -73,6 +79,7 @@ class OnPolicyLearner(Learner[OptionsT]):
             Adam("critic", trainable(self.model, "critic"), eps),
         ]
 
+    @no_gradient()
     def advantages(self, rollout: Tensors) -> Tensors:
         return self.advantages_of(self.model.value(part(returns.samples(rollout), "obs")), rollout)
 

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from backends.tensorflow.engine.own import Harness, is_recording
 from backends.tensorflow.engine.runtime import Tensor, Tensors
 from zoo.seam import Image, Setup
 from zoo.settings.options import Options
@@ -130,17 +131,28 @@ class BatchNorm(keras.Layer):
 
 
 class Encoder(keras.Layer):
-    """The vector part, optionally batch-normalised, beside each image's features."""
+    """The vector part, optionally batch-normalised, beside each image's features.
+
+    The user's own layer takes the place of both. It is in training mode only while a tape records
+    it, and never in a target network.
+    """
 
     def __init__(self, setup: Setup[Options], batch_norm: bool = False) -> None:
         super().__init__(dtype=setup.options.dtype)
         shapes, dtype = setup.shapes, setup.options.dtype
         self.features = shapes.features
-        self.norm = BatchNorm(shapes.vector, dtype) if batch_norm and shapes.vector else None
-        self.images = [CNN(image, setup.options) for image in shapes.images]
+        self.own = None
+        if shapes.own:
+            self.own = Harness(shapes.own.blueprint, shapes.own.blueprint.seed)
+            self._tracked_parts = [self.own.layer, self.own.generator]  # for Keras's `variables`
+        else:
+            self.norm = BatchNorm(shapes.vector, dtype) if batch_norm and shapes.vector else None
+            self.images = [CNN(image, setup.options) for image in shapes.images]
         self.built = True
 
     def call(self, obs: Tensors, training: bool = False) -> Tensor:
+        if self.own:
+            return self.own(obs, self.own.learns and is_recording())
         parts = []
         if "vector" in obs:
             vector = obs["vector"]

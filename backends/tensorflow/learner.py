@@ -9,8 +9,10 @@ import keras
 import tensorflow as tf
 
 from backends.common import inputs, process
+from backends.common.own import step_seed
 from backends.common.watch import Watched, refuse_to_copy
 from backends.tensorflow.engine.compiler import Graphs, control_flow
+from backends.tensorflow.engine.own import harnesses
 from backends.tensorflow.engine.runtime import Runtime, Tensor, Tensors
 from backends.tensorflow.engine.state import read, trainable, unflatten, variables, write
 from backends.tensorflow.engine.watch import LayerWatch
@@ -51,6 +53,9 @@ class Learner(ABC, Generic[OptionsT]):
             with self.watch:
                 self.variables, self.trained = variables(self.model), trainable(self.model)
                 self.target_variables = variables(self.target) if self.has_target else {}
+                self.harnesses = harnesses(self.model)
+                for harness in harnesses(self.target) if self.has_target else ():
+                    harness.learns = False
                 self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
         memory = {name: variable.value for name, variable in self.watch.variables.items()}
         for name, adam in self.optimizers.items():
@@ -94,6 +99,13 @@ class Learner(ABC, Generic[OptionsT]):
         with self.runtime, self.watch:
             return self.graphs.run(key, function, *arguments)
 
+    def _seed(self) -> None:
+        """For the dropout in a user's own encoder."""
+        if self.shapes.own and self.shapes.own.draws:
+            counts = [adam.count for adam in self.optimizers.values()]
+            for index, harness in enumerate(self.harnesses):
+                harness.reseed(step_seed(self.shapes.own.blueprint, [index, *counts]))
+
     def infer(self, obs: Arrays) -> Arrays:
         return self.run("infer", lambda obs: self.model.call(obs), obs)
 
@@ -110,12 +122,14 @@ class Learner(ABC, Generic[OptionsT]):
 
         before = self.export_state()  # a loss moves batch norm's running statistics
         self.watch.check_nothing_was_frozen()
+        self._seed()
         results = self.run("gradients", named, batch, rates)
         self.import_state(before)
         return results
 
     def step(self, batch: Arrays, rates: Rates) -> Arrays:
         self.watch.check_nothing_was_frozen()
+        self._seed()
         return self.run("step", self.train_step, batch, rates)
 
     def update(self, batch: Arrays, rates: Rates, returning: Sequence[str] = ()) -> Arrays:
@@ -124,6 +138,7 @@ class Learner(ABC, Generic[OptionsT]):
 
         inputs.check_rates(rates, [*self.optimizers, *self.extra_rates])
         self.watch.check_nothing_was_frozen()
+        self._seed()
         try:
             return self.run(("update", *returning), train, batch, rates)
         except Exception as error:
@@ -149,7 +164,9 @@ class Learner(ABC, Generic[OptionsT]):
             return {name: x for name, x in self.state().items() if x.dtype.is_floating}
 
         counts = {f"adam.count.{name}": read(adam.count) for name, adam in self.optimizers.items()}
-        return self.run("state", floats) | counts
+        weights = self.variables | prefixed("target", self.target_variables)
+        whole = {name: read(x) for name, x in weights.items() if not x.dtype.is_floating}
+        return self.run("state", floats) | counts | whole
 
     def import_state(self, state: Arrays) -> None:
         def load(given: Tensors) -> Tensors:
@@ -179,7 +196,8 @@ class Learner(ABC, Generic[OptionsT]):
         return self.graphs.xla
 
     def compile(self) -> bool:
-        self.graphs.use_xla()
+        if not self.shapes.own or self.shapes.own.compilable:
+            self.graphs.use_xla()
         return self.compiled
 
     def stacked(self, metrics: Tensors) -> Tensor:

@@ -71,9 +71,15 @@ def descend(
 
 
 def polyak(target: Tensors, online: Tensors, tau: float) -> None:
-    """target += tau (online - target), for weights and batch-norm statistics alike."""
+    """target += tau (online - target), for weights and batch-norm statistics alike.
+
+    The rest, such as a frozen weight or a counter in the user's encoder, is copied.
+    """
     for key, old in target.items():
-        old.assign_add(tau * (online[key] - old))
+        if online[key].trainable or "running_" in key:
+            old.assign_add(tau * (online[key] - old))
+        else:
+            old.assign(online[key])
 
 
 def copy(target: Tensors, online: Tensors) -> None:

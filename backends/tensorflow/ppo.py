@@ -9,6 +9,7 @@ import tensorflow as tf
 from backends.tensorflow import distributions, optim, returns
 from backends.tensorflow.actor_critic import OnPolicyLearner
 from backends.tensorflow.engine.loops import Minibatches
+from backends.tensorflow.engine.own import no_gradient
 from backends.tensorflow.learner import Tensor, Tensors, control_flow
 from backends.tensorflow.losses import check_per_sample, squared_error
 from zoo.seam import part
@@ -22,14 +23,22 @@ class PPO(OnPolicyLearner["PPOOptions"]):
     extra_keys = ("log_prob", "order")
     extra_rates = ("clip_range",)
 
+    def acting_log_prob(self, batch: Tensors) -> Tensor:
+        with no_gradient():
+            outputs = self.model.call(part(batch, "obs"))
+            return distributions.log_prob(outputs, batch, self.shapes.branches)
+
     def losses(self, batch: Tensors, e: Tensor) -> Tensors:
         options, branches = self.options, self.shapes.branches
+        acting = self.acting_log_prob(batch) if self.has_modes else None
         outputs, value = self.model.both(part(batch, "obs"))
         advantage = batch["advantage"]
         if options.normalize_advantage:
             advantage = returns.standardize(advantage)
 
         log_prob = distributions.log_prob(outputs, batch, branches)
+        if acting is not None:  # the ratio is that of the policy that acts, without dropout's noise
+            log_prob = log_prob + tf.stop_gradient(acting - log_prob)
         check_per_sample(log_prob, batch["log_prob"], advantage)
         log_rho = log_prob - batch["log_prob"]
         rho = tf.exp(log_rho)

@@ -66,6 +66,11 @@ class ActorCritic(nn.Module):
 class OnPolicyLearner(Learner[OptionsT]):
     network = ActorCritic
 
+    @property
+    def has_modes(self) -> bool:
+        """Whether the network works otherwise in a gradient step than when it acts."""
+        return self.shapes.own is not None and self.shapes.own.has_modes
+
     def make_optimizers(self) -> list[Adam]:
         eps = self.options.adam_eps
         return [

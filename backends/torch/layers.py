@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from backends.torch.engine.own import Harness
 from backends.torch.engine.runtime import Tensors
 from zoo.seam import Image, Setup
 from zoo.settings.options import Options
@@ -69,17 +70,28 @@ class CNN(nn.Module):
 
 
 class Encoder(nn.Module):
-    """The vector part, optionally batch-normalised, beside each image's features."""
+    """The vector part, optionally batch-normalised, beside each image's features.
+
+    The user's own module takes the place of both. It is in training mode only while gradients are
+    being recorded, so never for acting, advantages or targets.
+    """
 
     def __init__(self, setup: Setup[Options], batch_norm: bool = False) -> None:
         super().__init__()
         shapes = setup.shapes
         self.features = shapes.features
+        self.harness = None
+        if shapes.own:
+            self.harness = Harness(shapes.own.blueprint, shapes.own.blueprint.seed)
+            self.own = self.harness.module
+            return
         # The defaults are the spec's: eps 1e-5, momentum 0.1, an unbiased running variance.
         self.norm = nn.BatchNorm1d(shapes.vector) if batch_norm and shapes.vector else None
         self.images = nn.ModuleList(CNN(image, setup.options) for image in shapes.images)
 
     def forward(self, obs: Tensors) -> Tensor:
+        if self.harness:
+            return self.harness(obs, self.training and torch.is_grad_enabled())
         parts = []
         if "vector" in obs:
             parts.append(obs["vector"] if self.norm is None else self.norm(obs["vector"]))

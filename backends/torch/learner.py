@@ -1,9 +1,8 @@
 """The NumPy face of a learner (see `zoo.seam.Learner`), and the loop over replay batches."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -11,10 +10,20 @@ import torch
 from torch import nn
 
 from backends.common import first_step, inputs, process
+from backends.common.own import step_seed
 from backends.common.watch import Watched, refuse_to_copy
 from backends.torch.engine import compiler
+from backends.torch.engine.own import seeded
 from backends.torch.engine.runtime import Runtime, Tensors
-from backends.torch.engine.state import canonical, read, trainable, unflatten, variables, write
+from backends.torch.engine.state import (
+    canonical,
+    layouts,
+    read,
+    trainable,
+    unflatten,
+    variables,
+    write,
+)
 from backends.torch.engine.watch import ModuleWatch
 from backends.torch.optim import Adam
 from zoo.seam import Array, Arrays, Rates, Setup, prefixed
@@ -46,12 +55,13 @@ class Learner(ABC, Generic[OptionsT]):
         self.threads = self.runtime.threads
         process.warm_allocator()
         with self.runtime, process.generators_kept(), torch.random.fork_rng(devices=[]):
-            model = self.network(setup).to(self.runtime.device, self.runtime.dtype)
-            followed = self.target_network(setup) if self.target_network else model
-        networks = {"model": model}
-        if self.has_target:
-            target = copy.deepcopy(followed).to(self.runtime.device, self.runtime.dtype)
-            networks["target"] = target.requires_grad_(False).eval()
+            place = self.runtime.device, self.runtime.dtype
+            model = self.network(setup).to(*place)
+            networks = {"model": model}
+            if self.has_target:  # not a deep copy, whose closures would still call the original
+                target = (self.target_network or self.network)(setup).to(*place)
+                networks["target"] = target.requires_grad_(False).eval()
+        self.layouts = layouts(model)
         self.watch = ModuleWatch(networks)
         with self.watch:
             self.variables, self.trained = variables(model), trainable(model)
@@ -60,7 +70,7 @@ class Learner(ABC, Generic[OptionsT]):
         own_weights = [adam.weights for adam in self.optimizers.values()]
         self.watch.pin([self.variables, self.trained, self.target_variables, *own_weights])
         self.compiled = self.compiler_failed = False
-        self.views = {name: read(x) for name, x in self.state().items() if self.runtime.on_cpu}
+        self.views = self._read(self.state()) if self.runtime.on_cpu else {}
 
     @abstractmethod
     def make_optimizers(self) -> list[Adam]: ...
@@ -90,6 +100,19 @@ class Learner(ABC, Generic[OptionsT]):
         with self.runtime, self.watch:
             return self.runtime.arrays(function(*self.runtime.tensors(*arguments)))
 
+    def _read(self, tensors: Tensors) -> Arrays:
+        return {name: read(x, self.layouts.get(name)) for name, x in tensors.items()}
+
+    def _canonical(self, tensors: Tensors) -> Tensors:
+        return {name: canonical(x, self.layouts.get(name)) for name, x in tensors.items()}
+
+    def _seeded(self) -> AbstractContextManager[None]:
+        """For the dropout in a user's own encoder."""
+        if not (self.shapes.own and self.shapes.own.draws):
+            return nullcontext()
+        counts = [adam.count for adam in self.optimizers.values()]
+        return seeded(step_seed(self.shapes.own.blueprint, counts), self.runtime.device)
+
     @torch.no_grad()
     def infer(self, obs: Arrays) -> Arrays:
         with self.watch, self.watch.evaluating():
@@ -107,17 +130,18 @@ class Learner(ABC, Generic[OptionsT]):
     def gradients(self, batch: Arrays, rates: Rates) -> Arrays:
         def named(batch: Tensors, rates: Tensors) -> Tensors:
             metrics, gradients = self.loss_gradients(batch, rates)
-            return metrics | prefixed("grad", {k: canonical(g) for k, g in gradients.items()})
+            return metrics | prefixed("grad", self._canonical(gradients))
 
         before = self.export_state()  # a loss moves batch norm's running statistics
         self.watch.check_nothing_was_frozen()
-        results = self.run(named, batch, rates)
+        with self._seeded():
+            results = self.run(named, batch, rates)
         self.import_state(before)
         return results
 
     @torch.enable_grad()
     def step(self, batch: Arrays, rates: Rates) -> Arrays:
-        with self.watch:
+        with self.watch, self._seeded():
             self.watch.check_nothing_was_frozen()
             return self.run(self.train_step, batch, rates)
 
@@ -128,7 +152,7 @@ class Learner(ABC, Generic[OptionsT]):
             return self.train(batch, rates) | {k: canonical(self.variables[k]) for k in to_fetch}
 
         inputs.check_rates(rates, [*self.optimizers, *self.extra_rates])
-        with self.watch:
+        with self.watch, self._seeded():
             self.watch.check_nothing_was_frozen()
             try:
                 results = self.run(train, batch, rates)
@@ -151,16 +175,16 @@ class Learner(ABC, Generic[OptionsT]):
             return {name: self.views[name] for name in names}
         with self.watch:
             weights = self.variables | prefixed("target", self.target_variables)
-            return {name: read(weights[name]) for name in names}
+            return self._read({name: weights[name] for name in names})
 
     def export_state(self) -> Arrays:
         with self.watch:
-            return {name: np.array(read(x), order="C") for name, x in self.state().items()}
+            return {name: np.array(x, order="C") for name, x in self._read(self.state()).items()}
 
     def import_state(self, state: Arrays) -> None:
         with self.watch:
             for name, tensor in self.state().items():
-                write(tensor, state[name])
+                write(tensor, state[name], self.layouts.get(name))
 
     def active(self) -> AbstractContextManager[Any]:
         return self.runtime
@@ -170,6 +194,8 @@ class Learner(ABC, Generic[OptionsT]):
         return gradient_steps * (1 + work / self.work_worth_a_step) >= self.steps_to_repay_compiling
 
     def compile(self) -> bool:
+        if self.shapes.own and not self.shapes.own.compilable:
+            return False
         if self.compiled or self.compiler_failed or not compiler.can_compile(self.runtime.device):
             return self.compiled
         moments = {name: x for name, x in self.state().items() if name.startswith("adam.")}

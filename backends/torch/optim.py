@@ -70,9 +70,15 @@ def descend(
 
 @torch.no_grad()
 def polyak(target: Tensors, online: Tensors, tau: float) -> None:
-    """target += tau (online - target), for weights and batch-norm statistics alike."""
+    """target += tau (online - target), for weights and batch-norm statistics alike.
+
+    The rest, such as a frozen weight or a counter in the user's encoder, is copied.
+    """
     for key, old in target.items():
-        old.lerp_(online[key], tau)
+        if online[key].requires_grad or "running_" in key:
+            old.lerp_(online[key], tau)
+        else:
+            old.copy_(online[key])
 
 
 @torch.no_grad()

@@ -22,14 +22,22 @@ class PPO(OnPolicyLearner["PPOOptions"]):
     extra_keys = ("log_prob", "order")
     extra_rates = ("clip_range",)
 
+    def acting_log_prob(self, batch: Tensors) -> Tensor:
+        with torch.no_grad():
+            outputs = self.model(part(batch, "obs"))
+            return distributions.log_prob(outputs, batch, self.shapes.branches)
+
     def losses(self, batch: Tensors, e: Tensor) -> Tensors:
         options, branches = self.options, self.shapes.branches
+        acting = self.acting_log_prob(batch) if self.has_modes else None
         outputs, value = self.model.both(part(batch, "obs"))
         advantage = batch["advantage"]
         if options.normalize_advantage:
             advantage = returns.standardize(advantage)
 
         log_prob = distributions.log_prob(outputs, batch, branches)
+        if acting is not None:  # the ratio is that of the policy that acts, without dropout's noise
+            log_prob = log_prob + (acting - log_prob).detach()
         check_per_sample(log_prob, batch["log_prob"], advantage)
         log_rho = log_prob - batch["log_prob"]
         rho = log_rho.exp()

@@ -13,8 +13,9 @@ class VPG(OnPolicyLearner[OnPolicyOptions]):
     def losses(self, rollout: Tensors) -> Tensors:
         options, branches = self.options, self.shapes.branches
         batch = returns.samples(rollout)
+        targets = self.advantages(rollout) if self.has_modes else None  # before batch norm moves
         outputs, value = self.model.both(part(batch, "obs"))
-        targets = self.advantages_of(value, rollout)
+        targets = targets or self.advantages_of(value, rollout)
         advantage = targets["advantage"]
         if options.normalize_advantage:
             advantage = returns.standardize(advantage)

@@ -208,8 +208,11 @@ class Deterministic(OffPolicy[DeterministicT]):
 
     def explorer(self, rng: np.random.Generator) -> exploration.Explorer:
         if self.options.exploration == "parameter":
-            norms = {name for name, weight in self.model.weights.items() if weight.role == "norm"}
-            return exploration.ParameterNoise(self.options, rng, spared=norms)
+            weights = self.model.weights.items()
+            spared = {
+                name for name, weight in weights if weight.role == "norm" or not weight.trained
+            }
+            return exploration.ParameterNoise(self.options, rng, spared)
         return exploration.CONTINUOUS[self.options.exploration](self.options, rng)
 
     def sample(self, outputs: Arrays, obs: Arrays, rng: np.random.Generator) -> Arrays:

@@ -19,7 +19,7 @@ from zoo.system.importing import import_own
 
 if TYPE_CHECKING:
     from zoo.algorithms.base import Algorithm
-    from zoo.seam import Learner, Setup
+    from zoo.seam import Blueprint, EncoderRunner, Learner, Setup
 
 # Name -> the class in zoo/algorithms/<name>.py
 ALGORITHMS = {
@@ -65,10 +65,10 @@ def algorithm(name: str) -> type[Algorithm[Any]]:
     if is_built_in(name):
         return getattr(importlib.import_module(f"zoo.algorithms.{name}"), ALGORITHMS[name])
     module, _, attribute = name.rpartition(":")
-    return _checked(name, _class_in(import_own(module, OptionError), attribute))
+    return _checked(name, class_in(import_own(module, OptionError), attribute))
 
 
-def _class_in(module: ModuleType, attribute: str) -> Any:
+def class_in(module: ModuleType, attribute: str) -> Any:
     classes = dict(inspect.getmembers(module, inspect.isclass))
     if attribute not in classes:
         where = getattr(module, "__file__", None) or module.__name__
@@ -168,6 +168,11 @@ def has_gpu(backend: str) -> bool:
     return bool(_backend_module(backend, "engine.runtime").has_gpu())
 
 
+def encoder_runner(backend: str, blueprint: Blueprint, threads: int) -> EncoderRunner:
+    runner: EncoderRunner = _backend_module(backend, "engine.runner").Runner(blueprint, threads)
+    return runner
+
+
 def learner_source(name: str, backend: str) -> str:
     """The text of the file that holds an algorithm's learner, found without running it."""
     module = algorithm(name).learners[backend].rpartition(":")[0]
@@ -195,7 +200,7 @@ def learner(name: str, backend: str, setup: Setup[Any]) -> Learner:
     else:
         _backend_module(backend, "learner")  # it sets the framework up before anybody imports that
         found = import_own(module, BackendError)
-    built: Learner = _class_in(found, attribute)(setup)
+    built: Learner = class_in(found, attribute)(setup)
     if not is_built_in(name):
         _check_state(kind.learners[backend], built, kind.spec.networks(setup).state_shapes())
     return built

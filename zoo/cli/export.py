@@ -17,7 +17,7 @@ def main(words: Sequence[str]) -> int:
     )
     parser.add_argument("--out", metavar="F", required=True, help="the file or folder to write")
     parser.add_argument("--best", action="store_true", help="the best policy, not the latest")
-    flags.add_algorithm(parser)
+    flags.add_own_code(parser)
     found = parser.read(words)
 
     code = flags.given_code(found)

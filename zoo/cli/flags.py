@@ -13,10 +13,10 @@ from zoo.algorithms import registry
 from zoo.cli import COMMANDS
 from zoo.envs.trust import Untrusted
 from zoo.errors import OptionError, suggest
-from zoo.settings.config import blaming, or_none, read_config
+from zoo.settings.config import TABLES, blaming, or_none, read_config
 from zoo.settings.options import Options
 
-OWN_FLAGS = ("total_steps", "env_kwargs", "wrappers")
+OWN_FLAGS = ("total_steps", "env_kwargs", "encoder_kwargs", "wrappers")
 
 
 class Parser(argparse.ArgumentParser):
@@ -114,12 +114,13 @@ def given_options(found: argparse.Namespace) -> dict[str, Any]:
             options[key.removeprefix("option.")] = or_none(
                 " ".join(value) if isinstance(value, list) else value
             )
-    if pairs := getattr(found, "env_kwargs", None):
-        options["env_kwargs"] = keyword_arguments(pairs)
+    for table in TABLES:
+        if pairs := getattr(found, table, None):
+            options[table] = keyword_arguments(pairs, table)
     return options
 
 
-def keyword_arguments(words: Sequence[str]) -> dict[str, Any]:
+def keyword_arguments(words: Sequence[str], option: str = "env_kwargs") -> dict[str, Any]:
     """From key=value words or a JSON object. A value that is not a literal is text."""
     keywords: dict[str, Any] = {}
     for word in words:
@@ -129,7 +130,7 @@ def keyword_arguments(words: Sequence[str]) -> dict[str, Any]:
         elif equals and key.isidentifier():
             keywords[key] = literal(text)
         else:
-            raise OptionError(f"--env-kwargs takes key=value, not {word!r}.")
+            raise OptionError(f"--{option.replace('_', '-')} takes key=value, not {word!r}.")
     return keywords
 
 
@@ -145,6 +146,10 @@ def literal(text: str) -> Any:
 def add_wrappers(parser: Parser, dest: str, text: str) -> None:
     settings: dict[str, Any] = {"action": "append", "default": argparse.SUPPRESS, "metavar": "W"}
     parser.add_argument("--wrapper", "--wrappers", dest=dest, help=text, **settings)
+
+
+def add_encoder_kwargs(parser: Parser, text: str) -> None:
+    parser.add_argument("--encoder-kwargs", nargs="+", action="extend", metavar="K=V", help=text)
 
 
 def training_parser(
@@ -175,6 +180,7 @@ def training_parser(
         metavar="K=V",
         help="arguments for the environment",
     )
+    add_encoder_kwargs(parser, "arguments for the encoder's class")
     add_wrappers(parser, "wrappers", "module:Class(key=value); repeat it, innermost first")
     fields = dict(Options.model_fields)
     for name in algorithms or filter(None, [_algorithm_named(words)]):
@@ -210,7 +216,7 @@ def saved_run_parser(command: str) -> Parser:
         "--env", metavar="ENV", help="the environment, if it is not a registered id"
     )
     add_wrappers(parser, "wrappers", "each wrapper that the run was trained with")
-    add_algorithm(parser)
+    add_own_code(parser)
     parser.add_argument(
         "--allow-env-change",
         action="store_true",
@@ -219,14 +225,19 @@ def saved_run_parser(command: str) -> Parser:
     return parser
 
 
-def add_algorithm(parser: Parser) -> None:
+def add_own_code(parser: Parser) -> None:
     parser.add_argument("--algorithm", metavar="A", help="module:Class, if it is your own")
+    parser.add_argument("--encoder", metavar="E", help="file:Class, if it is your own")
+    add_encoder_kwargs(parser, "arguments for the encoder's class [default: the run's]")
 
 
 def given_code(found: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `zoo.load` that say which code a saved run may use."""
-    names = ("env", "wrappers", "algorithm", "allow_env_change")
-    return {name: getattr(found, name) for name in names if hasattr(found, name)}
+    names = ("env", "wrappers", "algorithm", "encoder", "allow_env_change")
+    code = {name: getattr(found, name) for name in names if hasattr(found, name)}
+    if found.encoder_kwargs:
+        code["encoder_kwargs"] = keyword_arguments(found.encoder_kwargs, "encoder_kwargs")
+    return code
 
 
 @contextmanager

@@ -6,10 +6,16 @@ from collections.abc import Sequence
 
 from zoo.algorithms import registry
 from zoo.errors import EnvError
+from zoo.settings.classes import as_flag
 from zoo.settings.plan import Plan
 
 IMPORTS_BY_ARGUMENT = ("GymV21Environment", "GymV26Environment")
-KEYWORDS = {"--algorithm": "algorithm=...", "--env": "env=...", "--wrapper": "wrappers=[...]"}
+KEYWORDS = {
+    "--algorithm": "algorithm=...",
+    "--encoder": "encoder=...",
+    "--env": "env=...",
+    "--wrapper": "wrappers=[...]",
+}
 
 
 def is_data(env_id: str) -> bool:
@@ -35,9 +41,18 @@ def algorithm_flags(name: str) -> list[str]:
     return [] if registry.is_built_in(name) else ["--algorithm", name]
 
 
+def encoder_flags(plan: Plan) -> list[str]:
+    return ["--encoder", as_flag(plan.options.encoder)] if plan.options.encoder else []
+
+
 def trust_flags(plan: Plan) -> list[str]:
     """What a command needs, to be allowed all the code that a run names."""
-    return [*algorithm_flags(plan.algorithm), *env_flags(plan), *wrapper_flags(plan)]
+    return [
+        *algorithm_flags(plan.algorithm),
+        *encoder_flags(plan),
+        *env_flags(plan),
+        *wrapper_flags(plan),
+    ]
 
 
 class Untrusted(EnvError):
@@ -56,7 +71,7 @@ class Untrusted(EnvError):
 
     def _message(self, fix: str) -> str:
         where = ""
-        if any(word.startswith("MODULE:") for word in self.flags):
+        if any("MODULE:" in word for word in self.flags):
             where = " (MODULE is your module or file that makes it)"
         return (
             f"This run needs code that loading never runs by itself{where}. If you trust it, {fix}"

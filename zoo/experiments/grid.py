@@ -16,13 +16,15 @@ from zoo.experiments import scores
 from zoo.experiments.jobs import Job
 from zoo.experiments.planner import Planner
 from zoo.experiments.statistics import FEWEST_SEEDS
-from zoo.settings.config import SPELLINGS, PathLike, blaming, merged, or_none, read_config
+from zoo.seam import part, prefixed
+from zoo.settings.config import SPELLINGS, TABLES, PathLike, blaming, merged, or_none, read_config
 from zoo.settings.options import suggest_option, validate
+from zoo.training.own import finding
 
 SEEDS = FEWEST_SEEDS["equivalent"]
 MOST_RUNS = 100_000
 LONGEST_NAME = 120
-ARGUMENT = "env_kwargs."  # as in vary = {"env_kwargs.size": [3, 5]}
+ARGUMENTS = tuple(f"{table}." for table in TABLES)  # as in vary = {"env_kwargs.size": [3, 5]}
 PLURALS = {"algorithm": "algorithms", "env": "envs", "backend": "backends"}
 
 
@@ -71,9 +73,10 @@ def layered(
     if config is not None and "vary" in (in_file := read_config(config)):
         with blaming(config):
             from_file = _varied(in_file["vary"])
-        fixed = [key for key in given if key != "env_kwargs"]
-        if isinstance(given.get("env_kwargs"), dict):
-            fixed += [ARGUMENT + key for key in given["env_kwargs"]]
+        fixed = [key for key in given if key not in TABLES]
+        for table in TABLES:
+            if isinstance(given.get(table), dict):
+                fixed += [f"{table}.{key}" for key in given[table]]
         from_file = {key: x for key, x in from_file.items() if key not in fixed}
         overriding = _varied(given.get("vary", {}))
         settings["vary"] = from_file | overriding
@@ -112,14 +115,11 @@ def plan(
     with blaming(origins.get("episodes")):
         episodes = whole_number("episodes", options.pop("episodes", scores.EPISODES), 1)
     vary = _varied(options.pop("vary", {}))
-    _check_names(algorithms, [*options, *(x for x in vary if not x.startswith(ARGUMENT))], origins)
+    _check_names(algorithms, [*options, *(x for x in vary if not x.startswith(ARGUMENTS))], origins)
 
     grid = Grid()
     runs: dict[str, Job] = {}  # one for each combination
     for algorithm, env, asked in itertools.product(algorithms, envs, chosen):
-        backend = (
-            registry.backend_name(asked) if asked else registry.choose_backend(None, algorithm)
-        )
         model = registry.algorithm(algorithm).options_type
         fixed = {key: x for key, x in options.items() if key in model.model_fields}
         own = {key: x for key, x in vary.items() if key.split(".")[0] in model.model_fields}
@@ -128,7 +128,16 @@ def plan(
                 raise OptionError(f"This sweep has over {MOST_RUNS:,} runs. Split it.")
             picked = dict(zip(own, values, strict=True))
             given = _over(fixed, picked)
-            typed = picked | validate(model, given, origins).model_dump(mode="json")
+            valid = validate(model, given, origins)
+            typed = picked | valid.model_dump(mode="json")
+            if valid.encoder:
+                given["encoder"] = valid.encoder  # in the form that reaches a worker
+            wanted = finding.backend_for(valid.encoder, asked)
+            backend = (
+                registry.backend_name(wanted)
+                if wanted
+                else registry.choose_backend(None, algorithm)
+            )
             name = folder_name(algorithm, env, backend, *(f"{k}={shown(typed[k])}" for k in own))
             try:
                 runs[name] = planner.job(out / name, (algorithm, env, backend), given, episodes)
@@ -145,12 +154,12 @@ def plan(
 
 
 def _over(fixed: dict[str, Any], picked: dict[str, Any]) -> dict[str, Any]:
-    """Arguments of the environment that are varied join those that are fixed."""
-    single = {k.removeprefix(ARGUMENT): x for k, x in picked.items() if k.startswith(ARGUMENT)}
-    given = fixed | {key: x for key, x in picked.items() if not key.startswith(ARGUMENT)}
-    tables = fixed.get("env_kwargs", {}), picked.get("env_kwargs", {})
-    if all(isinstance(table, dict) for table in tables):
-        given["env_kwargs"] = tables[0] | tables[1] | single
+    """Arguments of the environment or the encoder that are varied join those that are fixed."""
+    given = fixed | {key: x for key, x in picked.items() if not key.startswith(ARGUMENTS)}
+    for name in TABLES:
+        tables = fixed.get(name, {}), picked.get(name, {})
+        if all(isinstance(table, dict) for table in tables):
+            given[name] = tables[0] | tables[1] | part(picked, name)
     return given
 
 
@@ -159,8 +168,8 @@ def _varied(vary: Any) -> dict[str, list[Any]]:
         raise OptionError("vary must give a list of values for each option.")
     found: dict[str, list[Any]] = {}
     for key, values in vary.items():
-        if key.replace("-", "_") == "env_kwargs" and isinstance(values, Mapping):
-            found |= _varied({ARGUMENT + name: x for name, x in values.items()})
+        if (table := key.replace("-", "_")) in TABLES and isinstance(values, Mapping):
+            found |= _varied(prefixed(table, dict(values)))
             continue
         if not isinstance(values, list | tuple) or not values:
             raise OptionError(f"vary needs a list of values for {key}, not {values!r}.")

@@ -112,6 +112,7 @@ class Job:
         given = {k: x for k in (*ADJUSTABLE, "wrappers") if (x := self.options[k]) is not None}
         given["eval_max_steps"] = self.options["eval_max_steps"]  # None too: it decides the score
         given |= {"algorithm": self.algorithm, "allow_env_change": self.allow_env_change}
+        given["encoder"] = self.options.get("encoder")
         return load(self.directory, self.backend, env=self.env, out=self.directory, **given)
 
 

@@ -21,9 +21,10 @@ class Rehearsal:
         with make(job.algorithm, job.env, job.backend, **job.options) as agent:
             agent.check_plan()
             steps, device = agent.steps_left, agent.options.device
+            more = {"total_steps": steps, "encoder": agent.options.encoder}  # it may hold the class
             return replace(
                 job,
-                options=agent.options.model_dump(mode="json") | {"total_steps": steps},
+                options=agent.options.model_dump(mode="json") | more,
                 until=steps,
                 wants_gpu=device != "cpu" and is_large(agent._run.policy.algorithm),
                 fingerprint=agent.fingerprint,

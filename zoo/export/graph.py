@@ -13,6 +13,7 @@ from zoo.errors import ZooError
 from zoo.seam import Array
 
 OPSET = 17
+ENCODER_OPSET = 18  # the oldest that PyTorch's exporter writes
 _serials = itertools.count()
 
 
@@ -26,6 +27,14 @@ class Node:
 
 class Unknown(Node):
     """A NumPy call with no translation. It is an error only if an output depends on it."""
+
+
+class Subgraph(Node):
+    """A whole model with one output, as a framework's exporter wrote it."""
+
+    def __init__(self, model: onnx.ModelProto, *inputs: Node) -> None:
+        super().__init__("encoder", *inputs)
+        self.model = model
 
 
 def element_type(dtype: np.dtype[Any]) -> int:
@@ -53,13 +62,16 @@ def build(
     nodes = []
     constants: list[onnx.TensorProto] = []
 
+    needed = _needed(list(outputs))
+    opset = ENCODER_OPSET if any(isinstance(node, Subgraph) for node in needed) else OPSET
+
     def name_of(x: Node | Array) -> str:
         if isinstance(x, Node):
             return names[x]
         constants.append(numpy_helper.from_array(x, f"/constant{len(constants)}"))
         return str(constants[-1].name)
 
-    for index, node in enumerate(_needed(list(outputs))):
+    for index, node in enumerate(needed):
         if isinstance(node, Unknown):
             raise ZooError(
                 f"The policy uses NumPy's {node.op}, which has no ONNX translation here. "
@@ -68,9 +80,19 @@ def build(
         if node not in inputs:
             name = names.setdefault(node, f"/{node.op}{index}")
             given = [name_of(x) for x in node.inputs]
-            nodes.append(helper.make_node(node.op, given, [name], **node.attributes))
+            if isinstance(node, Subgraph):
+                inner = onnx.compose.add_prefix_graph(node.model.graph, f"{name}/")
+                for outer, info in zip(given, inner.input, strict=True):
+                    nodes.append(helper.make_node("Identity", [outer], [info.name]))
+                nodes += [*inner.node, helper.make_node("Identity", [inner.output[0].name], [name])]
+                constants += inner.initializer
+                continue
+            attributes = dict(node.attributes)
+            if opset >= 18 and "axes" in attributes:  # a reduction takes them as an input there
+                given.append(name_of(np.array(attributes.pop("axes"), np.int64)))
+            nodes.append(helper.make_node(node.op, given, [name], **attributes))
     graph = helper.make_graph(
         nodes, "policy", list(inputs.values()), list(outputs.values()), constants
     )
     # The oldest file version that has these operations, so that older runtimes read it.
-    return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
+    return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])

@@ -11,8 +11,10 @@ import zoo
 from zoo.envs.spaces import tree
 from zoo.errors import ZooError
 from zoo.export import graph
+from zoo.export.encoder import exporting_once
 from zoo.export.graph import Node
 from zoo.export.tracing import Traced
+from zoo.seam import Arrays
 from zoo.settings.plan import Plan
 from zoo.training.policy import Policy
 
@@ -35,7 +37,7 @@ def _input_name(path: tree.Path) -> str:
     return ".".join(map(str, path if by_key else ("obs", *path)))
 
 
-def _trace(policy: Policy, batch: int) -> onnx.ModelProto:
+def _trace(policy: Policy, weights: Arrays, batch: int) -> onnx.ModelProto:
     observations, actions, algorithm = policy.observations, policy.actions, policy.algorithm
     taken: list[str] = []
     inputs: dict[Node, onnx.ValueInfoProto] = {}
@@ -55,7 +57,7 @@ def _trace(policy: Policy, batch: int) -> onnx.ModelProto:
         columns = np.arange(observations.mask_size)  # those past the choices are a Box's bins
         raw["mask"] = np.logical_or(flags[:, columns % choices], columns >= choices)
 
-    outputs = policy.infer_with(policy.current(algorithm.acting_weights), policy.encode(raw))
+    outputs = policy.infer_with(weights, policy.encode(raw))
     leaves: list[Any] = actions.decode(algorithm.greedy(outputs))
     names = _fresh((".".join(map(str, ("action", *path))) for path in actions.parts), taken)
     return graph.build(
@@ -72,9 +74,10 @@ def _without_module(name: str) -> str:
 
 
 def onnx_model(policy: Policy, plan: Plan) -> bytes:
-    with np.errstate(all="ignore"):  # the example's values are of no interest
-        model = _trace(policy, batch=2)
-        if model != _trace(policy, batch=3):
+    weights = policy.current(policy.algorithm.acting_weights)
+    with exporting_once(), np.errstate(all="ignore"):  # the example's values are of no interest
+        model = _trace(policy, weights, batch=2)
+        if model != _trace(policy, weights, batch=3):
             raise ZooError(
                 "The policy builds an array from the batch's size, so it cannot be exported. "
                 "Let that array broadcast instead."

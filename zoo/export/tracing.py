@@ -15,8 +15,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.lib.stride_tricks import sliding_window_view
 
 from zoo.errors import ZooError
-from zoo.export.graph import Node, Unknown, element_type
-from zoo.seam import Array
+from zoo.export.encoder import encoder_model
+from zoo.export.graph import Node, Subgraph, Unknown, element_type
+from zoo.seam import Array, Arrays, EncoderRunner
 
 UFUNCS = {
     "add": "Add",
@@ -130,6 +131,14 @@ class Traced(NDArrayOperatorsMixin):
 
     def clip(self, low: Any, high: Any) -> Any:
         return np.minimum(np.maximum(self, low), high)
+
+    @staticmethod
+    def through_encoder(runner: EncoderRunner, weights: Arrays, obs: dict[str, Traced]) -> Traced:
+        """The features of the user's own encoder. Runtimes have most layers in float32 only."""
+        inputs = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in obs.values()]
+        model, features = encoder_model(runner, weights)
+        rows = np.ones((len(inputs[0]), features.shape[1]), np.float32)
+        return Traced(rows, Subgraph(model, *(x.node for x in inputs))).astype(features.dtype)
 
 
 class Windows(Traced):

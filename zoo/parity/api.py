@@ -12,7 +12,7 @@ from zoo.algorithms import registry
 from zoo.algorithms.base import OnPolicy
 from zoo.envs.source import EnvLike
 from zoo.errors import OptionError, RunError, suggest
-from zoo.parity import failure, free, functions, shadow, tasks, update
+from zoo.parity import encoders, failure, free, functions, shadow, tasks, update
 from zoo.parity.pair import Pair
 from zoo.parity.report import Report
 from zoo.parity.results import Result
@@ -40,11 +40,12 @@ def check_parity(
     on a built-in one. `backend` leads the shadow run (by default each does, in turn), and
     `total_steps` is the length of the runs. Float64 is judged, and float32 is reported too unless
     `dtype` is "float64". The folder `out` gets report.json, gaps.png and any failing step. An
-    algorithm that has only one backend is compared with its spec.
+    algorithm that has only one backend is compared with its spec. Given an `encoder` for each
+    backend, it first compares those two, layer by layer; `checks="encoder"` does only that.
     """
     checks = [checks] if isinstance(checks, str) else list(checks)
     for name in checks or [""]:
-        if name not in CHECKS:
+        if name not in (*CHECKS, "encoder"):
             hint = suggest(str(name), CHECKS)
             raise OptionError(f"Unknown check {name!r}.{hint} Choose from {', '.join(CHECKS)}.")
     given = ({} if config is None else read_config(config)) | options
@@ -65,11 +66,19 @@ def check_parity(
             "backends, so neither a real training run nor float32 was checked."
         )
 
+    own = encoders.classes(given, backends, env, checks)
+
     with Pair(backends=backends) as pair:
-        chosen = tasks.choose(algorithm, env, config, options)
+        # The spec has no user's encoder, so the algorithm is checked around the built-in one.
+        built_in = {"encoder": None} if own else {}
+        chosen = tasks.choose(algorithm, env, config, options | built_in)
         directory = None if out is None else _claim(as_path(out, "out"))
         report = Report([], directory, unjudged=unjudged)
-        for task in chosen:
+        if own:
+            if progress:
+                progress("the two encoders")
+            report.results += encoders.check(pair, chosen[0], own)
+        for task in [] if report.failures else chosen:
             for result in run(pair, task, checks, leaders, dtypes, progress):
                 report.results.append(result)
                 if result.trial is not None:

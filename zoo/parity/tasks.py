@@ -70,6 +70,7 @@ class Task:
     def __post_init__(self) -> None:
         run = self._run("float64")
         run.close()
+        self.plan = run.plan
         self.env_name, algorithm = run.plan.env_name, run.policy.algorithm
         given = algorithm.options.total_steps
         first, between = algorithm.update_times()

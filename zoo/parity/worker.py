@@ -11,6 +11,7 @@ from zoo.algorithms.base import Algorithm
 from zoo.algorithms.compiling import compile_as_asked
 from zoo.errors import BackendError
 from zoo.parity.gaps import CARRIED, Call, Gaps, Outcome, Packing, largest
+from zoo.parity.subject import Subject
 from zoo.seam import Array, Arrays, Learner, Rates, Shapes, part
 
 CHUNK_BYTES = 2**21  # of states in one message, so that the follower starts before the leader ends
@@ -50,6 +51,14 @@ class BackendRunner:
                 "checked. Install a C++ compiler, or set compile to false."
             )
         return self.learner.compiled
+
+    def open_encoder(self, options: dict[str, Any], space: dict[str, Any]) -> Arrays:
+        """Turn to the user's own encoder for this backend. Returns its first weights."""
+        self.subject = Subject(self.backend, options, space)
+        return self.subject.first
+
+    def observe_encoder(self, weights: Arrays) -> Any:
+        return self.subject.observe(weights)
 
     def is_compiled(self) -> bool:
         """False again if a compiled step has failed since `open`, and the plain one took over."""

@@ -1,4 +1,4 @@
-"""The options `env_kwargs` and `wrappers`, as plain data that a checkpoint can hold exactly."""
+"""The options `env_kwargs`, `encoder_kwargs` and `wrappers`, as data that a checkpoint can hold."""
 
 import math
 import sys
@@ -26,6 +26,14 @@ def _plain(value: Any) -> Any:
     if value is None or type(value) in (bool, int, float, str):
         return value
     raise ValueError(f"a {type(value).__name__} cannot be saved with the run; {INSTEAD}")
+
+
+def _plain_for_encoder(value: Any) -> Any:
+    try:
+        return _plain(value)
+    except ValueError as error:
+        instead = "set it in a subclass of the encoder instead"
+        raise ValueError(str(error).replace(INSTEAD, instead)) from None
 
 
 def _tagged(value: Any) -> Any:
@@ -58,5 +66,8 @@ def _wrapper_texts(value: Any) -> Any:
 
 Keywords = Annotated[
     dict[str, Any], BeforeValidator(_plain), PlainSerializer(_tagged, when_used="json")
+]
+EncoderKeywords = Annotated[
+    dict[str, Any], BeforeValidator(_plain_for_encoder), PlainSerializer(_tagged, when_used="json")
 ]
 Wrappers = Annotated[tuple[str, ...], BeforeValidator(_wrapper_texts)]

@@ -14,6 +14,7 @@ from zoo.settings.arguments import NONE
 from zoo.system import files
 
 PathLike = str | os.PathLike[str]
+TABLES = ("env_kwargs", "encoder_kwargs")  # options whose entries are set one by one
 SPELLINGS = {"steps": "total_steps", "algo": "algorithm", "wrapper": "wrappers"}
 
 
@@ -65,8 +66,9 @@ def merged(
     """The keywords over the file's settings, and the file's name for each that came from it."""
     in_file = {} if config is None else read_config(config)
     values = in_file | dict(keywords)
-    if all(isinstance(layer.get("env_kwargs"), dict) for layer in (in_file, keywords)):
-        values["env_kwargs"] = in_file["env_kwargs"] | keywords["env_kwargs"]
+    for table in TABLES:
+        if all(isinstance(layer.get(table), dict) for layer in (in_file, keywords)):
+            values[table] = in_file[table] | keywords[table]
     return values, {key: str(config) for key in in_file if key not in keywords}
 
 

@@ -15,7 +15,8 @@ from pydantic import (
 )
 
 from zoo.errors import OptionError, suggest
-from zoo.settings.arguments import Keywords, Wrappers
+from zoo.settings.arguments import EncoderKeywords, Keywords, Wrappers
+from zoo.settings.classes import Classes
 
 
 def _number(value: Any) -> Any:
@@ -95,6 +96,10 @@ class Options(BaseModel):
     image_encoder: ImageEncoder = option(
         "auto", "which images and grids go through convolutions, and which are flattened"
     )
+    encoder: Classes = option(
+        None, "your own nn.Module or keras.Layer: file:Class, or torch=...,tensorflow=..."
+    )
+    encoder_kwargs: EncoderKeywords = option({}, "keyword arguments for that class")
     init: Literal["orthogonal", "torch", "keras"] = option("orthogonal", "initial weights")
     head_scale: Real = option(1.0, "multiplies the policy head's initial weights", gt=0)
 

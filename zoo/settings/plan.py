@@ -31,6 +31,7 @@ class Plan:
     extensions: int = 0  # how often it was made longer
     open_ended: bool = False  # see `zoo.settings.schedules.Progress`
     origin: str | None = None  # where its weights came from, if not from its own training alone
+    encoder: State | None = None  # of the user's own: see `zoo.training.own.record`
 
     def with_options(self, **values: Any) -> Self:
         return replace(self, options=self.options.model_copy(update=values))

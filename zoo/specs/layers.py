@@ -29,6 +29,7 @@ class Weight:
     role: Role  # parameter noise spares norms, and the parity cases push heads to their limits
     trained: bool = True  # false for a running statistic
     positive: bool = False
+    dtype: str | None = None  # if it is not a float
 
 
 def constant(size: int, value: float) -> Start:

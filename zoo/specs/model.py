@@ -88,6 +88,7 @@ class Model(Layer):
         """Weights are drawn in float64 and then rounded, so both precisions start alike."""
         state = {name: np.zeros(shape, dtype) for name, shape in self.state_shapes().items()}
         for name, weight in self.weights.items():
+            state[name] = state[name].astype(weight.dtype or dtype, copy=False)
             state[name][...] = weight.start(scheme, rng)
         state |= {f"target.{name}": state[name].copy() for name in self.targets}
         return state | {f"adam.count.{key}": np.array(0, np.int64) for key in self.optimizers}

@@ -10,6 +10,7 @@ from zoo.errors import OptionError
 from zoo.seam import Array, Arrays, Image, Setup
 from zoo.settings.options import Options
 from zoo.specs.layers import BatchNorm, Conv, Dense, Layer, LayerNorm
+from zoo.specs.own import Opaque
 
 
 def relu(x: Array) -> Array:
@@ -99,19 +100,23 @@ class CNN(Layer):
 
 
 class Encoder(Layer):
-    """Observations -> [B, features]: the vector part, then each image's features."""
+    """Observations -> [B, features]: the vector, then each image's features; or the user's own."""
 
     def __init__(self, name: str, setup: Setup[Options], batch_norm: bool = False) -> None:
         shapes = setup.shapes
-        self.vector, self.features = shapes.vector, shapes.features
+        self.features = shapes.features
+        self.own = Opaque(f"{name}.own", shapes.own, setup) if shapes.own else None
+        self.vector, images = (0, ()) if shapes.own else (shapes.vector, shapes.images)
         self.norm = BatchNorm(f"{name}.norm", self.vector) if batch_norm and self.vector else None
         self.images = {
             f"image{i}": CNN(f"{name}.images.{i}", image, setup.options)
-            for i, image in enumerate(shapes.images)
+            for i, image in enumerate(images)
         }
-        super().__init__(self.norm, *self.images.values())
+        super().__init__(self.own, self.norm, *self.images.values())
 
     def __call__(self, weights: Arrays, obs: Arrays, training: bool = False) -> Array:
+        if self.own:
+            return self.own(weights, obs)
         parts = []
         if self.vector:
             vector = obs["vector"]

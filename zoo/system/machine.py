@@ -14,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 from zoo.system import cgroups
 
+MOST_THREADS = 4  # that a learner takes unasked
+
 
 def cores() -> int:
     """Those that this process may use, within any container's quota."""

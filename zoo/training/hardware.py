@@ -10,10 +10,9 @@ from zoo.envs.randomness import PrivateGlobals
 from zoo.errors import ZooWarning
 from zoo.seam import Learner
 from zoo.settings.plan import Plan
-from zoo.system.machine import cores
+from zoo.system.machine import MOST_THREADS, cores
 
 LARGE = 20_000_000  # weights times minibatch size; below it, threads or a GPU only add delay
-MOST_THREADS = 4
 
 
 def is_large(algorithm: Algorithm[Any]) -> bool:
@@ -33,8 +32,10 @@ def new_learner(
     threads = asked or (min(cores(), MOST_THREADS) if large else 1)
     options = plan.options.model_copy(update={"threads": threads})
     setup = replace(algorithm.setup, options=options)
-    key = repr((plan.algorithm, plan.backend, setup.shapes, dict(options) | {"seed": 0}))
-    if key not in spare:
+    key = repr(
+        (plan.algorithm, plan.backend, replace(setup.shapes, own=None), dict(options) | {"seed": 0})
+    )
+    if key not in spare or setup.shapes.own:  # the user's encoder holds the run's seed
         with PrivateGlobals(0, numpy=False):  # importing a framework draws from `random`
             spare[key] = registry.learner(plan.algorithm, plan.backend, setup)
     threads = spare[key].threads or cores()

@@ -18,6 +18,8 @@ from zoo.settings import presets
 from zoo.settings.config import PathLike, blaming, merged
 from zoo.settings.options import OffPolicyOptions, Options, validate
 from zoo.settings.plan import Plan
+from zoo.training.own import finding
+from zoo.training.policy import observation_codec
 
 KINDS = {"discrete": "discrete actions", "bounded": "Box actions", "unbounded": "an unbounded Box"}
 # What a loaded run may change and still be the same run.
@@ -49,10 +51,14 @@ def resolve(
         raise OptionError("Name an algorithm and an environment, such as ppo and CartPole-v1.")
     with blaming(origins.get("algorithm")):
         name = registry.algorithm_name(algorithm)
+    early = _common(given, origins)
+    if early.encoder_kwargs and "encoder" not in given:
+        raise OptionError("encoder_kwargs are for a class of your own. Pass it as encoder.")
+    with blaming(origins.get("encoder")):
+        backend = finding.backend_for(early.encoder, backend)
     with blaming(origins.get("backend")):
         backend = registry.choose_backend(backend, name)
 
-    early = _common(given, origins)
     given["atari"] = early.atari
     if early.atari is None:
         is_atari = isinstance(env, str) and making.is_atari(making.find(env))
@@ -135,9 +141,7 @@ def _check_actions(name: str, actions: ActionCodec) -> None:
 def _observations(source: Source) -> ObservationCodec:
     """The first observation must fit, so that a wrong space is refused before a framework loads."""
     options, facts = source.options, source.facts
-    codec = ObservationCodec(
-        facts.observation_space, options.dtype, options.frame_stack > 1, 0, options.image_encoder
-    )
+    codec = observation_codec(facts.observation_space, options)
     if source.vector is None:
         try:
             codec.write(codec.empty(1), 0, facts.first_obs)
@@ -164,7 +168,7 @@ def resumed(saved: Plan, backend: str | None, changes: Mapping[str, Any]) -> Pla
     if fixed := [name for name in changes if name not in ADJUSTABLE]:
         raise OptionError(f"A saved run cannot change {fixed[0]}; only {', '.join(ADJUSTABLE)}.")
     usable = [name for name in registry.backends_of(saved.algorithm) if registry.installed(name)]
-    plan = saved
+    plan, backend = saved, finding.backend_for(saved.options.encoder, backend)
     if backend is not None or (usable and saved.backend not in usable):
         plan = replace(
             saved, backend=registry.choose_backend(backend or usable[0], saved.algorithm)
@@ -176,6 +180,18 @@ def resumed(saved: Plan, backend: str | None, changes: Mapping[str, Any]) -> Pla
         options=validate(type(plan.options), dict(plan.options) | dict(changes)),
         automatic=tuple(name for name in plan.automatic if name not in changes),
     )
+
+
+def with_encoder(plan: Plan, encoder: Any, kwargs: Any) -> Plan:
+    """The user's word for the class replaces the checkpoint's, which is never imported."""
+    if plan.options.encoder is None:
+        if encoder is not None or kwargs:
+            raise OptionError("This run has the built-in encoder, so it cannot take yours.")
+        return plan
+    assert encoder is not None
+    kwargs = plan.options.encoder_kwargs if kwargs is None else kwargs
+    given = validate(Options, {"encoder": encoder, "encoder_kwargs": kwargs})
+    return plan.with_options(encoder=given.encoder, encoder_kwargs=given.encoder_kwargs)
 
 
 def stored(recipe: State) -> Plan:

@@ -1,4 +1,4 @@
-"""From a raw observation to the network's outputs, with NumPy alone unless it is large."""
+"""From a raw observation to the network's outputs, in NumPy or in the backend."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,16 +8,24 @@ import numpy as np
 
 from zoo.algorithms import registry
 from zoo.envs.checking import StepChecker
+from zoo.envs.randomness import PrivateGlobals
 from zoo.envs.spaces import tree
 from zoo.envs.spaces.actions import ActionCodec
 from zoo.envs.spaces.observations import ObservationCodec
 from zoo.errors import SpaceError, ZooError
 from zoo.seam import Array, Arrays, Learner, Rates, Shapes, part, prefixed
+from zoo.settings.options import Options
 from zoo.settings.plan import Plan
 from zoo.training import normalizers
 from zoo.training.normalizers import RunningMoments
+from zoo.training.own import inputs, matching, record
 
 LARGEST_IN_NUMPY = 50_000_000  # multiplications a step, above which the backend acts faster
+
+
+def observation_codec(space: Any, options: Options, mask_size: int = 0) -> ObservationCodec:
+    stacked, own = options.frame_stack > 1, options.encoder is not None
+    return ObservationCodec(space, options.dtype, stacked, mask_size, options.image_encoder, own)
 
 
 class Policy:
@@ -26,23 +34,32 @@ class Policy:
     def __init__(self, plan: Plan) -> None:
         options, kind = plan.options, registry.algorithm(plan.algorithm)
         self.actions = actions = ActionCodec(tree.from_json(plan.action_space), kind.bins(options))
-        self.observations = ObservationCodec(
+        self.observations = codec = observation_codec(
             tree.from_json(plan.observation_space),
-            options.dtype,
-            options.frame_stack > 1,
+            options,
             sum(actions.branches) if plan.masked else 0,
-            options.image_encoder,
         )
+        own, self.encoder_record = None, None
+        self._saved_as: matching.Pairs | None = None  # the checkpoint's encoder against this one
+        if options.encoder:
+            with PrivateGlobals(0, numpy=False):  # importing a framework draws from `random`
+                own = record.tried(options, plan.backend, codec)
+            self.encoder_record = record.record(own, codec, options, plan.encoder)
+            if plan.encoder:
+                self._saved_as = record.pairs_with(plan.encoder, own)
         self.checker = StepChecker(self.observations, actions, options)
         images = tuple(image for _, image in self.observations.images.values())
         vector = self.observations.vector_size
-        shapes = Shapes(vector, images, actions.branches, actions.continuous, plan.masked)
+        shapes = Shapes(vector, images, actions.branches, actions.continuous, plan.masked, own)
         self.algorithm = algorithm = kind(options, shapes, actions.binned)
 
         self.moments: dict[str, RunningMoments] = {}
         self._normalize = None
         if options.normalize_obs and self.observations.box_size:
-            moments = self.moments["obs"] = RunningMoments((self.observations.box_size,))
+            moments = RunningMoments((codec.box_size,))
+            if self.encoder_record:
+                moments = inputs.SharedMoments(codec, self.encoder_record["shared_axes"])
+            self.moments["obs"] = moments
             self._normalize = partial(
                 normalizers.standardize,
                 moments=moments,
@@ -57,8 +74,9 @@ class Policy:
         self.learner: Learner | None = None
         self.stored: Arrays = {}
         self._snapshot: Arrays | None = None
+        self._settled: Arrays | None = None  # see `network`
         cost = algorithm.size(algorithm.acting_weights) * options.n_envs
-        self._acts_in_numpy = not shapes.pixels and cost <= LARGEST_IN_NUMPY
+        self._acts_in_numpy = not (shapes.pixels or own) and cost <= LARGEST_IN_NUMPY
 
     def encode(self, raw: Arrays) -> Arrays:
         return self.observations.encode(raw, self._normalize)
@@ -83,7 +101,7 @@ class Policy:
         return self._snapshot
 
     def changed(self) -> None:
-        self._snapshot = None
+        self._snapshot = self._settled = None
 
     def note_user_writes(self) -> None:
         if self.handed_out:
@@ -94,6 +112,7 @@ class Policy:
         acting = self.algorithm.acting_weights if self._acts_in_numpy else []
         result = self.learner.update(batch, rates, acting)
         self._snapshot = {name: result.pop(name) for name in acting} or None
+        self._settled = None
         return result
 
     def infer(self, obs: Arrays) -> Arrays:
@@ -105,7 +124,12 @@ class Policy:
 
     def network(self) -> Callable[[Arrays], Arrays]:
         """From encoded observations to outputs, with the weights as they are now."""
-        return partial(self.infer_with, self.current(self.algorithm.acting_weights))
+        if self._settled is None or self.handed_out:  # copying them can cost more than acting does
+            weights = self.current(self.algorithm.acting_weights)
+            self._settled = {name: weight.view() for name, weight in weights.items()}
+            for weight in self._settled.values():
+                weight.flags.writeable = False
+        return partial(self.infer_with, self._settled)
 
     def value(self, obs: Arrays) -> Array:
         algorithm, weights = self.algorithm, self.current(list(self.algorithm.weight_shapes))
@@ -127,10 +151,23 @@ class Policy:
             weights |= prefixed(f"normalizer.{name}", moments.state())
         return weights
 
+    def from_checkpoint(self, state: Arrays) -> Arrays:
+        """Saved weights or Adam's state, under the names of the encoder that was passed now."""
+        if (pairs := self._saved_as) is None:
+            return state
+        are_moments = any(name.startswith("adam.") for name in state)
+        start = self.algorithm.initial_state()
+        start = {name: x for name, x in start.items() if name.startswith("adam.") == are_moments}
+        return matching.translated(state, start, lambda theirs, ours: pairs)
+
     def load(self, weights: Arrays) -> None:
         """The reverse of `export`."""
         dtype = self.algorithm.options.dtype
-        given = {name: weights[name].astype(dtype, order="C") for name in self.names}
+        declared = self.algorithm.model.weights
+        dtypes = {name: declared[name.removeprefix("target.")].dtype for name in self.names}
+        given = {
+            name: weights[name].astype(own or dtype, order="C") for name, own in dtypes.items()
+        }
         if self.learner is None:
             self.stored = given
         else:

@@ -11,6 +11,7 @@ from zoo.envs import lasting
 from zoo.envs.environments import Environments
 from zoo.errors import RunError, ZooWarning
 from zoo.seam import Arrays, Learner, State
+from zoo.settings.classes import without_modules
 from zoo.settings.plan import Plan, new_id
 from zoo.storage.checkpoint import Checkpoint, token_of
 from zoo.storage.directory import RunDirectory
@@ -31,11 +32,17 @@ class Stage(Enum):
     LEARNING = auto()  # inside `learn`
 
 
+def _weight_names(encoder: State | None) -> list[object]:
+    return encoder["weights"] if encoder else []
+
+
 class Session:
     def __init__(
         self, plan: Plan, policy: Policy, envs: Environments, saved: Checkpoint | None = None
     ) -> None:
         self.plan, self.policy, self.envs, self.saved = plan, policy, envs, saved
+        self._has_new_names = _weight_names(plan.encoder) != _weight_names(policy.encoder_record)
+        self.plan = replace(plan, encoder=policy.encoder_record)
         self.stage = Stage.POLICY
         self.directory: RunDirectory | None = None
         self.ancestors = {token_of(saved.header)} if saved else set()
@@ -48,7 +55,7 @@ class Session:
         self._environment: State = {}  # see `environment_state`
         self._compiled_for: int | None = None  # the length for which compiling was last weighed
         if saved:
-            policy.load(saved.read("latest"))
+            policy.load(policy.from_checkpoint(saved.read("latest")))
             self._environment = saved.read("environment") if "environment" in saved else {}
         else:
             with one_numpy_thread():  # a QR factorisation's rounding depends on the thread count
@@ -84,11 +91,16 @@ class Session:
                 f"{self.saved.run} has no best policy, since it was never evaluated. Set "
                 "eval_freq or eval_env when you train."
             )
-        best = self.saved.read("best")
+        best = self._saved_best()
         self.policy.load(best["weights"])
         self._environment = best["environment"]
         origin = f"the best policy, from step {best['steps']:,}"
         self.plan = replace(self.plan, id=new_id(), origin=origin)
+
+    def _saved_best(self) -> State:
+        assert self.saved is not None
+        best = self.saved.read("best")
+        return best | {"weights": self.policy.from_checkpoint(best["weights"])}
 
     def ready(self) -> Loop:
         """Go to the stage READY. A damaged replay is refused here, before a framework loads."""
@@ -105,8 +117,14 @@ class Session:
                 assert isinstance(algorithm, OffPolicy)
                 loop = OffPolicyLoop(self.policy, algorithm)
             if saved:
-                loop.restore(saved.read("training"), saved.shards())
-                self.best = saved.read("best") if "best" in saved else None
+                training = saved.read("training")
+                if (
+                    self._has_new_names
+                    and getattr(self.plan.options, "exploration", "") == "parameter"
+                ):
+                    training["exploration"] = {}  # its noise is for the other class's weights
+                loop.restore(training, saved.shards())
+                self.best = self._saved_best() if "best" in saved else None
                 self._read_optimizer()
                 saved.close()  # an open file keeps its disk space after the next save removes it
             self._loop, self._history, self.stage = loop, None, Stage.READY
@@ -115,7 +133,7 @@ class Session:
     def _read_optimizer(self) -> None:
         if self.saved and not self._optimizer and self.policy.learner is None:
             if "optimizer" in self.saved:
-                self._optimizer = self.saved.read("optimizer")
+                self._optimizer = self.policy.from_checkpoint(self.saved.read("optimizer"))
             else:
                 start = self.policy.algorithm.initial_state()
                 self._optimizer = {k: x for k, x in start.items() if k.startswith("adam.")}
@@ -193,6 +211,8 @@ class Session:
         if asked and not compiled:
             self.plan = plan.with_options(compile=False)
             message = "There is no C++ compiler or no Python.h here, so the run is not compiled."
+            if (own := self.policy.algorithm.shapes.own) and not own.compilable:
+                message = "Compiled, the encoder would compute something else, so it is not."
             warnings.warn(message, ZooWarning, stacklevel=5)
 
     def _saved_length(self) -> int | None:
@@ -223,12 +243,16 @@ class Session:
             yield f"replay-{number}", shard
 
     def policy_alone(self) -> tuple[State, list[tuple[str, State]]]:
-        """A header and parts with no observation, action, log, path or environment argument."""
+        """A header and parts with no observation, action, log, path or keyword argument."""
         plan = self.plan
         if plan.options.env_kwargs or plan.options.wrappers or ":" in (plan.env_id or ""):
             name = plan.env_name.rpartition(":")[2]
             plan = replace(
                 plan.with_options(env_kwargs={}, wrappers=()), env_id=None, env_name=name
+            )
+        if plan.options.encoder:
+            plan = plan.with_options(
+                encoder=without_modules(plan.options.encoder), encoder_kwargs={}
             )
         fingerprint = plan.fingerprint and plan.fingerprint | {"arguments": {}}
         plan = replace(plan, id=new_id(), fingerprint=fingerprint, origin=None)

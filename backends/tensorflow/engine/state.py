@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from backends.tensorflow.engine.own import Harness
 from backends.tensorflow.engine.runtime import Tensor, Tensors
 from zoo.seam import Array
 
@@ -18,6 +19,8 @@ def variables(model: Any, path: str = "") -> Tensors:
     """
     if isinstance(model, keras.Variable):
         return {path[1:]: model.value}
+    if isinstance(model, Harness):
+        return {f"{path[1:]}.{name}": x for name, x in model.tensors.items()}
     children: dict[Any, Any] = {}
     if isinstance(model, keras.layers.Dense | keras.layers.Conv2D):
         children = {"weight": model.kernel, "bias": model.bias}
@@ -51,4 +54,4 @@ def read(tensor: tf.Variable) -> Array:
 
 
 def write(tensor: tf.Variable, value: Tensor) -> None:
-    tensor.assign(value)
+    tensor.assign(tf.cast(value, tensor.dtype))

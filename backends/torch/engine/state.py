@@ -9,10 +9,13 @@ from torch import Tensor, nn
 from backends.torch.engine.runtime import Tensors
 from zoo.seam import Array
 
+Axes = tuple[int, ...]
+CONVOLUTIONS = nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d
+
 
 def variables(model: nn.Module) -> Tensors:
-    """Weights and batch-norm statistics, named by their attribute paths."""
-    statistics = {name: x for name, x in model.named_buffers() if "running_" in name}
+    """Weights, batch-norm statistics and the user's own buffers, named by their attribute paths."""
+    statistics = {k: x for k, x in model.named_buffers() if "running_" in k or ".own." in k}
     return dict(model.named_parameters()) | statistics
 
 
@@ -31,16 +34,36 @@ def unflatten(vector: Tensor, like: Tensors) -> Tensors:
     return {key: x.view(like[key].shape) for key, x in zip(like, pieces, strict=True)}
 
 
-def canonical(tensor: Tensor) -> Tensor:
+def own_layouts(module: nn.Module) -> dict[str, Axes]:
+    """The order of each tensor's axes. In a user's module, its rank does not say what it is."""
+    layouts = {}
+    for name, x in [*module.named_parameters(), *module.named_buffers()]:
+        layer, axes = module.get_submodule(name.rpartition(".")[0]), tuple(range(x.ndim))
+        is_product = isinstance(layer, (nn.Linear, nn.MultiheadAttention, *CONVOLUTIONS))
+        is_kernel = is_product and name.endswith("weight") and x.ndim > 1
+        layouts[name] = (*axes[2:], 1, 0) if is_kernel else axes
+    return layouts
+
+
+def layouts(model: nn.Module) -> dict[str, Axes]:
+    """Those of the user's own tensors, and of their copies in a learner's state."""
+    own = {name: axes for name, axes in own_layouts(model).items() if ".own." in name}
+    prefixes = "", "target.", "adam.m.", "adam.v."
+    return {prefix + name: axes for prefix in prefixes for name, axes in own.items()}
+
+
+def canonical(tensor: Tensor, axes: Axes | None = None) -> Tensor:
     """A view of it: torch keeps dense [out, in] and convolution [out, in, H, W]."""
+    if axes is not None:
+        return tensor.permute(axes)
     if tensor.ndim == 4:
         return tensor.permute(2, 3, 1, 0)
     return tensor.T if tensor.ndim == 2 else tensor
 
 
-def read(tensor: Tensor) -> Array:
-    return canonical(tensor.detach()).numpy(force=True)
+def read(tensor: Tensor, axes: Axes | None = None) -> Array:
+    return canonical(tensor.detach(), axes).numpy(force=True)
 
 
-def write(tensor: Tensor, array: Array) -> None:
-    canonical(tensor.detach()).copy_(torch.from_numpy(np.array(array)))
+def write(tensor: Tensor, array: Array, axes: Axes | None = None) -> None:
+    canonical(tensor.detach(), axes).copy_(torch.from_numpy(np.array(array)))

@@ -103,12 +103,14 @@ class ObservationCodec:
         stacked: bool,
         mask_size: int,
         image_encoder: ImageEncoder = "pixels",
+        own_encoder: bool = False,
     ) -> None:
+        self.own_encoder = own_encoder
         self.space, self.dtype, self.mask_size = space, np.dtype(dtype), mask_size
         self.leaves = {str(i): leaf for i, leaf in enumerate(tree.leaves(space, "observation"))}
         self.fields: dict[str, tuple[tuple[int, ...], np.dtype[Any]]] = {}
         self.boxes: dict[str, tuple[int, bool]] = {}  # size, and whether it is divided by 255
-        self.bits: dict[str, int] = {}
+        self.bits: dict[str, int] = {}  # the sizes of the leaves that are passed on as they are
         self.one_hots: dict[str, tuple[Array, Array]] = {}  # for each column: dimension, value
         self.ranges: dict[str, tuple[Array, Array]] = {}
         self.images: dict[str, tuple[tuple[int, ...], Image]] = {}
@@ -137,12 +139,17 @@ class ObservationCodec:
         if len(shape) - stacked >= 2 and len(shape) <= 4:
             axes = image_axes(shape, stacked)
             height, width, *channels = (shape[axis] for axis in axes)
+            if self.own_encoder and choice == "auto":  # a small table of bytes keeps its shape
+                is_table = len(shape) - stacked == 2 and max(height, width) <= SMALL_SIDE
+                choice = "flat" if is_table else "pixels"
             if image := chosen_cnn(leaf, (height, width, math.prod(channels)), choice):
                 self.images[key] = axes, image
                 return
-        if isinstance(leaf, spaces.Box):
+        # The user's encoder may look whole numbers up in an embedding, or use them as a mask.
+        are_codes = self.own_encoder and self.fields[key][1].kind != "f" and not is_bytes(leaf)
+        if isinstance(leaf, spaces.Box) and not are_codes:
             self.boxes[key] = math.prod(shape), is_bytes(leaf)
-        elif isinstance(leaf, spaces.MultiBinary):
+        elif isinstance(leaf, spaces.Box | spaces.MultiBinary):
             self.bits[key] = math.prod(shape)
         else:
             sizes, starts = tree.choices(leaf)

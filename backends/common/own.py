@@ -1,0 +1,181 @@
+"""What both backends ask of the user's own encoder before they train it."""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from backends.common.process import generators_kept
+from zoo.errors import OptionError, ZooError, describe
+from zoo.seam import Array, Arrays, Blueprint, LayerCall, OwnEncoder, OwnWeight
+
+
+def step_seed(blueprint: Blueprint, counts: Iterable[Any]) -> int:
+    """An update's draws follow from the run's seed and Adam's counts, so they need no saving."""
+    return int(
+        np.random.SeedSequence([blueprint.seed, *map(int, counts)]).generate_state(1)[0] >> 1
+    )
+
+
+@contextmanager
+def host_seeded(seed: int) -> Iterator[None]:
+    with generators_kept():
+        random.seed(seed)
+        np.random.seed(seed)
+        yield
+
+
+def _host_state() -> tuple[Any, ...]:
+    state: Any = np.random.get_state(legacy=False)
+    return random.getstate(), repr(state), state["state"].get("pos")
+
+
+class Runner(ABC):
+    """One instance of the class, apart from any learner's (see `zoo.seam.EncoderRunner`)."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.blueprint, self.name = blueprint, blueprint.kind.__name__
+        self._loaded: Arrays = {}
+        with self.blamed("when it was built and first called"):
+            self.harness = self.build(blueprint.seed)
+
+    @abstractmethod
+    def build(self, seed: int) -> Any:
+        """A harness. It has `tensors` by name, and the names of those `trained` and `in_norms`."""
+
+    @abstractmethod
+    def read(self, harness: Any) -> Arrays: ...
+
+    @abstractmethod
+    def write(self, weights: Arrays) -> None: ...
+
+    @abstractmethod
+    def call(self, obs: Arrays, training: bool = False, seed: int | None = None) -> Array:
+        """Its features. With a seed, every generator that it may draw from starts there."""
+
+    @abstractmethod
+    def layer_calls(self, obs: Arrays) -> list[LayerCall]: ...
+
+    @abstractmethod
+    def gradients(self, obs: Arrays, direction: Array) -> Arrays: ...
+
+    @abstractmethod
+    def onnx(self, weights: Arrays, opset: int) -> Any: ...
+
+    @abstractmethod
+    def examine(self, obs: Arrays) -> tuple[bool, bool]:
+        """Whether training draws from the framework's generators, and can be compiled."""
+
+    @contextmanager
+    def blamed(self, when: str) -> Iterator[None]:
+        try:
+            yield
+        except ZooError:
+            raise
+        except Exception as error:
+            raise OptionError(
+                f"The encoder {self.name} raised {describe(error)} {when}. It is built as "
+                f"{self.name}(observation_space, **encoder_kwargs), and given float batches for "
+                f"the space {self.blueprint.space}."
+            ) from error
+
+    def first_weights(self, seed: int) -> Arrays:
+        return self.read(self.build(seed))
+
+    def load(self, weights: Arrays) -> None:
+        """An array that is read-only cannot have changed since it was last written here."""
+        new = {
+            k: x for k, x in weights.items() if x.flags.writeable or x is not self._loaded.get(k)
+        }
+        self.write(new)
+        self._loaded = weights
+
+    def features(self, weights: Arrays, obs: Arrays) -> Array:
+        self.load(weights)
+        return self.call(obs)
+
+    def describe(self) -> OwnEncoder:
+        obs, harness = self.blueprint.example, self.harness
+        first = self.read(harness)
+        other = self.build(self.blueprint.seed).tensors
+        if shared := [name for name, x in harness.tensors.items() if x is other.get(name)]:
+            raise OptionError(
+                f"Every instance of {self.name} holds the very same {shared[0]}, so a target "
+                "network could not have its own. Build or copy that layer in the constructor."
+            )
+        with self.blamed("in evaluation mode"):
+            acting = self._features_of(obs, first)
+            self._features_of({key: x[:1] for key, x in obs.items()}, first, acting.shape[1])
+            if not np.array_equal(acting, self._features_of(obs, first, seed=1)):
+                raise OptionError(
+                    f"The encoder {self.name} is random in evaluation mode, so `predict` could not "
+                    "be repeated. Draw only while it is training."
+                )
+            order = [call.path for call in self.layer_calls(obs)]
+        with self.blamed("in training mode"), host_seeded(0):
+            before = _host_state()
+            draws, compilable = self.examine(obs)
+            draws_in_python = _host_state() != before
+            self.write(first)
+            learning = self._features_of(obs, first, acting.shape[1], training=True)
+            moved = any(x.tobytes() != first[k].tobytes() for k, x in self.read(harness).items())
+        self.write(first)
+        draws |= draws_in_python
+        return OwnEncoder(
+            self.blueprint,
+            self,
+            acting.shape[1],
+            self._weights(first, order),
+            has_modes=draws or moved or not np.allclose(acting, learning, 1e-4, 1e-5),
+            draws=draws,
+            compilable=compilable and not draws_in_python,
+        )
+
+    def _features_of(
+        self, obs: Arrays, weights: Arrays, width: int = 0, training: bool = False, seed: int = 0
+    ) -> Array:
+        self.write(weights)
+        features, rows = self.call(obs, training, seed), len(next(iter(obs.values())))
+        if (
+            features.ndim != 2
+            or not features.size
+            or features.shape != (rows, width or features.shape[1])
+        ):
+            raise OptionError(
+                f"The encoder {self.name} returned the shape {features.shape} for a batch of "
+                f"{rows}. It must return [batch, features], here ({rows}, {width or 'features'})."
+            )
+        if not np.isfinite(features).all():
+            raise OptionError(
+                f"The encoder {self.name} returned NaN or infinity for a batch drawn from "
+                f"{self.blueprint.space}. If it needs unscaled values, set normalize_obs to false."
+            )
+        return features
+
+    def _weights(self, first: Arrays, order: list[str]) -> dict[str, OwnWeight]:
+        """In the order of use, which two classes share even if they declare their layers apart."""
+
+        def place(name: str) -> int:
+            used = (i for i, path in enumerate(order) if name.startswith(f"{path}."))
+            return next(used, len(order))
+
+        harness = self.harness
+        return {
+            name: OwnWeight(
+                first[name].shape,
+                None if first[name].dtype.kind == "f" else str(first[name].dtype),
+                name in harness.trained,
+                name in harness.in_norms,
+            )
+            for name in sorted(first, key=place)
+        }
+
+
+def not_a_tensor(blueprint: Blueprint, result: Any) -> OptionError:
+    return OptionError(
+        f"The encoder {blueprint.kind.__name__} returned a {type(result).__name__}. It must return "
+        "one tensor of shape [batch, features]."
+    )

@@ -1,0 +1,88 @@
+"""Builds the user's own nn.Module, and calls it on encoded observations in the right mode."""
+
+import copy
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from backends.common.own import host_seeded, not_a_tensor
+from backends.torch.engine.runtime import Tensors
+from zoo.seam import Blueprint
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """The global generators start from this seed, and are put back afterwards."""
+    gpus = [device] if device and device.type == "cuda" else []
+    with host_seeded(seed), torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed(seed)
+        yield
+
+
+class Harness:
+    def __init__(self, blueprint: Blueprint, seed: int) -> None:
+        self.blueprint, self.dtype = blueprint, getattr(torch, blueprint.dtype)
+        example = {key: torch.tensor(x) for key, x in blueprint.example.items()}
+        with seeded(seed), torch.enable_grad():
+            built = blueprint.kind(blueprint.seeded_space(seed), **copy.deepcopy(blueprint.kwargs))
+            self.module: nn.Module = built.to("cpu", self.dtype)
+            parts = dict(self.module.named_modules())
+            # What the constructor left in evaluation mode stays so, as a frozen backbone should.
+            self.fixed = [x for x in parts.values() if self.module.training and not x.training]
+            with torch.no_grad():
+                self(example, training=False)  # lazy modules make their weights now
+            self._freeze_the_detached(example)
+        norms = {path: x for path, x in parts.items() if "Norm" in type(x).__name__}
+        for norm in norms.values():  # as in Keras, a frozen batch norm keeps its statistics too
+            if (own := list(norm.parameters())) and not any(w.requires_grad for w in own):
+                self.fixed.append(norm)
+        self.tensors = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+        self.trained = {name for name, w in self.module.named_parameters() if w.requires_grad}
+        self.in_norms = {name for name in self.tensors if name.rpartition(".")[0] in norms}
+
+    def _freeze_the_detached(self, example: Tensors) -> None:
+        """A weight that is used under no_grad gets no gradient, and must not decay either."""
+        free = [w for w in self.module.parameters() if w.requires_grad]
+        usual = self(example, training=False)
+        gradients: Any = [None] * len(free)
+        if free and usual.requires_grad:
+            gradients = torch.autograd.grad(usual.sum(), free, allow_unused=True)
+        for weight in [w for w, g in zip(free, gradients, strict=True) if g is None]:
+            values = weight.data
+            weight.data = values + torch.randn_like(values)
+            is_used = not torch.equal(self(example, training=False), usual)
+            weight.data = values
+            weight.requires_grad_(not is_used)
+
+    def inputs(self, obs: Tensors) -> Any:
+        """Copies, which the module may change in place. Images are [B, C, H, W]."""
+        leaves = []
+        for part in self.blueprint.parts:
+            x = obs[part.source]
+            if part.source == "vector":
+                x = x[:, part.start : part.start + math.prod(part.shape)].reshape(-1, *part.shape)
+                leaves.append(x.clone(memory_format=torch.contiguous_format))
+            else:
+                leaves.append(x.permute(0, 3, 1, 2).contiguous().to(self.dtype) / part.divisor)
+        return self.blueprint.assemble(iter(leaves))
+
+    def __call__(self, obs: Tensors, training: bool) -> Tensor:
+        self.module.train(training)
+        for module in self.fixed:
+            module.training = False
+        buffers = dict(self.module.named_buffers())
+        features = self.module(self.inputs(obs))
+        if not isinstance(features, Tensor):
+            raise not_a_tensor(self.blueprint, features)
+        for name, new in list(self.module.named_buffers()) if buffers else ():
+            old = buffers.get(name, new)
+            if new is not old:  # `self.mean = ...`: a learner follows the old tensor's memory
+                path, _, key = name.rpartition(".")
+                setattr(self.module.get_submodule(path), key, old.copy_(new.detach()))
+        return features.to(self.dtype)

@@ -1,0 +1,43 @@
+"""`zoo parity` on the user's two encoders."""
+
+import pytest
+
+import zoo
+from tests.networks.own_tasks import Mixed
+from zoo.errors import OptionError
+from zoo.parity import encoders, tasks
+from zoo.parity.pair import Pair
+
+RICH = {"torch": "tests.networks.own_torch:Rich", "tensorflow": "tests.networks.own_keras:Rich"}
+
+
+@pytest.fixture(scope="module")
+def pair():
+    with Pair() as both:
+        yield both
+
+
+@pytest.mark.parametrize(
+    ("fault", "named"),
+    [
+        ("epsilon", "norm (LayerNorm) in PyTorch and ln (LayerNormalization) in Keras"),
+        ("slope", "leaky (LeakyReLU) in PyTorch and slope (LeakyReLU) in Keras"),
+        ("order", "the input of see (Linear) in PyTorch and d.see (Dense) in Keras: the values"),
+        ("momentum", "batch.running_mean in PyTorch and b.running_mean in Keras"),
+        ("bias", "the weights. Some weights have no counterpart: in PyTorch, out.bias"),
+    ],
+)
+def test_the_first_layer_that_differs_is_named(pair, fault, named):
+    own = {"encoder": RICH, "encoder_kwargs": {"fault": fault}}
+    (result,) = encoders.check(pair, tasks.Task("ppo", Mixed, None, {}), own)
+    assert not result.passed and result.where.startswith(named), result.where
+
+
+def test_a_faithful_pair_passes():
+    report = zoo.check_parity("ppo", Mixed, checks="encoder", encoder=RICH)
+    assert report.passed, str(report)
+
+
+def test_one_class_is_not_enough():
+    with pytest.raises(OptionError, match="a class for each"):
+        zoo.check_parity("ppo", Mixed, encoder=RICH["torch"])

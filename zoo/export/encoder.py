@@ -1,0 +1,61 @@
+"""The user's own encoder as an ONNX graph, written by its framework's exporter."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import onnx
+
+from zoo.errors import ZooError, describe
+from zoo.export.graph import ENCODER_OPSET
+from zoo.seam import Array, Arrays, EncoderRunner
+
+Exported = tuple[onnx.ModelProto, Array]
+_DONE: ContextVar[dict[tuple[int, ...], Exported]] = ContextVar("exported")
+
+
+@contextmanager
+def exporting_once() -> Iterator[None]:
+    """A policy is traced twice with the same arrays, and an exporter takes seconds."""
+    token = _DONE.set({})
+    try:
+        yield
+    finally:
+        _DONE.reset(token)
+
+
+def encoder_model(runner: EncoderRunner, weights: Arrays) -> Exported:
+    """The model, and the features of some observations."""
+    done, key = _DONE.get(), tuple(map(id, weights.values()))
+    if key not in done:
+        done[key] = _exported(runner, weights), runner.features(weights, runner.blueprint.example)
+    return done[key]
+
+
+def _exported(runner: EncoderRunner, weights: Arrays) -> onnx.ModelProto:
+    cannot = f"The encoder {runner.blueprint.kind.__name__} cannot be exported"
+    try:
+        model: onnx.ModelProto = runner.onnx(weights, ENCODER_OPSET)
+    except ZooError:
+        raise
+    except Exception as error:
+        cause = describe(error.__cause__ or error).strip().splitlines()[0]
+        raise ZooError(f"{cannot}: its framework's exporter raised {cause}") from error
+    if any(x.type.tensor_type.shape.dim[0].dim_value for x in model.graph.input):
+        raise ZooError(f"{cannot}, since it depends on the batch's size. Reshape with -1 instead.")
+    for node in model.graph.node:
+        if node.domain or not onnx.defs.has(node.op_type):
+            raise ZooError(f"{cannot}: ONNX has no {node.op_type}. Use another operation there.")
+    _strip(model.graph)
+    return model
+
+
+def _strip(message: Any) -> None:
+    """Exporters note each operation's source file and line, which a shared model must not tell."""
+    for field, value in message.ListFields():
+        if field.name in ("doc_string", "metadata_props"):
+            message.ClearField(field.name)
+        elif field.message_type is not None:
+            for child in [value] if hasattr(value, "ListFields") else value:
+                _strip(child)

@@ -1,0 +1,33 @@
+"""The user's own encoder as a layer. It has no mathematics here: its backend computes it."""
+
+from functools import cache
+
+from zoo.seam import Array, Arrays, OwnEncoder, Setup
+from zoo.settings.options import Options
+from zoo.settings.streams import stream
+from zoo.specs.layers import Layer, Role, Start, Weight
+
+
+class Opaque(Layer):
+    def __init__(self, name: str, own: OwnEncoder, setup: Setup[Options]) -> None:
+        self.runner = own.runner
+        self.names = {key: f"{name}.{key}" for key in own.weights}
+        seed = int(stream(setup.options.seed, name).integers(2**31))  # twin critics start apart
+        first = cache(lambda: own.runner.first_weights(seed))
+
+        def start(key: str) -> Start:
+            return lambda scheme, rng: first()[key]
+
+        self.weights = {}
+        for key, weight in own.weights.items():
+            role: Role = "norm" if weight.in_norm else "hidden"
+            self.weights[self.names[key]] = Weight(
+                weight.shape, start(key), role, weight.trained, dtype=weight.dtype
+            )
+
+    def __call__(self, weights: Arrays, obs: Arrays) -> Array:
+        """In evaluation mode. An array that records an export knows how to record this too."""
+        own = {key: weights[name] for key, name in self.names.items()}
+        inputs = {key: x for key, x in obs.items() if key != "mask"}
+        record = getattr(next(iter(inputs.values())), "through_encoder", None)
+        return record(self.runner, own, inputs) if record else self.runner.features(own, inputs)
