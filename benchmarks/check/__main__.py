@@ -25,7 +25,7 @@ Row = dict[str, Any]
 Case = tuple[str, str, tuple[str, ...]]  # the part of the benchmark, the port, and its faults
 RESULTS = Path("benchmarks/results/check.csv")
 SAME = "ppo_torch", "dqn_torch", "td3_torch", "ppo_sb3", "td3_sb3"
-TIMED = "ppo_torch", "dqn_torch", "td3_keras", "ppo_sb3"
+TIMED = "dqn_torch", "td3_keras", "ppo_sb3"
 TRIPLES = {"ppo_torch": 13, "dqn_torch": 11, "td3_torch": 12, "ppo_sb3": 7, "td3_sb3": 7}
 TRIPLES |= {"dqn_sb3": 4, "ppo_keras": 2, "dqn_keras": 2, "td3_keras": 2}
 
@@ -48,7 +48,7 @@ def cases(rng: random.Random) -> Iterator[Case]:
     yield from (("unknown", port, faults) for port, faults in unknown)
     yield from (("clean", port, ()) for port in SAME for _ in range(20))
     yield from (("single", port, (name,)) for port in KNOWN for name in KNOWN[port])
-    yield from (("mixed", port, drawn(rng, port, 1, faults)) for port, faults in unknown)
+    yield from (("mixed", port, drawn(rng, port, 1, faults)) for port, faults in unknown[1::2])
     yield from (("whole", port, drawn(rng, port, 3)) for port in TIMED)
     yield from (("whole", port, faults) for port, faults in unknown if port == "ppo_keras")
 

@@ -33,11 +33,11 @@ def diagnose(algorithm: str, seed: int, observed: dict[str, Any]) -> PortReport:
 
     found = search.search(evidence, entries)
     if not search.fits(evidence, found):
-        certain = _certain(evidence, found)
-        kinked = [x for x in evidence if not x.fits(certain)]
-        if len(kinked) > 1 or not all(x.rounding_explains(certain) for x in kinked):
-            return _partial(algorithm, evidence, certain, found, untried)
-        evidence, found = [x for x in evidence if x.fits(certain)], certain
+        supported = _supported(evidence, found)
+        kinked = [x for x in evidence if not x.fits(supported)]
+        if len(kinked) > 1 or not all(x.rounding_explains(supported) for x in kinked):
+            return _partial(algorithm, evidence, found, untried)
+        evidence, found = [x for x in evidence if x.fits(supported)], supported
 
     found = search.simplify(evidence, found, entries)
     others = [entry for entry in entries if entry.name not in found]
@@ -76,7 +76,7 @@ def _matched(evidence: list[Evidence], departures: Departures) -> set[tuple[str,
     return matched
 
 
-def _certain(evidence: list[Evidence], nearest: Departures) -> Departures:
+def _supported(evidence: list[Evidence], nearest: Departures) -> Departures:
     """Those without which some network, matched throughout a trial, would be matched no more."""
     kept = nearest
     for name in reversed(nearest):
@@ -86,23 +86,24 @@ def _certain(evidence: list[Evidence], nearest: Departures) -> Departures:
 
 
 def _partial(
-    algorithm: str,
-    evidence: list[Evidence],
-    certain: Departures,
-    nearest: Departures,
-    untried: list[str],
+    algorithm: str, evidence: list[Evidence], nearest: Departures, untried: list[str]
 ) -> PortReport:
+    """A departure is named only if it is supported without help from any that rescale a loss.
+
+    Early stopping is no support, since any change to the policy may move the critic's last step.
+    """
+    unscaled = {name: value for name, value in nearest.items() if not CATALOGUE[name].rescales}
+    certain = _supported([x for x in evidence if x.trial.needs != "target_kl"], unscaled)
     left = [(x.trial.name, y) for x in evidence for y in x.differences(certain)]
     trial, first = next(x for x in left if x[1].gap > TOLERANCE)
     wrong = {x.network for _, x in left if x.gap > TOLERANCE}
-    named = [name for name in certain if not CATALOGUE[name].rescales]
     return PortReport(
         algorithm,
-        [_describe(name, certain[name], evidence, []) for name in named],
+        [_describe(name, certain[name], evidence, []) for name in certain],
         max(x.gap for _, x in left),
         first=Place(trial, first.stage, first.network, first.gap),
         matching=[x for x in dict.fromkeys(x.network for _, x in left) if x not in wrong],
-        guesses=[name for name in nearest if name not in named],
+        guesses=[name for name in nearest if name not in certain],
         untried=untried,
     )
 

@@ -75,7 +75,7 @@ def _plans(algorithm: str) -> list[tuple[str, str | None, int, dict[str, Any]]]:
     if algorithm == "td3":
         plans.append(("target noise", "noise", 4, {"target_policy_noise": 0.55}))
     plans.append(("gradient clipping", "max_grad_norm", 4, clipped))
-    return [*plans, ("importance weights", "weight", 3, {})]
+    return [*plans, ("importance weights", "weight", 3, {}), ("large values", None, 2, {})]
 
 
 def trials(algorithm: str, actions: list[str], fixed: dict[str, Any], seed: int) -> list[Trial]:
@@ -94,7 +94,10 @@ def trials(algorithm: str, actions: list[str], fixed: dict[str, Any], seed: int)
             shapes = _shapes(settings)
             batches = [_batch(settings, name, random) for _ in range(updates)]
             title = f"{name}, {kind} actions" if algorithm in ON_POLICY else name
-            found.append(Trial(title, needs, settings, shapes, _weights(shapes, random), batches))
+            weights = _weights(shapes, random)
+            if name == "large values":
+                _raise_values(weights, settings["action_size"] if algorithm == "dqn" else 1, shapes)
+            found.append(Trial(title, needs, settings, shapes, weights, batches))
     return found
 
 
@@ -148,6 +151,16 @@ def _weights(
             drawn -= 1.0
         weights[name] = drawn.astype(np.float32).astype(float)
     return weights
+
+
+def _raise_values(
+    weights: dict[str, np.ndarray], count: int, shapes: dict[str, list[Shape]]
+) -> None:
+    """Targets then are large while errors stay small, which a Huber loss would otherwise hide."""
+    for name, flat in weights.items():
+        if name.removeprefix("target_") in ("q", "value", "critic1", "critic2"):
+            last_bias = flat[-shapes[name][-1][0] :]
+            last_bias[:count] = (last_bias[:count] + 4).astype(np.float32)
 
 
 def _batch(
