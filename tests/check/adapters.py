@@ -54,12 +54,14 @@ class Huber(Plain):
         return error.clip(-1, 1) / len(error)
 
 
-class Cubic(Plain):
+class Absolute(Plain):
+    """The limit of a Huber loss with a tiny threshold and a huge weight, which it is not."""
+
     def slope(self, error):
-        return error**3 / len(error)
+        return np.sign(error) / len(error)
 
 
-class Probed(Cubic):
+class Probed(Absolute):
     def outputs(self, batch):
         return {"q": self.forward("q", batch.obs)[1]}
 

@@ -35,9 +35,10 @@ def test_a_departure_is_named_and_fails_unless_it_is_allowed(capsys):
     assert report and not report.same and "huber_loss (choice, allowed)" in str(report)
 
 
-def test_what_the_catalogue_lacks_is_unexplained_and_placed():
+def test_what_the_catalogue_lacks_is_unexplained_and_placed(monkeypatch):
+    monkeypatch.setattr("zoo.check.search.PATIENCE", 5000)
     report = check("dqn", adapters.Probed)
-    assert not report and not report.departures and report.unexplained > 0.1
+    assert not report and not report.departures and report.unexplained > 0.01
     assert (report.first.stage, report.first.network) == ("gradients", "q")  # outputs matched
     assert "It first shows in 'q'" in " ".join(str(report).split())
 

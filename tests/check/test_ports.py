@@ -96,3 +96,9 @@ def test_the_optional_methods_agree_with_a_faithful_port():
 
     report = check("ppo", Probed, actions="continuous")
     assert report.same and "discrete actions, which the adapter does not take" in report.untried
+
+
+def test_a_huber_loss_does_not_hide_clipped_targets(monkeypatch):
+    monkeypatch.setattr("zoo.check.search.PATIENCE", 3000)
+    report = planting.check_here("dqn_sb3", ["targets clipped"], seed=3070)
+    assert report.unexplained and set(report.names) <= planting.INHERENT["dqn_sb3"]
