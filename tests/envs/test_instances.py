@@ -81,6 +81,71 @@ def test_evaluating_on_the_instance_leaves_training_as_it_was(kind):
     assert same_weights(plain, trained(lambda agent: agent.evaluate(2) and None, eval_freq=21))
 
 
+class Loader:
+    def __init__(self):
+        self.row, self.rng = 0, np.random.default_rng(0)
+
+
+class Nested(Walk):
+    """What decides its rewards is inside a dict, a list, an array and a helper."""
+
+    def __init__(self):
+        super().__init__()
+        self.stats, self.past, self.visits, self.loader = {"n": 0}, [], np.zeros(3), Loader()
+
+    def reset(self, **keywords):
+        self.stats["n"] += 1
+        self.loader.row += 1
+        self.past.append(self.loader.rng.random())
+        return super().reset(**keywords)
+
+    def step(self, action):
+        self.visits[action] += 1
+        obs, _, *rest = super().step(action)
+        return obs, self.stats["n"] + sum(self.past) + self.visits[0] + self.loader.row, *rest
+
+
+def test_counters_inside_containers_and_helpers_are_put_back_too():
+    plain, evaluated = (make("ppo", Nested(), eval_freq=freq).learn(160) for freq in (0, 21))
+    np.testing.assert_array_equal(plain.episodes, evaluated.episodes)
+
+
+def test_a_copy_for_evaluation_starts_each_time_from_the_same_state():
+    agent = make("ppo", Nested)
+    assert agent.evaluate(3).returns.tolist() == agent.evaluate(3).returns.tolist()
+
+
+def test_a_second_instance_disturbs_neither_a_shared_simulator_nor_a_separate_one():
+    agent = make("ppo", OnSimulator(), eval_env=OnSimulator(), eval_freq=7).learn(96)
+    assert agent.learn(96).episodes[:, 1].min() > 0
+    separate = Walk()
+    make("ppo", separate, eval_env=Walk(), eval_freq=7).learn(96)
+    assert separate.steps == 96
+
+
+def test_noise_does_not_hide_a_shared_simulator_nor_pass_for_one():
+    def noisy(kind):
+        class Noisy(kind):
+            def step(self, action):
+                obs, *rest = super().step(action)
+                return obs + np.float32(np.random.default_rng().normal()), *rest
+
+        return Noisy
+
+    assert make("ppo", noisy(Walk), vec_env="sync").options.n_envs == 8
+    assert make("ppo", noisy(OnSimulator), vec_env="sync").options.n_envs == 1
+
+
+def test_an_action_space_that_changes_later_is_refused():
+    class Growing(Walk):
+        def reset(self, **keywords):
+            self.action_space = gym.spaces.Discrete(3 + self.steps // 1000)
+            return super().reset(**keywords)
+
+    with pytest.raises(zoo.SpaceError, match=r"from Discrete\(3\) to Discrete\(4\)"):
+        make("vpg", Growing, n_envs=1, n_steps=500).learn(1100)
+
+
 def test_evaluation_plays_the_instance_as_it_now_is_and_keeps_the_users_change():
     env = Scenarios()
     agent = make("ppo", env, total_steps=200).learn(42)

@@ -124,6 +124,15 @@ def test_masks_come_from_a_method_and_predict_needs_one(env):
         agent.predict(0)
 
 
+def test_masks_as_a_property_and_under_a_wrapper_that_changes_actions():
+    class PropertyDoors(MethodDoors):
+        action_masks = property(lambda self: self.open == 1)
+
+    assert make("bdq", PropertyDoors).learn(60).steps == 60
+    with pytest.raises(zoo.EnvError, match="TransformAction changes the actions"):
+        make("bdq", gym.wrappers.TransformAction(MethodDoors(), lambda action: 5 - action, None))
+
+
 class Curriculum(Walk):
     """Its level rises with each episode, and shows only in the episode's last reward."""
 
@@ -155,6 +164,20 @@ def test_lost_state_is_noticed_by_a_reward_that_comes_only_at_the_end(tmp_path):
     make("ppo", Curriculum, n_envs=1, total_steps=100).learn(52).save(tmp_path)
     with pytest.warns(zoo.ZooWarning, match="did not repeat the rewards.*state_dict"):
         zoo.load(tmp_path, env=Curriculum).learn()
+
+
+def test_lost_state_is_noticed_before_it_makes_a_difference(tmp_path):
+    class Slow(Walk):
+        episodes = 0
+
+        def step(self, action):
+            obs, _, terminated, truncated, info = super().step(action)
+            self.episodes += terminated or truncated
+            return obs, 1.0 + self.episodes // 100, terminated, truncated, info
+
+    make("ppo", Slow, n_envs=1, total_steps=100).learn(52).save(tmp_path)
+    with pytest.warns(zoo.ZooWarning, match="episodes is 1, not 1[0-9].*state_dict"):
+        zoo.load(tmp_path, env=Slow).learn()
 
 
 def test_state_that_a_checkpoint_cannot_hold_is_refused_at_once():

@@ -3,10 +3,10 @@
 import hashlib
 import inspect
 from collections.abc import Iterator
+from enum import Enum
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from zoo.envs.making import Env
@@ -24,7 +24,6 @@ PASSIVE = (
     "RenderCollection",
     "TimeLimit",
 )
-SCALARS = (bool, int, float, str, np.number, type(None))
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -37,6 +36,17 @@ def layers(env: Any) -> Iterator[Any]:
 
 def user_layers(env: Env) -> list[Any]:
     return [x for x in layers(env) if not type(x).__module__.startswith(STOCK_PACKAGES)]
+
+
+def user_objects(env: Env) -> list[Any]:
+    """The user's layers, and the helpers that they hold, such as a data loader of their own."""
+    found = user_layers(env)
+    modules = {type(layer).__module__ for layer in found}
+    for held in [x for layer in found for x in vars(layer).values()]:
+        is_helper = type(held).__module__ in modules and hasattr(held, "__dict__")
+        if is_helper and not isinstance(held, Enum) and all(held is not x for x in found):
+            found.append(held)
+    return found
 
 
 def is_stock(env: Env) -> bool:
@@ -65,10 +75,6 @@ def time_limit(env: Any) -> int | None:
     limits = [x._max_episode_steps for x in layers(env) if isinstance(x, gym.wrappers.TimeLimit)]
     declared = getattr(env.unwrapped, "_max_episode_steps", None)
     return min(limits, default=declared or getattr(spec_of(env), "max_episode_steps", None))
-
-
-def scalars(layer: Any) -> dict[str, Any]:
-    return {name: x for name, x in vars(layer).items() if isinstance(x, SCALARS)}
 
 
 def constants(env: Env) -> dict[str, Any]:

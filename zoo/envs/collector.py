@@ -17,7 +17,18 @@ from zoo.seam import Array, Arrays, State
 
 ATARI_STEPS_A_SEED = 3_000  # a seed makes ALE load the game again, which costs hundreds of steps
 MAX_REPLAYED_STEPS = 30_000  # that, and then Atari's longest game
-SAVED = ("obs", "seeds", "returns", "clock", "began", "seeded", "seeded_from", "earlier")
+SAVED = (
+    "obs",
+    "seeds",
+    "returns",
+    "clock",
+    "began",
+    "seeded",
+    "seeded_from",
+    "earlier",
+    "lasting",
+    "counters",
+)
 
 
 class Transition(NamedTuple):
@@ -47,6 +58,7 @@ class Collector:
         # The episode before, as its start and its return. Replaying it too shows lost state in
         # rewards that come only at an episode's end.
         self.earlier: list[tuple[int, float] | None] = [None] * count
+        self.counters: dict[str, str] = {}  # of the first environment, likewise
         self.has_state = self.may_hide_state = False
 
     def attach(self, pool: Pool, facts: Facts) -> tuple[Arrays, list[int]]:
@@ -77,6 +89,13 @@ class Collector:
             or (is_new and own.total != self.returns[i])
         ]
         obs = join([own.obs for own in now])
+        if is_new and self.may_hide_state and self.counters:
+            found = pool.call(0, "counters")
+            forgetful += [
+                f"{name} is {found[name]}, not {x}"
+                for name, x in self.counters.items()
+                if found.get(name, x) != x
+            ]
         for index in everyone if self.has_state else ():
             pool.call(index, "restore", lasting[index])
         if lost and not pool.seeds_episodes:
@@ -91,8 +110,8 @@ class Collector:
         self.obs, self.pool = obs, pool
         return before, lost
 
-    def _replay_earlier(self, pool: Pool, actions: Arrays) -> list[int]:
-        """The environments whose last finished episode now gives another return."""
+    def _replay_earlier(self, pool: Pool, actions: Arrays) -> list[str]:
+        """Says so, if a last finished episode now gives another return."""
         known = {
             i: own
             for i, own in enumerate(self.earlier)
@@ -107,7 +126,8 @@ class Collector:
             for i, seed in enumerate(self.seeds)
         ]
         now = pool.replay(scripts)
-        return [i for i in known if now[i].length or now[i].last_total != known[i][1]]
+        differs = any(now[i].length != 0 or now[i].last_total != known[i][1] for i in known)
+        return ["they did not repeat the rewards of their last episode"] if differs else []
 
     def _part(self, actions: Arrays, index: int, start: int, end: int | None = None) -> Arrays:
         """One environment's actions between two readings of the clock, if they are still kept."""
@@ -124,6 +144,7 @@ class Collector:
         """What outlives a reset in each environment, as it is now."""
         if self.pool is not None:
             self.lasting = [self._state_of(self.pool, i) for i in range(len(self.seeds))]
+            self.counters = self.pool.call(0, "counters") if self.may_hide_state else {}
         return self.lasting
 
     def _next_episode(self, pool: Pool, index: int, obs: Arrays, reseed: bool) -> None:
@@ -182,6 +203,7 @@ class Collector:
         """After a failure in mid-step, nothing can be known of the episodes in progress."""
         pool, self.pool = self.pool, None
         self.seeded, self.lasting = [-1] * len(self.seeded), list(self.seeded_from)
+        self.counters = {}
         if pool is not None:
             pool.close()
 
@@ -194,18 +216,18 @@ class Collector:
                 pool.close()
 
     def state(self) -> State:
-        state = {name: getattr(self, name) for name in SAVED}
-        return state | {"lasting": self.lasting_states(), "actions": self._stacked_actions()}
+        self.lasting_states()
+        return {name: getattr(self, name) for name in SAVED} | {"actions": self._stacked_actions()}
 
     def restore(self, state: State) -> None:
-        for name in (*SAVED, "lasting"):
+        for name in SAVED:
             setattr(self, name, state[name])
         actions = state["actions"]
         for row in zip(*actions.values(), strict=True):
             self.actions.append(dict(zip(actions, row, strict=True)))
 
 
-def _warn_of(lost: list[int], forgetful: list[int]) -> None:
+def _warn_of(lost: list[int], forgetful: list[str]) -> None:
     fix = (
         "If they have state that outlives reset, such as a curriculum, it has been lost: give "
         "them state_dict() and load_state_dict(state)."
@@ -217,9 +239,7 @@ def _warn_of(lost: list[int], forgetful: list[int]) -> None:
             f"failed, do not follow their seed, or have run over {MAX_REPLAYED_STEPS:,} steps."
         )
     elif forgetful:
-        message = (
-            f"Environments {forgetful} did not repeat the rewards of their last episode. {fix}"
-        )
+        message = f"The environments are not as they were saved: {forgetful[0]}. {fix}"
     else:
         return
     warnings.warn(message, ZooWarning, stacklevel=3)

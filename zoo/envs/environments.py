@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from zoo.envs import fingerprint, lasting, trust
+from zoo.envs import fingerprint, lasting, reading, trust
 from zoo.envs.checking import StepChecker
 from zoo.envs.making import find
 from zoo.envs.pools import Pool
@@ -118,8 +118,17 @@ class Environments:
 
     def _apart(self, env: EnvLike) -> Source:
         source = self._matching(env, **({} if callable(env) else {"vec_env": "auto"}))
-        self.disturbed |= source.conflict and self._source is not None and bool(self._source.given)
+        self.disturbed |= self._may_disturb(source)
         return source
+
+    def _may_disturb(self, other: Source) -> bool:
+        """Whether playing it may move a simulator that training has in this process."""
+        own = self._source
+        if own is None or own.isolated:
+            return False
+        if own.given and other.given:
+            return reading.may_share_state(other.given[0], own.given[0])
+        return other.conflict and own.evaluation_borrows
 
     @contextmanager
     def _protecting_training(self, env: EnvLike | None) -> Iterator[None]:
@@ -158,6 +167,7 @@ class Environments:
             else:
                 pool = source.evaluation_pool(checker, here, drawn)
                 stack.callback(pool.close)
+            self.disturbed |= source is not self._source and self._may_disturb(source)
             pool.call(0, "begin_evaluation", state)
             try:
                 yield pool, source.facts

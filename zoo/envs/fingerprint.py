@@ -1,15 +1,21 @@
 """What tells one task from another, however the environment was named or made.
 
-A fingerprint is JSON. It has the environment's class, wrappers, time limit and numeric arguments,
-a digest of the numbers in its code and, if a spare copy could be stepped and was repeatable, a
+A fingerprint is JSON. It has the environment's class, wrappers, time limit and arguments,
+a digest of its code and, if a spare copy could be stepped and was repeatable, a
 `trace` of seeded random play.
 """
 
+import dataclasses
 import inspect
 import math
 import numbers
 import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from zoo.envs import anatomy, reading
 from zoo.seam import State
@@ -19,31 +25,63 @@ Trace = list[list[float]]  # a row for each stretch of steps
 OBS, OBS_SCALE, REWARD, REWARD_SCALE, ENDS = range(5)
 ROUNDING, TOLERANCE = 1e-12, 1e-4
 INCIDENTAL = re.compile(
-    r"render|seed|verbos|debug|thread|(^|_)(port|log|p?id|rank|fps|gui|headless|t0|start_time)($|_)"
+    r"render|seed|verbos|debug|thread|secret|password|device|(^|[_.])"
+    r"(port|host|log|p?id|rank|fps|gui|headless|t0|start_time|token|key|path|file|dir)($|_)"
 )
+LOCATION = re.compile(r"[/\\]|\.\w+$")
+DIGEST, MOST_SAMPLED, MOST_ENTRIES = "#", 100_000, 100
+
+
+def _described(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:
+    """Numbers as they are, and text and data as digests. Paths and secrets are left out."""
+    if INCIDENTAL.search(name.lower()):
+        return
+    if isinstance(value, numbers.Real):
+        yield name, f"{float(value):.12g}"
+    elif isinstance(value, str):
+        if not LOCATION.search(value):
+            yield name, DIGEST + reading.digest(value)
+    elif isinstance(value, list | tuple) or hasattr(type(value), "__array__"):
+        with suppress(ValueError, TypeError, RuntimeError):
+            if (array := np.asarray(value)).size and array.dtype.kind in "biufS":
+                sample = array.ravel()[:: 1 + array.size // MOST_SAMPLED]
+                rounded = sample if array.dtype.kind == "S" else sample.astype(np.float32)
+                yield name, DIGEST + reading.digest((array.shape, rounded.tobytes()))
+    elif depth < 2 and (isinstance(value, dict) or dataclasses.is_dataclass(value)):
+        entries = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+        for key, x in entries.items() if len(entries) <= MOST_ENTRIES else ():
+            if isinstance(key, str):
+                yield from _described(f"{name}.{key}", x, depth + 1)
 
 
 def arguments(env: Any) -> dict[str, str]:
-    """The numbers that it holds under its constructors' parameter names, or only ever reads.
-
-    Text is left out: a path differs between machines, and a token must not be stored.
-    """
+    """What it holds under its constructors' parameter names, or only ever reads."""
     found, spec = {}, anatomy.spec_of(env)
     for layer in anatomy.layers(env):
         kind = type(layer)
         if kind.__name__ in anatomy.PASSIVE or kind.__module__.startswith("zoo.envs."):
             continue
-        given = dict(spec.kwargs) if layer is env.unwrapped and spec else {}
-        given |= reading.settings_of(layer)
-        constructors = [vars(base).get("__init__") for base in kind.__mro__]
-        for constructor in filter(inspect.isfunction, constructors):
-            names = inspect.signature(constructor).parameters
-            given |= {k.lstrip("_"): x for k, x in vars(layer).items() if k.lstrip("_") in names}
+        constructors = filter(inspect.isfunction, (vars(x).get("__init__") for x in kind.__mro__))
+        parameters = {
+            k: x for f in constructors for k, x in inspect.signature(f).parameters.items()
+        }
+        given: dict[str, Any] = {}
+        if layer is env.unwrapped and spec:  # it need not keep what it was made with
+            given = {name: x.default for name, x in parameters.items()} | spec.kwargs
+        given |= {k: x for k, x in reading.settings_of(layer).items() if _is_setting(k, x)}
+        written = reading.use_by(layer).written
+        for name, x in vars(layer).items():
+            if name.lstrip("_") in parameters and name not in written:
+                given[name.lstrip("_")] = x
         prefix = "" if layer is env.unwrapped else f"{kind.__name__}."
         for name, value in given.items():
-            if isinstance(value, numbers.Real) and not INCIDENTAL.search(name):
-                found[prefix + name] = f"{float(value):.12g}"
+            found |= {prefix + key: text for key, text in _described(name, value)}
     return found
+
+
+def _is_setting(name: str, value: Any) -> bool:
+    """An array that is only read may be a view of a simulator's changing state."""
+    return isinstance(value, numbers.Real | tuple) or name.isupper()
 
 
 def outline(env: Any, fixed: dict[str, str]) -> State:
@@ -54,6 +92,7 @@ def outline(env: Any, fixed: dict[str, str]) -> State:
         "time_limit": anatomy.time_limit(env),
         "arguments": {name: [value] for name, value in fixed.items()},
         "literals": reading.literals(env),
+        "python": sys.implementation.cache_tag,  # bytecode differs between versions
         "trace": None,
     }
 
@@ -92,6 +131,8 @@ def difference(old: State | None, new: State | None) -> str | None:
     for name in sorted(old["arguments"].keys() & new["arguments"].keys()):
         was, now = old["arguments"][name], new["arguments"][name]
         if not set(was) & set(now):
+            if now[-1].startswith(DIGEST) or was[-1].startswith(DIGEST):
+                return f"its {name} is different"
             return f"its {name} is {now[-1]}, not {was[-1]}"
     if old["time_limit"] != new["time_limit"]:
         return f"its time limit is {new['time_limit']}, not {old['time_limit']}"
@@ -107,4 +148,6 @@ def difference(old: State | None, new: State | None) -> str | None:
         return f"it is a {new['class']}, not a {old['class']}"
     if old["wrappers"] != new["wrappers"]:
         return f"its wrappers are {new['wrappers']}, not {old['wrappers']}"
+    if old["python"] == new["python"] and (keys := old["literals"].keys() ^ new["literals"].keys()):
+        return f"its function {min(keys).split()[0]} has been changed"
     return None

@@ -6,12 +6,12 @@ from typing import Any
 
 import gymnasium as gym
 
-from zoo.envs import anatomy, goals, lasting, making, randomness
+from zoo.envs import anatomy, attributes, goals, lasting, making, randomness, reading
+from zoo.envs.attributes import Snapshot
 from zoo.envs.making import Env
 from zoo.envs.scoring import Scorer
+from zoo.errors import SpaceError
 from zoo.seam import State
-
-Attributes = list[dict[str, Any]]  # the numbers and texts of each of the user's layers
 
 
 class ManagedEnv:
@@ -27,10 +27,11 @@ class ManagedEnv:
             0, not self.stock, python_random and not self.stock
         )
         self.keeps_generators = borrowed  # in training, those of the user's object run on unseeded
-        self.at_reset: Attributes = []  # of a borrowed one, at its last seeded reset in training
-        self.evaluated: tuple[Attributes, Attributes] | None = None  # before and after
+        self.at_reset: Snapshot = []  # of a borrowed one, at its last seeded reset in training
+        self.evaluated: tuple[Snapshot, Snapshot] | None = None  # before and after
         self.has_goals, self.judge = goals.is_goal_env(env), goals.Judge(env)
         self.goal_info = "{}"  # the latest step's info as text, if it has goals
+        self.action_space: gym.Space[Any] | None = None  # as its first reset left it
         self.step = env.step if self.stock else self._step
         if not self.stock:
             randomness.unshare_spaces(env)
@@ -41,11 +42,19 @@ class ManagedEnv:
 
     def reset(self, seed: int | None) -> tuple[Any, dict[str, Any]]:
         if seed is not None and self.keeps_generators:
-            self.at_reset = self._attributes()
+            self.at_reset = attributes.snapshot(self.env)
         with self.globals:
             if seed is not None and not self.stock:
                 self._seed(seed)
-            return making.reset(self.env, seed)
+            result = making.reset(self.env, seed)
+        if not self.stock and (space := self.env.action_space) is not self.action_space:
+            if self.action_space is not None and space != self.action_space:
+                raise SpaceError(
+                    f"A reset changed the action space from {self.action_space} to {space}. Keep "
+                    "one space, and forbid actions with a mask."
+                )
+            self.action_space = space
+        return result
 
     def _seed(self, seed: int) -> None:
         self.globals.reseed(seed)
@@ -88,7 +97,7 @@ class ManagedEnv:
     def begin_evaluation(self, state: State) -> None:
         """Until `end_evaluation` it plays from that state, and leaves no mark on training."""
         self.undo_evaluation()
-        self.suspended = self.state(), self._attributes(), lasting.freeze(self.env)
+        self.suspended = self.state(), attributes.snapshot(self.env), lasting.freeze(self.env)
         self.keeps_generators = False
         self.restore(state)
 
@@ -98,38 +107,31 @@ class ManagedEnv:
             layer.update_running_mean = True
         self.keeps_generators = self.borrowed
         self.restore(state)
-        self.evaluated = (before, self._attributes()) if self.borrowed else None
+        self.evaluated = (before, attributes.snapshot(self.env))
 
     def undo_evaluation(self) -> None:
         """Put back its counters, but not what the user has set since. Until now they could look."""
         if self.evaluated is not None:
             (before, after), self.evaluated = self.evaluated, None
-            self._set_attributes(
-                [
-                    {name: x for name, x in old.items() if now.get(name) is left.get(name)}
-                    for old, left, now in zip(before, after, self._attributes(), strict=False)
-                ]
-            )
+            attributes.put_back(attributes.except_changed(before, after))
 
     @contextmanager
     def rewound(self, state: State, its_own: bool) -> Iterator[None]:
         """To repeat an episode from that state. After `its_own` last one, it is as it is now."""
         self.undo_evaluation()
-        now = self._attributes() if its_own and self.borrowed else []
+        now = attributes.snapshot(self.env) if its_own and self.borrowed else []
         if now:
-            self._set_attributes(self.at_reset)
+            attributes.put_back(self.at_reset)
         self.restore(state)
         try:
             yield
         finally:
-            self._set_attributes(now)
+            attributes.put_back(now)
 
-    def _attributes(self) -> Attributes:
-        return [anatomy.scalars(layer) for layer in anatomy.user_layers(self.env)]
-
-    def _set_attributes(self, attributes: Attributes) -> None:
-        for layer, values in zip(anatomy.user_layers(self.env), attributes, strict=False):
-            vars(layer).update({k: values[k] for k in anatomy.scalars(layer) if k in values})
+    def counters(self) -> dict[str, str]:
+        """They show what a resume has lost, even before it makes a difference."""
+        layers = anatomy.user_layers(self.env)
+        return {name: x for layer in layers for name, x in reading.counters_of(layer).items()}
 
     def close(self) -> None:
         if self.borrowed:

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
-from zoo.envs.anatomy import layers
+from zoo.envs.anatomy import layers, user_objects
 from zoo.envs.making import Env
 from zoo.seam import State
 
@@ -63,10 +63,10 @@ def spare_normal_kept() -> Iterator[None]:
 
 
 def own_generators(env: Env) -> dict[str, Any]:
-    """The generators that it and its wrappers hold as attributes, other than Gymnasium's."""
+    """The generators that the user's objects hold as attributes, other than Gymnasium's."""
     return {
         f"{type(layer).__name__}.{name}": value
-        for layer in layers(env)
+        for layer in user_objects(env)
         for name, value in vars(layer).items()
         if isinstance(value, GENERATORS)
         and name != "_np_random"

@@ -24,6 +24,7 @@ from zoo.system.remote import Remote
 
 STRETCHES = (2, 2, 4, 8, 16, *[32] * 15)  # the steps in each row of a trace
 FEW_STRETCHES, SECONDS_A_TRACE = 5, 0.25
+NOISY_PLAYS, NOISE_MARGIN = 10, 2
 DEFAULT_EPISODE_CAP, ATARI_EPISODE_CAP = 10_000, 108_000
 
 
@@ -206,6 +207,20 @@ def _alike(a: Trace, b: Trace) -> bool:
     return bool(a and b) and fingerprint.trace_difference(a, b) is None
 
 
+def _disturbed_beyond_noise(a: Probe | Remote, b: Probe | Remote) -> bool:
+    """For one that never plays twice alike: is every play beside `b` far from all those alone?"""
+    plays, deadline = [], time.monotonic() + SECONDS_A_TRACE * 4
+    while len(plays) < 2 * NOISY_PLAYS:
+        plays += [trace(a, FEW_STRETCHES, beside) for beside in (None, b)]
+        if len(plays) >= NOISY_PLAYS and time.monotonic() > deadline:
+            break
+    rows = min(map(len, plays))
+    alone, beside = (np.array([play[:rows] for play in plays[i::2]]) for i in range(2))
+    nearest = np.abs(beside - alone.mean(axis=0)).min(axis=0)
+    rounding = fingerprint.TOLERANCE * np.abs(alone).max(axis=0)
+    return bool((nearest > NOISE_MARGIN * np.ptp(alone, axis=0) + rounding).any())
+
+
 @dataclass(frozen=True)
 class Survey:
     facts: Facts
@@ -227,8 +242,9 @@ def compare(a: Probe | Remote, b: Probe | Remote | None) -> Survey:
         facts = replace(facts, draws_python=draws_python, unseeded=unseeded)
     if b:
         repeatable = _alike(first, trace(b, len(first)))
-        disturbed = not _alike(first, trace(a, len(first), beside=b))
-        if disturbed and _alike(first, trace(a, len(first))):
+        if not _alike(first, trace(a, len(first), beside=b)) and (
+            _alike(first, trace(a, len(first))) or (first and _disturbed_beyond_noise(a, b))
+        ):
             conflict = "Copies of the environment disturb one another"
     own = facts.fingerprint
     fixed = {name: x for name, x in own["arguments"].items() if other["arguments"].get(name) == x}

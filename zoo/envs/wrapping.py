@@ -2,7 +2,9 @@
 
 import ast
 import copy
+import inspect
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 from zoo.envs import making
-from zoo.envs.anatomy import is_stock
+from zoo.envs.anatomy import is_stock, layers
 from zoo.envs.making import Env
 from zoo.envs.spaces import tree
 from zoo.envs.spaces.observations import ObservationCodec
@@ -89,11 +91,25 @@ def _preprocess_atari(env: Env) -> Env:
 
 
 def has_mask_method(env: Env) -> bool:
-    return env.has_wrapper_attr("action_masks") and callable(env.get_wrapper_attr("action_masks"))
+    """Without calling it, since a property may need a reset first."""
+    return any(map(_gives_masks, layers(env)))
+
+
+def _gives_masks(layer: Env) -> bool:
+    return inspect.getattr_static(layer, "action_masks", None) is not None
 
 
 def _masks_into_info(env: Env) -> Env:
-    return MasksInInfo(env) if has_mask_method(env) else env
+    if not has_mask_method(env):
+        return env
+    for layer in takewhile(lambda x: not _gives_masks(x), layers(env)):
+        if isinstance(layer, gym.ActionWrapper) or layer.action_space != layer.env.action_space:
+            raise EnvError(
+                f"{type(layer).__name__} changes the actions, so the action_masks() under it is "
+                "about other ones. Give that wrapper an action_masks() of its own, or set "
+                "action_masks to false."
+            )
+    return MasksInInfo(env)
 
 
 class MasksInInfo(gym.Wrapper[Any, Any, Any, Any]):
@@ -102,7 +118,8 @@ class MasksInInfo(gym.Wrapper[Any, Any, Any, Any]):
     def _with_mask(self, info: Any) -> Any:
         if not isinstance(info, dict) or "action_mask" in info:
             return info
-        return info | {"action_mask": self.env.get_wrapper_attr("action_masks")()}
+        masks = self.env.get_wrapper_attr("action_masks")
+        return info | {"action_mask": masks() if callable(masks) else masks}
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         obs, info = making.reset(self.env, seed)

@@ -35,6 +35,8 @@ class EarlierRuns:
             and options.items() <= recipe["options"].items()
             for recipe in self.recipes.values()
         )
+        if "normalize_reward" in options:  # off-policy
+            options["her"] = False
         # It also applied a preset whatever the environment's arguments and wrappers.
         return options | presets.preset(algorithm, env.rpartition(":")[2]) if begun_so else {}
 

@@ -11,6 +11,8 @@ def _from_format_1(manifest: State) -> State:
     options = FORMAT_1_OPTIONS | recipe["options"]
     if options["vec_env"] == "sync":  # it was the default
         options["vec_env"] = "auto"
+    if "buffer_size" in options:
+        options["her"] = False
     taken = manifest["steps"] - manifest["overshoot"]
     manifest["recipe"] = recipe | {
         "options": options,
@@ -24,6 +26,7 @@ def _from_format_1(manifest: State) -> State:
     parts = manifest["parts"]
     episodes, count = parts["training"]["state"]["episodes_in_progress"], options["n_envs"]
     episodes |= {"seeded_from": [{}] * count, "lasting": [{}] * count, "earlier": [None] * count}
+    episodes["counters"] = {}
     if "rollout" in parts["training"]["state"]:
         parts["training"]["state"]["idle"] = []
     if "best" in parts:

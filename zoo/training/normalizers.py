@@ -7,7 +7,7 @@ import numpy as np
 from zoo.seam import Array, Arrays
 from zoo.settings.options import Options
 
-ROUNDING = 1e-7  # of float32
+ROUNDING = 1e-12  # of a running mean in float64
 TINY = 1e-100  # keeps 0 / 0 away
 
 
