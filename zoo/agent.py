@@ -224,7 +224,7 @@ class Agent:
         The weights of another class of encoder are matched with this one's by order and shape.
         """
         own, given = self.weights(), {name: np.asarray(value) for name, value in weights.items()}
-        if self.options.encoder and not given.keys() <= own.keys():
+        if self.options.encoder and any(".own." in name for name in given.keys() ^ own.keys()):
             whose = "the given weights", "this agent's encoder"
             given = matching.translated(given, own, partial(matching.match, whose=whose))
         for name in [*given, *own]:

@@ -115,8 +115,11 @@ class EncoderRunner(Protocol):
     def features(self, weights: Arrays, obs: Arrays) -> Array:
         """[B, features], in evaluation mode."""
 
+    def release(self) -> None:
+        """Free its instance of the class. A spec's cache of networks outlives any agent."""
+
     def onnx(self, weights: Arrays, opset: int) -> Any:
-        """`features` as a float32 ModelProto, with an input for each key of the example."""
+        """`features` as a float32 ModelProto, whose inputs are named as the observation's keys."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,16 @@ class Runner(ABC):
 
     def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint, self.name = blueprint, blueprint.kind.__name__
+        self.release()
+
+    def release(self) -> None:
+        vars(self).pop("harness", None)
         self._loaded: Arrays = {}
+
+    @cached_property
+    def harness(self) -> Any:
         with self.blamed("when it was built and first called"):
-            self.harness = self.build(blueprint.seed)
+            return self.build(self.blueprint.seed)
 
     @abstractmethod
     def build(self, seed: int) -> Any:

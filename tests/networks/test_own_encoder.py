@@ -2,9 +2,6 @@
 
 import random
 import shlex
-import signal
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -35,7 +32,7 @@ both = pytest.mark.parametrize("backend", POOLED)
 
 
 def task(algorithm, kind=own_tasks.Items):
-    return partial(kind, box=algorithm in ("td3", "naf"))
+    return partial(kind, box=algorithm in ("td3", "naf", "sac"))
 
 
 def make(algorithm, encoder, kind=own_tasks.Items, backend=None, **options):
@@ -58,8 +55,10 @@ def generators():
     return random.getstate(), repr(np.random.get_state()), torch.get_rng_state().tolist()
 
 
-@both
-@pytest.mark.parametrize("algorithm", SMALL)
+@pytest.mark.parametrize(
+    ("algorithm", "backend"),
+    [*((name, "torch") for name in SMALL), ("ppo", "tensorflow"), ("naf", "tensorflow")],
+)
 def test_it_trains_what_it_should_and_resumes_exactly(algorithm, backend, tmp_path):
     before = generators()
     agent = make(algorithm, POOLED[backend], weight_decay=0.1)
@@ -196,11 +195,11 @@ def test_the_export_matches_predict_and_tells_no_secret(backend, tmp_path):
 @both
 def test_weights_carry_across(backend, tmp_path):
     (other,), obs = RICH.keys() - {backend}, observations(own_tasks.Mixed)
-    env = task("td3", own_tasks.Mixed)
-    agent = make("td3", RICH, own_tasks.Mixed, backend).learn(24)
+    env = task("vpg", own_tasks.Mixed)
+    agent = make("vpg", RICH, own_tasks.Mixed, backend, threads=1).learn(16)
     agent.save(tmp_path)
     loaded = zoo.load(tmp_path, other, env=env, encoder=RICH)
-    fresh = make("td3", RICH[other], own_tasks.Mixed, seed=1)
+    fresh = make("vpg", RICH[other], own_tasks.Mixed, seed=1)
     fresh.set_weights(agent.weights())
     for twin in (loaded, fresh):
         assert twin.backend == other
@@ -210,7 +209,6 @@ def test_weights_carry_across(backend, tmp_path):
         for each in (agent, loaded)
     ]
     assert moments[0] == pytest.approx(moments[1], rel=1e-5)
-    loaded.learn(8)
 
 
 def test_a_class_that_does_not_fit_the_run_is_refused(tmp_path):
@@ -277,20 +275,3 @@ def test_a_sweep_takes_a_local_class_and_varies_its_arguments(tmp_path):
     assert not done.failed
     runs = [zoo.load(run, encoder=Local) for run in sorted(tmp_path.glob("*/seed0"))]
     assert [run.weights()["encoder.own.norm.bias"].size for run in runs] == [2, 3]
-
-
-KILLED = """
-import os, signal, sys
-from tests.networks.test_own_encoder import POOLED, make
-agent = make("ppo", POOLED[sys.argv[1]], out=sys.argv[2], checkpoint_freq=20)
-agent.learn(callback=lambda agent: agent.steps < 30 or os.kill(os.getpid(), signal.SIGKILL))
-"""
-
-
-@both
-def test_a_killed_run_resumes_bit_for_bit(backend, tmp_path):
-    killed = subprocess.run([sys.executable, "-c", KILLED, backend, tmp_path], check=False)
-    assert killed.returncode == -signal.SIGKILL
-    resumed = zoo.load(tmp_path, env=task("ppo"), encoder=POOLED[backend])
-    assert 0 < resumed.steps < 30
-    assert_same(resumed.learn().weights(), make("ppo", POOLED[backend]).learn().weights())

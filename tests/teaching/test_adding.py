@@ -104,6 +104,19 @@ def test_one_backend_is_enough_to_train(here, monkeypatch):
         zoo.check_parity("my_ddpg:DDPG", checks="shadow")
 
 
+def test_it_takes_the_users_encoder_and_is_evaluated_from_its_checkpoint(here, capsys):
+    write_package(here)
+    encoder = "torch.nn:Identity"  # it ignores the space that it is built with
+    options = {"encoder": encoder, "learning_starts": 8, "batch_size": 8}
+    agent = zoo.make("my_ddpg:DDPG", "Pendulum-v1", **options).learn(12)
+    agent.save("run")
+    words = ["eval", "run", "--episodes", "1", "--json"]
+    assert main(words) != 0
+    assert "--algorithm my_ddpg:DDPG" in capsys.readouterr().err
+    assert main([*words, "--algorithm", "my_ddpg:DDPG", "--encoder", encoder]) == 0
+    assert f'"mean": {agent.evaluate(1).mean}' in capsys.readouterr().out
+
+
 def test_one_backend_is_held_to_the_spec_and_its_failure_imports_nothing(here, capsys):
     wrong_tau = "self.variables, self.options.tau", "self.variables, 0.5"
     write_package(here, ONLY_TORCH, wrong_tau)

@@ -135,8 +135,9 @@ class Traced(NDArrayOperatorsMixin):
     @staticmethod
     def through_encoder(runner: EncoderRunner, weights: Arrays, obs: dict[str, Traced]) -> Traced:
         """The features of the user's own encoder. Runtimes have most layers in float32 only."""
-        inputs = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in obs.values()]
         model, features = encoder_model(runner, weights)
+        read = [obs[info.name] for info in model.graph.input]
+        inputs = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in read]
         rows = np.ones((len(inputs[0]), features.shape[1]), np.float32)
         return Traced(rows, Subgraph(model, *(x.node for x in inputs))).astype(features.dtype)
 

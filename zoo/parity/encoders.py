@@ -50,7 +50,7 @@ def check(pair: Pair, task: Task, own: dict[str, Any]) -> list[Result]:
     except OptionError as error:
         result.gap, result.where, result.passed = math.inf, f"the weights. {error}", False
         return [result]
-    ours = ours | record.test_weights(ours)
+    ours = ours | record.probe_weights(ours)
     weights = zip(BACKENDS, (ours, matching.carried(pairs, ours, theirs)), strict=True)
     a, b = pair.each(*((backend, "observe_encoder", each) for backend, each in weights))
     for size, where in _findings(a, b, pairs):

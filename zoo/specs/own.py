@@ -1,11 +1,11 @@
 """The user's own encoder as a layer. It has no mathematics here: its backend computes it."""
 
-from functools import cache
+from functools import partial
 
 from zoo.seam import Array, Arrays, OwnEncoder, Setup
 from zoo.settings.options import Options
 from zoo.settings.streams import stream
-from zoo.specs.layers import Layer, Role, Start, Weight
+from zoo.specs.layers import Layer, Role, Weight
 
 
 class Opaque(Layer):
@@ -13,16 +13,18 @@ class Opaque(Layer):
         self.runner = own.runner
         self.names = {key: f"{name}.{key}" for key in own.weights}
         seed = int(stream(setup.options.seed, name).integers(2**31))  # twin critics start apart
-        first = cache(lambda: own.runner.first_weights(seed))
+        first: Arrays = {}
 
-        def start(key: str) -> Start:
-            return lambda scheme, rng: first()[key]
+        def start(key: str, *scheme_and_generator: object) -> Array:
+            if key not in first:
+                first.update(own.runner.first_weights(seed))
+            return first.pop(key)
 
         self.weights = {}
         for key, weight in own.weights.items():
             role: Role = "norm" if weight.in_norm else "hidden"
             self.weights[self.names[key]] = Weight(
-                weight.shape, start(key), role, weight.trained, dtype=weight.dtype
+                weight.shape, partial(start, key), role, weight.trained, dtype=weight.dtype
             )
 
     def __call__(self, weights: Arrays, obs: Arrays) -> Array:

@@ -1,5 +1,6 @@
 """From a raw observation to the network's outputs, in NumPy or in the backend."""
 
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -44,6 +45,7 @@ class Policy:
         if options.encoder:
             with PrivateGlobals(0, numpy=False):  # importing a framework draws from `random`
                 own = record.tried(options, plan.backend, codec)
+            weakref.finalize(self, own.runner.release)
             self.encoder_record = record.record(own, codec, options, plan.encoder)
             if plan.encoder:
                 self._saved_as = record.pairs_with(plan.encoder, own)

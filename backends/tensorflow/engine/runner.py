@@ -28,6 +28,9 @@ class Runner(own.Runner):
     def __init__(self, blueprint: Blueprint, threads: int) -> None:
         configure(threads)
         super().__init__(blueprint)
+
+    def release(self) -> None:
+        super().release()
         self._graphs: dict[int, Any] = {}  # by the batch's size
 
     def build(self, seed: int) -> Harness:

@@ -107,6 +107,7 @@ class Runner(own.Runner):
                 _Exported(single.harness).eval(),
                 tuple(map(torch.tensor, example.values())),
                 dynamic_shapes={"inputs": tuple({0: batch} for _ in example)},
+                input_names=list(example),
                 opset_version=opset,
                 verbose=False,
             )

@@ -63,8 +63,10 @@ def _layers(weights: Arrays) -> list[tuple[list[object], list[Piece]]]:
 
 def match(given: Arrays, own: Arrays, whose: tuple[str, str]) -> Pairs:
     """Whole numbers, such as batch norm's count of batches, need no counterpart."""
-    if {name: x.shape for name, x in given.items()} == {name: x.shape for name, x in own.items()}:
-        return [(Piece(name), Piece(name)) for name in own]
+    alike = [name for name, x in own.items() if name in given and given[name].shape == x.shape]
+    others = [x for weights in (given, own) for name, x in weights.items() if name not in alike]
+    if not any(x.dtype.kind == "f" for x in others):
+        return [(Piece(name), Piece(name)) for name in alike]
     spare, lacking, pairs = _layers(given), [], Pairs()
     for form, pieces in _layers(own):
         index = next((i for i, (other, _) in enumerate(spare) if other == form), None)

@@ -32,7 +32,7 @@ def first_weights(own: OwnEncoder) -> Arrays:
     return {name: first[name] for name in own.weights}
 
 
-def test_weights(like: Arrays) -> Arrays:
+def probe_weights(like: Arrays) -> Arrays:
     """Values that depend on the names and shapes alone. No bias is 0 and no scale is 1."""
     rng, weights = np.random.default_rng(0), {}
     for name, x in like.items():
@@ -60,7 +60,7 @@ def record(
     own: OwnEncoder, codec: ObservationCodec, options: Options, saved: State | None
 ) -> State:
     first = first_weights(own)
-    weights = first | test_weights(first)
+    weights = first | probe_weights(first)
     trace = _trace(own, weights)
     return {
         "features": own.features,
@@ -99,7 +99,7 @@ def pairs_with(saved: State, own: OwnEncoder) -> matching.Pairs:
         )
     if saved["trace"] is not None:
         then = np.array(saved["trace"], float)
-        now = _trace(own, matching.carried(pairs, test_weights(like), first))
+        now = _trace(own, matching.carried(pairs, probe_weights(like), first))
         gap = np.abs(now - then).max() / max(np.abs(then).max(), 1e-30)
         differs = (
             f"With the same weights, {name} differs from the run's encoder by {gap:.2%}. {fix}"

@@ -1,0 +1,1 @@
+"""A task about a set of items, and an encoder for it in each framework."""
