@@ -37,7 +37,7 @@ class Rich(keras.Layer):
         self.e = layers.Embedding(6, 6)
         self.a = layers.MultiHeadAttention(2, 3)
         self.ln = layers.LayerNormalization(epsilon=1e-3 if fault == "epsilon" else 1e-5)
-        self.c1 = layers.Conv1D(6, 2, activation="relu")
+        self.c1 = layers.Conv1D(6, 2, activation="gelu")
         self.last = layers.Dense(6, use_bias=fault != "bias")
         self.axes = (0, 1, 2, 3) if fault == "order" else (0, 3, 1, 2)
 

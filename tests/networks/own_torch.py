@@ -43,5 +43,5 @@ class Rich(nn.Module):
         seen = self.see(self.leaky(self.batch(self.conv(obs["image"]))).flatten(1))
         words = self.embed(obs["words"].long())
         words = self.norm(self.attend(words, words, words)[0]).mean(dim=1)
-        items = F.relu(self.line(obs["things"].transpose(1, 2))).mean(dim=2)
+        items = F.gelu(self.line(obs["things"].transpose(1, 2))).mean(dim=2)
         return self.out(self.out(seen + words + items + self.kind(obs["kind"])))

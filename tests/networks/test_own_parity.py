@@ -5,8 +5,9 @@ import pytest
 import zoo
 from tests.networks.own_tasks import Mixed
 from zoo.errors import OptionError
-from zoo.parity import encoders, tasks
+from zoo.parity import api, encoders, tasks
 from zoo.parity.pair import Pair
+from zoo.parity.report import Report
 
 RICH = {"torch": "tests.networks.own_torch:Rich", "tensorflow": "tests.networks.own_keras:Rich"}
 
@@ -29,12 +30,13 @@ def pair():
 )
 def test_the_first_layer_that_differs_is_named(pair, fault, named):
     own = {"encoder": RICH, "encoder_kwargs": {"fault": fault}}
-    (result,) = encoders.check(pair, tasks.Task("ppo", Mixed, None, {}), own)
+    result = encoders.check(pair, tasks.Task("ppo", Mixed, None, {}), own)
     assert not result.passed and result.where.startswith(named), result.where
 
 
-def test_a_faithful_pair_passes():
-    report = zoo.check_parity("ppo", Mixed, checks="encoder", encoder=RICH)
+def test_a_faithful_pair_passes(pair):
+    task, own = tasks.Task("ppo", Mixed, None, {}), {"encoder": RICH, "encoder_kwargs": {}}
+    report = Report(list(api.run(pair, task, ["encoder"], own=own)))
     assert report.passed, str(report)
 
 

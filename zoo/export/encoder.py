@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import onnx
+from onnx import helper
 
 from zoo.errors import ZooError, describe
 from zoo.export.graph import ENCODER_OPSET
@@ -44,11 +45,22 @@ def _exported(runner: EncoderRunner, weights: Arrays) -> onnx.ModelProto:
         raise ZooError(f"{cannot}: its framework's exporter raised {cause}") from error
     if any(x.type.tensor_type.shape.dim[0].dim_value for x in model.graph.input):
         raise ZooError(f"{cannot}, since it depends on the batch's size. Reshape with -1 instead.")
+    _translate_erfc(model.graph)
     for node in model.graph.node:
         if node.domain or not onnx.defs.has(node.op_type):
             raise ZooError(f"{cannot}: ONNX has no {node.op_type}. Use another operation there.")
     _strip(model.graph)
     return model
+
+
+def _translate_erfc(graph: onnx.GraphProto) -> None:
+    """Keras's GELU uses erfc = 1 - erf, which its exporter leaves untranslated."""
+    for index, node in reversed(list(enumerate(graph.node))):
+        if node.op_type == "Erfc":
+            erf, one = f"{node.output[0]}/erf", f"{node.output[0]}/one"
+            graph.initializer.append(helper.make_tensor(one, onnx.TensorProto.FLOAT, [], [1.0]))
+            graph.node.insert(index, helper.make_node("Erf", node.input, [erf]))
+            node.CopyFrom(helper.make_node("Sub", [one, erf], list(node.output)))
 
 
 def _strip(message: Any) -> None:

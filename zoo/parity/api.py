@@ -74,12 +74,8 @@ def check_parity(
         chosen = tasks.choose(algorithm, env, config, options | built_in)
         directory = None if out is None else _claim(as_path(out, "out"))
         report = Report([], directory, unjudged=unjudged)
-        if own:
-            if progress:
-                progress("the two encoders")
-            report.results += encoders.check(pair, chosen[0], own)
-        for task in [] if report.failures else chosen:
-            for result in run(pair, task, checks, leaders, dtypes, progress):
+        for task in chosen:
+            for result in run(pair, task, checks, leaders, dtypes, progress, own):
                 report.results.append(result)
                 if result.trial is not None:
                     _save_failure(report, pair, result)
@@ -111,8 +107,15 @@ def run(
     leaders: Sequence[str] = registry.BACKENDS,
     dtypes: Sequence[str] = DTYPES,
     progress: Callable[[str], Any] | None = None,
+    own: dict[str, Any] | None = None,
 ) -> Iterator[Result]:
     """One task's results, from narrow to wide. Float32 has one shadow run and the free run."""
+    if own:
+        if progress:
+            progress(f"{task.name} on {task.env_name}: the two encoders")
+        yield (compared := encoders.check(pair, task, own))
+        if not compared.passed:
+            return
     for dtype in dtypes:
         proof = dtype == "float64"
         jobs: list[tuple[str, Callable[..., list[Result]], tuple[Any, ...]]] = [

@@ -38,7 +38,7 @@ def classes(
     return {"encoder": own.encoder, "encoder_kwargs": own.encoder_kwargs}
 
 
-def check(pair: Pair, task: Task, own: dict[str, Any]) -> list[Result]:
+def check(pair: Pair, task: Task, own: dict[str, Any]) -> Result:
     options = {key: getattr(task.plan.options, key) for key in Options.model_fields} | own
     first = pair.both("open_encoder", options, task.plan.observation_space)
     ours, theirs = (first[backend] for backend in BACKENDS)
@@ -49,7 +49,7 @@ def check(pair: Pair, task: Task, own: dict[str, Any]) -> list[Result]:
         pairs = matching.match(ours, theirs, ("PyTorch", "Keras"))
     except OptionError as error:
         result.gap, result.where, result.passed = math.inf, f"the weights. {error}", False
-        return [result]
+        return result
     ours = ours | record.probe_weights(ours)
     weights = zip(BACKENDS, (ours, matching.carried(pairs, ours, theirs)), strict=True)
     a, b = pair.each(*((backend, "observe_encoder", each) for backend, each in weights))
@@ -58,7 +58,7 @@ def check(pair: Pair, task: Task, own: dict[str, Any]) -> list[Result]:
             result.gap, result.where, result.passed = size, where, size <= LIMIT
         if not result.passed:
             break
-    return [result]
+    return result
 
 
 def _findings(a: Behaviour, b: Behaviour, pairs: matching.Pairs) -> Iterator[Finding]:

@@ -145,7 +145,7 @@ class Runner(own.Runner):
 
         with (
             warnings.catch_warnings(action="ignore"),
-            attribute(logging.root.manager, "disable", logging.WARNING),
+            attribute(logging.root.manager, "disable", logging.ERROR),
             generators_kept(),
         ):
             convert = needs("tf2onnx", "onnx-tensorflow").convert.from_function
