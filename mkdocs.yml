@@ -26,6 +26,7 @@ nav:
       - algorithms/ppo.md
       - algorithms/naf.md
       - algorithms/td3.md
+      - algorithms/sac.md
       - algorithms/bdq.md
       - algorithms/hindsight.md
   - Guides:

@@ -6,9 +6,12 @@ Runs are kept in runs/hindsight, so a stopped benchmark continues. The settings 
 100, which is not among those scored.
 """
 
-import statistics
+import argparse
+from itertools import product
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import zoo
 from benchmarks.publishing import keep, publish
@@ -43,21 +46,24 @@ def solved(her: bool, backend: str, seed: int) -> float:
     if not run.exists():
         zoo.make("bdq", BitFlipping, backend, her=her, seed=seed, **SETTINGS).learn().save(run)
     with zoo.load(run, env=BitFlipping) as agent:
-        return statistics.mean(float(x > -BITS) for x in agent.evaluate(EPISODES).returns)
+        return float(np.mean(np.array(agent.evaluate(EPISODES).returns) > -BITS))
 
 
 def main() -> None:
-    rows, lines = [], []
-    for her in (True, False):
-        for backend in registry.BACKENDS:
-            shares = [solved(her, backend, seed) for seed in range(SEEDS)]
-            rows += [
-                {"her": her, "backend": backend, "seed": seed, "solved": share}
-                for seed, share in enumerate(shares)
-            ]
-            figures = [f"{summary(shares):.1%}" for summary in (statistics.mean, min, max)]
-            lines.append(["on" if her else "off", registry.TITLES[backend], str(SEEDS), *figures])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=SEEDS)
+    seeds, ways = parser.parse_args().seeds, list(product((True, False), registry.BACKENDS))
+    rows: list[dict[str, Any]] = [
+        {"her": her, "backend": backend, "seed": seed, "solved": solved(her, backend, seed)}
+        for seed in range(seeds)
+        for her, backend in ways
+    ]
     keep("hindsight", rows)
+    lines = []
+    for her, backend in ways:
+        shares = [row["solved"] for row in rows if (row["her"], row["backend"]) == (her, backend)]
+        figures = [f"{x:.1%}" for x in (np.mean(shares), np.min(shares), np.max(shares))]
+        lines.append(["on" if her else "off", registry.TITLES[backend], str(seeds), *figures])
     table = tables.markdown(["Hindsight", "Backend", "Seeds", "Solved", "Worst", "Best"], lines)
     print(publish(Path("docs/algorithms/hindsight.md"), {"bits": table}))
 

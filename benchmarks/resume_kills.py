@@ -54,6 +54,7 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "ppo": ("Pendulum-v1", COMMON | {"n_steps": 16, "batch_size": 16, "n_epochs": 2}),
     "naf": ("Pendulum-v1", OFF_POLICY | {"exploration": "parameter", "n_steps": 1}),
     "td3": ("Pendulum-v1", OFF_POLICY | {"exploration": "ou", "prioritized": True, "n_steps": 2}),
+    "sac": ("Pendulum-v1", OFF_POLICY | {"prioritized": True, "n_steps": 2}),
     "bdq": (
         "CartPole-v1",
         OFF_POLICY

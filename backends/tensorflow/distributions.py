@@ -52,3 +52,11 @@ def entropy(outputs: Tensors, branches: Sequence[int]) -> Tensor:
     if "mean" in outputs:
         terms.append(tf.reduce_sum(0.5 + LOG_SQRT_2PI + tf.math.log(outputs["std"]), axis=1))
     return tf.add_n(terms)
+
+
+def squashed_sample(outputs: Tensors, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """a = tanh(mean + std noise), and its log-density [B]. Both carry a gradient."""
+    u = outputs["mean"] + outputs["std"] * noise
+    gaussian = -0.5 * tf.square(noise) - tf.math.log(outputs["std"]) - LOG_SQRT_2PI
+    squashing = 2.0 * (math.log(2.0) - u - tf.nn.softplus(-2.0 * u))
+    return tf.tanh(u), tf.reduce_sum(gaussian - squashing, axis=1)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from backends.torch.engine.runtime import Tensors
@@ -48,3 +49,11 @@ def entropy(outputs: Tensors, branches: Sequence[int]) -> Tensor:
     if "mean" in outputs:
         terms.append((0.5 + LOG_SQRT_2PI + outputs["std"].log()).sum(dim=1))
     return sum(terms[1:], terms[0])
+
+
+def squashed_sample(outputs: Tensors, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """a = tanh(mean + std noise), and its log-density [B]. Both carry a gradient."""
+    u = outputs["mean"] + outputs["std"] * noise
+    gaussian = -0.5 * noise.square() - outputs["std"].log() - LOG_SQRT_2PI
+    squashing = 2.0 * (math.log(2.0) - u - F.softplus(-2.0 * u, threshold=40.0))
+    return torch.tanh(u), (gaussian - squashing).sum(dim=1)

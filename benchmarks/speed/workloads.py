@@ -40,6 +40,7 @@ PLAIN_PPO = PLAIN | {"recompute_advantages": False, "clip_schedule": "constant"}
 PLAIN_DQN = {"value_arch": (), "advantage_arch": (), "grad_clip": "global", "normalize_obs": False}
 PLAIN_TD3 = {"normalize_obs": False, "lr_schedule": "constant", "noise_std": 0.1, "n_steps": 1}
 PLAIN_TD3 |= {"gamma": 0.99, "tau": 0.005, "target_policy_noise": 0.2, "head_scale": 1.0}
+PLAIN_SAC = {"normalize_obs": False, "normalize_reward": False}
 DQN = {
     "n_envs": 1,
     "net_arch": (64, 64),
@@ -78,6 +79,7 @@ WORKLOADS = {
         ON_POLICY | {"n_envs": 8, "n_steps": 5}, PLAIN, 2.5, sbx=False,
     ),
     "td3-cheetah": Workload("td3", "HalfCheetah-v5", 120, 50, TD3, PLAIN_TD3, 2),
+    "sac-cheetah": Workload("sac", "HalfCheetah-v5", 120, 50, TD3, PLAIN_SAC, 3),
     "bdq-cartpole": Workload(
         "bdq", "CartPole-v1", 200, 1000, DQN,
         PLAIN_DQN, 2.5,

@@ -61,7 +61,7 @@ def scrambled(algorithm, observations, actions, mask=0, **options):
     """An agent in which every bias and statistic matters, as after training."""
     options = {"normalize_obs": True, "clip_obs": 2.0, "net_arch": [8, 8], "n_envs": 1} | options
     options.setdefault("image_encoder", "pixels")  # these images are small, but test the CNN
-    if algorithm in ("naf", "td3", "bdq"):
+    if algorithm not in ("vpg", "ppo"):
         options["buffer_size"] = 10
     env = Spaces(observations, actions, mask)
     agent = zoo.make(algorithm, env, head_scale=1.0, init="orthogonal", **options)

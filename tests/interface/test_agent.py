@@ -11,6 +11,7 @@ ENVS = {
     "naf": "Pendulum-v1",
     "td3": "Pendulum-v1",
     "bdq": "Acrobot-v1",
+    "sac": "Pendulum-v1",
 }
 QUICK = {"net_arch": [8], "compile": False, "eval_freq": 0}
 
@@ -39,7 +40,7 @@ def test_predict_and_value_take_one_observation_or_a_batch(algorithm):
 def test_weights_carry_a_policy_across_backends(algorithm, tmp_path):
     early = (
         {"learning_starts": 16, "train_freq": 8}
-        if algorithm in ("naf", "td3", "bdq")
+        if algorithm not in ("vpg", "ppo")
         else {"n_steps": 4}
     )
     options = QUICK | early | {"normalize_obs": True}

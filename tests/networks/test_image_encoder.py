@@ -71,7 +71,7 @@ def test_one_cell_is_enough_to_learn_from(seen, options):
     assert min(chances) > 0.8
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "naf", "td3", "bdq"])
+@pytest.mark.parametrize("algorithm", ["ppo", "naf", "td3", "bdq", "sac"])
 @pytest.mark.parametrize(
     ("space", "options"),
     [

@@ -68,6 +68,10 @@ VARIANTS = {
             "weight_decay": 0.1,
         },
     ),
+    "sac": (
+        Shapes(2, (THUMBNAIL,), continuous=1),
+        {"net_arch": (6,), "activation": "tanh", "ent_coef": 0.3, "tau": 0.3, "gradient_steps": 2},
+    ),
     "bdq": (
         Shapes(images=(THUMBNAIL,), branches=(4, 1, 2)),
         {

@@ -106,43 +106,81 @@ def test_gae_and_one_on_policy_update(algorithm, env, backend):
     assert metrics["grad_norm"] > 0.5 and metrics.get("clip_fraction", 1) > 0
 
 
-def twins(actor, critic):
+def twins(critic, actor=None):
     first, second = critic.q_networks
-    return mlp("actor.mlp", actor) | mlp("critic1.mlp", first) | mlp("critic2.mlp", second)
+    critics = mlp("critic1.mlp", first) | mlp("critic2.mlp", second)
+    return critics if actor is None else critics | mlp("actor.mlp", actor)
 
 
-@both_backends
-def test_one_td3_update(backend, monkeypatch):
-    options = SHARED | {"batch_size": 32, "tau": 0.3, "buffer_size": 500, "learning_starts": 200}
-    options |= {"target_policy_noise": 0.4}
-    network = {"net_arch": WIDTHS}
-    model = sb3.TD3("MlpPolicy", "InvertedPendulum-v5", policy_kwargs=network, seed=0, **options)
+OFF_POLICY = SHARED | {"batch_size": 32, "tau": 0.3, "buffer_size": 500, "learning_starts": 200}
+BALANCE = "InvertedPendulum-v5"
+
+
+def filled(kind, options, *targets):
+    """A model with a full replay. Targets that equal their networks would hide a wrong choice."""
+    model = kind("MlpPolicy", BALANCE, policy_kwargs={"net_arch": WIDTHS}, seed=0, **options)
     model.learn(200)
-
-    def weights():
-        target = prefixed("target", twins(model.actor_target, model.critic_target))
-        return twins(model.actor, model.critic) | target
-
-    with torch.no_grad():  # targets that equal their networks would hide the use of the wrong one
-        for weight in [*model.actor_target.parameters(), *model.critic_target.parameters()]:
+    with torch.no_grad():
+        for weight in (x for name in targets for x in getattr(model, name).parameters()):
             weight += 0.1 * torch.randn_like(weight)
+    return model
+
+
+def assert_same_two_steps(algorithm, backend, options, model, weights, more):
+    """`more` completes our batch with what the model will draw from torch's seed 0."""
     before, drawn = weights(), [model.replay_buffer.sample(32) for _ in range(2)]
-    torch.manual_seed(0)
-    noise = np.stack([torch.empty(32, 1).normal_(0, 0.4) for _ in drawn])
     fields = {"obs.vector": "observations", "next.vector": "next_observations"}
     fields |= {"continuous": "actions", "reward": "rewards", "done": "dones"}
     batch = {key: np.stack([getattr(x, name) for x in drawn]) for key, name in fields.items()}
     done = batch.pop("done")[..., 0]
-    batch |= {"reward": batch["reward"][..., 0], "discount": 0.9 * (1 - done), "noise": noise}
-    assert done.any() and np.abs(noise).max() > 0.5
+    batch |= {"reward": batch["reward"][..., 0], "discount": 0.9 * (1 - done)}
+    assert done.any()
 
-    agent = zoo.make(
-        "td3", "InvertedPendulum-v5", backend, normalize_obs=False, **options | network
-    )
+    plain = {"normalize_obs": False, "normalize_reward": False, "net_arch": WIDTHS}
+    agent = zoo.make(algorithm, BALANCE, backend, **options | plain)
     agent.set_weights(before)
-    rates = dict.fromkeys(["actor", "critic"], SHARED["learning_rate"])
-    agent.learner.update(batch | {"weight": np.ones((2, 32))}, rates)
-    monkeypatch.setattr(model.replay_buffer, "sample", lambda *_, **__: drawn.pop(0))
+    rates = dict.fromkeys(["actor", "critic", "alpha"], SHARED["learning_rate"])
+    agent.learner.update(batch | more | {"weight": np.ones((2, 32))}, rates)
+    model.replay_buffer.sample = lambda *_, **__: drawn.pop(0)
     torch.manual_seed(0)
     model.train(gradient_steps=2, batch_size=32)
     assert_same_move(before, agent.weights(), weights())
+
+
+@both_backends
+def test_one_td3_update(backend):
+    options = OFF_POLICY | {"target_policy_noise": 0.4}
+    model = filled(sb3.TD3, options, "actor_target", "critic_target")
+
+    def weights():
+        target = prefixed("target", twins(model.critic_target, model.actor_target))
+        return twins(model.critic, model.actor) | target
+
+    torch.manual_seed(0)
+    noise = np.stack([torch.empty(32, 1).normal_(0, 0.4) for _ in range(2)])
+    assert np.abs(noise).max() > 0.5
+    assert_same_two_steps("td3", backend, options, model, weights, {"noise": noise})
+
+
+@pytest.mark.parametrize(
+    "backend, own",
+    [("torch", {"target_entropy": 0.6}), ("torch", {"ent_coef": 0.3}), ("tensorflow", {})],
+)
+def test_one_sac_update(backend, own):
+    model = filled(sb3.SAC, OFF_POLICY | own, "critic_target")
+    model.actor.action_dist.epsilon = 0.0  # its tanh correction is log(1 - a^2 + 1e-6)
+    model.critic.optimizer.param_groups[0]["eps"] /= 2  # as its critics' loss is half of ours
+
+    def weights():
+        actor = model.actor
+        mean, log_std = (mlp("actor.mlp", actor.latent_pi, x) for x in (actor.mu, actor.log_std))
+        heads = {k: np.concatenate([mean[k], log_std[k]], axis=-1) for k in mean if "head" in k}
+        found = mean | heads | twins(model.critic) | prefixed("target", twins(model.critic_target))
+        if model.log_ent_coef is not None:
+            found["log_alpha"] = model.log_ent_coef.detach().numpy().copy()
+        return found
+
+    torch.manual_seed(0)
+    noise = np.stack([torch.randn(32, 1) for _ in range(4)])
+    more = {"noise": noise[0::2], "next_noise": noise[1::2], "bonus_weight": np.full(2, 0.3)}
+    assert_same_two_steps("sac", backend, OFF_POLICY | own, model, weights, more)

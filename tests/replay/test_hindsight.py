@@ -160,7 +160,7 @@ def test_a_step_that_ended_at_its_own_goal_goes_on_under_another():
     assert len(ended) > 5 and not terminated.any()
 
 
-@pytest.mark.parametrize("algorithm", ["naf", "td3", "bdq"])
+@pytest.mark.parametrize("algorithm", ["naf", "td3", "bdq", "sac"])
 def test_resume_is_exact(algorithm, tmp_path, monkeypatch):
     monkeypatch.setattr(buffer, "SHARD_BYTES", 1000)
     options = {"n_envs": 2, "n_steps": 3, "buffer_size": 40, "prioritized": True, "train_freq": 4}

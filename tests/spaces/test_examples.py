@@ -77,7 +77,7 @@ def test_unbounded_dimensions_are_not_rescaled_but_start_inside():
     [
         *(
             (algorithm, box, "an unbounded Box.*Use vpg or ppo, or give the Box finite bounds")
-            for algorithm in ("naf", "td3", "bdq")
+            for algorithm in ("naf", "td3", "bdq", "sac")
             for box in (Box(0, np.inf), Box(-MOST, MOST), Box(-np.inf, np.inf, dtype=np.int32))
         ),
         ("td3", Discrete(2), "td3 cannot take discrete actions.*Use vpg or ppo or bdq"),

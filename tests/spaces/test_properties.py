@@ -129,6 +129,7 @@ TAKES = {
     "ppo": action_spaces,
     "naf": nested(BOUNDED),
     "td3": nested(BOUNDED),
+    "sac": nested(BOUNDED),
     "bdq": nested(BOUNDED | generated.choices),
 }
 

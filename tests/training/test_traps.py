@@ -57,7 +57,7 @@ def test_target_noise_is_gaussian():
     assert np.mean(np.abs(noise) > 0.6) == pytest.approx(0.0455, abs=0.006)  # uniform: none
 
 
-@pytest.mark.parametrize("algorithm", ["naf", "td3", "bdq"])
+@pytest.mark.parametrize("algorithm", ["naf", "td3", "bdq", "sac"])
 def test_td_errors_become_priorities_and_those_weights(algorithm):
     agent = make(algorithm, "Pendulum-v1", prioritized=True, priority_alpha=0.5, gradient_steps=1)
     _, batch, result = updates(agent, 20)[-1]
@@ -66,7 +66,7 @@ def test_td_errors_become_priorities_and_those_weights(algorithm):
     assert batch["weight"].max() == 1 > batch["weight"].min()
 
 
-@pytest.mark.parametrize("algorithm", ["naf", "td3"])
+@pytest.mark.parametrize("algorithm", ["naf", "td3", "sac"])
 def test_replay_holds_actions_in_the_networks_units(algorithm):
     taken = []
 

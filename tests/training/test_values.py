@@ -1,4 +1,4 @@
-"""All ten learners find values that can be worked out on paper."""
+"""All the learners find values that can be worked out on paper."""
 
 import gymnasium as gym
 import numpy as np
@@ -29,6 +29,7 @@ QUICK = {
     "ppo": {"n_steps": 24, "n_envs": 4, "n_epochs": 10, "total_steps": 3200},
     "naf": OFF_POLICY | {"tau": 0.2, "total_steps": 1600},
     "td3": OFF_POLICY | {"tau": 0.3, "total_steps": 1600},
+    "sac": OFF_POLICY | {"tau": 0.3, "total_steps": 1600, "initial_ent_coef": 1e-3},
     "bdq": OFF_POLICY | {"target_update_interval": 16, "bins": 3, "total_steps": 1600},
 }
 OBSERVATIONS = np.random.default_rng(0).uniform(-1, 1, (32, 2))

@@ -17,6 +17,7 @@ from zoo.specs.distributions import best, log_softmax, split
 
 SearchSpace = dict[str, tuple[float, float] | list[Any]]  # a log-uniform range, or choices
 SCORES = ("logits", "q")  # the outputs that rank discrete actions
+FOR_PIXELS = {"buffer_size": 100_000, "batch_size": 64, "learning_rate": 3e-4}  # with Box actions
 OptionsT = TypeVar("OptionsT", bound=Options)
 OnT = TypeVar("OnT", bound=OnPolicyOptions)
 OffT = TypeVar("OffT", bound=OffPolicyOptions)
@@ -174,6 +175,13 @@ class OffPolicy(Algorithm[OffT]):
     @abstractmethod
     def explorer(self, rng: np.random.Generator) -> exploration.Explorer: ...
 
+    def bonus_weight(self) -> float | None:
+        """The fixed weight of a bonus that it adds to the rewards, in the environment's units.
+
+        `prepare` puts it in the batch as bonus_weight [G], and the loop scales it with the rewards.
+        """
+        return None
+
     def prepare(self, batches: Arrays, streams: Streams, since: int, now: int) -> Arrays:
         """Complete [G, B] batches. The last update was at step `since`, this one is at `now`."""
         return batches
@@ -204,7 +212,7 @@ class Deterministic(OffPolicy[DeterministicT]):
 
     @classmethod
     def defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
-        return {"buffer_size": 100_000, "batch_size": 64, "learning_rate": 3e-4} if pixels else {}
+        return dict(FOR_PIXELS) if pixels else {}
 
     def explorer(self, rng: np.random.Generator) -> exploration.Explorer:
         if self.options.exploration == "parameter":

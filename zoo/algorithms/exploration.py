@@ -72,6 +72,13 @@ class Explorer:
         self.memory = dict(state)
 
 
+class SquashedGaussian(Explorer):
+    """The policy's own draw, through a tanh."""
+
+    def around(self, outputs: Arrays, obs: Arrays, progress: Progress) -> Arrays:
+        return {"continuous": np.tanh(sample(outputs, (), self.rng)["continuous"])}
+
+
 class GaussianNoise(Explorer):
     def __init__(self, options: DeterministicOptions, rng: np.random.Generator) -> None:
         super().__init__(rng)

@@ -28,6 +28,7 @@ ALGORITHMS = {
     "naf": "NAF",
     "td3": "TD3",
     "bdq": "BDQ",
+    "sac": "SAC",
 }
 BACKENDS = ("torch", "tensorflow")
 TITLES = {"torch": "PyTorch", "tensorflow": "TensorFlow"}

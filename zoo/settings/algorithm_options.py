@@ -1,8 +1,8 @@
 """The options of each built-in algorithm, which its spec and both backends read."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from zoo.settings.options import (
     Activation,
@@ -17,6 +17,16 @@ from zoo.settings.options import (
     changed,
     option,
 )
+
+
+def _auto_or_number(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return check(value)
+    except ValidationError:
+        raise ValueError("expected 'auto' or a finite number") from None
+
+
+AutoOrReal = Annotated[Literal["auto"] | Real, WrapValidator(_auto_or_number)]
 
 
 class VPGOptions(OnPolicyOptions):
@@ -70,6 +80,50 @@ class TD3Options(DeterministicOptions):
 
     net_arch: Widths = changed(DeterministicOptions, "net_arch", (256, 256))
     activation: Activation = changed(DeterministicOptions, "activation", "relu")
+
+
+class SoftOptions(OffPolicyOptions):
+    """Options of the algorithms whose actor is paid for its entropy."""
+
+    ent_coef: AutoOrReal = option(
+        "auto",
+        "alpha, the entropy's weight: learned, or a number in the environment's reward units",
+    )
+    initial_ent_coef: Real | None = option(
+        None,
+        "where a learned alpha starts, beside the scaled rewards; by default 0.01 with "
+        "normalize_reward, else reward_scale",
+        gt=0,
+    )
+    target_entropy: AutoOrReal = option(
+        "auto", "the entropy that a learned alpha aims at: a number, or minus the action's size"
+    )
+
+    net_arch: Widths = changed(OffPolicyOptions, "net_arch", (256, 256))
+    activation: Activation = changed(OffPolicyOptions, "activation", "relu")
+
+    @model_validator(mode="after")
+    def _entropy_is_not_punished(self) -> Self:
+        if self.ent_coef != "auto" and self.ent_coef < 0:
+            raise ValueError(f"ent_coef must be 'auto' or at least 0, not {self.ent_coef}")
+        return self
+
+    def first_alpha(self) -> float:
+        """Normalised returns are near 1, so a step's reward is near 0.01."""
+        return self.initial_ent_coef or (0.01 if self.normalize_reward else self.reward_scale)
+
+    def wanted_entropy(self, action_size: int) -> float:
+        return -action_size if self.target_entropy == "auto" else self.target_entropy
+
+    def undecayed(self) -> Self:
+        """The options for alpha's optimiser."""
+        return self.model_copy(update={"weight_decay": 0.0})
+
+
+class SACOptions(SoftOptions):
+    tau: Real = option(0.005, "Polyak step of the target critics", gt=0, le=1)
+
+    learning_rate: Real = changed(SoftOptions, "learning_rate", 3e-4)
 
 
 class BDQOptions(OffPolicyOptions):

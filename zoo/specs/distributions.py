@@ -64,3 +64,14 @@ def entropy(outputs: Arrays, branches: Sequence[int]) -> Array:
     if "mean" in outputs:
         terms.append((0.5 + LOG_SQRT_2PI + np.log(outputs["std"])).sum(axis=1))
     return np.sum(terms, axis=0)
+
+
+def squashed_sample(outputs: Arrays, noise: Array) -> tuple[Array, Array]:
+    """a = tanh(mean + std noise) [B, D], and the log-density [B] of a, which is in [-1, 1].
+
+    log(1 - tanh(u)^2) = 2 (log 2 - u - softplus(-2u)), which stays finite where tanh is 1.
+    """
+    u = outputs["mean"] + outputs["std"] * noise
+    gaussian = -0.5 * noise**2 - np.log(outputs["std"]) - LOG_SQRT_2PI
+    squashing = 2.0 * (math.log(2.0) - u - np.logaddexp(0.0, -2.0 * u))
+    return np.tanh(u), (gaussian - squashing).sum(axis=1)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from zoo.algorithms import exploration
 from zoo.algorithms.base import OffPolicy
 from zoo.envs.goals import goal_keys
@@ -39,7 +41,7 @@ class OffPolicyLoop(Loop):
         reward = normalizers.shape_reward(options, reward)
         self.replay.add(raw, action, reward, terminated, truncated, next_obs, idle)
         if self.hindsight is None:
-            self.scale.observe(reward[None], (terminated | truncated)[None])
+            self.scale.observe(self._sized(reward)[None], (terminated | truncated)[None])
         else:
             infos = [self._call(index, "latest_goal_info") for index in range(self.n_envs)]
             self.hindsight.note(infos, ended)
@@ -66,17 +68,26 @@ class OffPolicyLoop(Loop):
             "weight": weight
         }
         batches = self.algorithm.prepare(batches, self.streams, self.last_update, self.steps)
+        if "bonus_weight" in batches:
+            batches["bonus_weight"] = batches["bonus_weight"] / self.policy.reward_unit()
         self.last_update = self.steps
         self.replay.reprioritize(
             rows, self.update(batches, self.algorithm.rates(progress))["td_error"]
         )
+
+    def _sized(self, reward: Array) -> Array:
+        """What the reward's scale is taken from. A bonus must not be divided by zero rewards."""
+        if not (bonus := self.algorithm.bonus_weight()):
+            return reward
+        least = bonus * self.options.reward_scale
+        return np.where(np.abs(reward) < least, least, reward)
 
     def _transitions(self, rows: Array) -> Arrays:
         if self.hindsight is None:
             return self.replay.transitions(rows)
         flat = self.hindsight.relabelled(rows, self.streams["hindsight"], self._judge)
         if self.scale.moments is not None:  # the episodes themselves may never have earned anything
-            self.scale.moments.update(flat["reward"])
+            self.scale.moments.update(self._sized(flat["reward"]))
         return flat
 
     def _judge(
