@@ -89,16 +89,18 @@ class SAC(Learner[Any]):
             return batch["bonus_weight"]
         return tf.exp(tf.stop_gradient(self.model.log_alpha[0]))
 
+    def next_action(self, batch: Tensors) -> tuple[Tensor, Tensor]:
+        """a' and log pi(a'|s'), from the current actor."""
+        return squashed_sample(self.model.actor(part(batch, "next")), batch["next_noise"])
+
     def q_values(self, batch: Tensors, next_action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Q1(s, a), Q2(s, a) and min(Q1', Q2')(s', a')."""
         obs, action = part(batch, "obs"), batch["continuous"]
         next_q = self.target.least_q(part(batch, "next"), next_action)
         return self.model.critic1(obs, action), self.model.critic2(obs, action), next_q
 
-    def critic_losses(self, batch: Tensors) -> Tensors:
+    def critic_losses(self, batch: Tensors, next_action: Tensor, log_prob: Tensor) -> Tensors:
         """y = r + discount (min(Q1', Q2')(s', a') - alpha log pi(a'|s'))."""
-        policy = self.model.actor(part(batch, "next"))
-        next_action, log_prob = squashed_sample(policy, batch["next_noise"])
         q1, q2, next_q = self.q_values(batch, next_action)
         y = td_target(batch["reward"], batch["discount"], next_q - self.alpha(batch) * log_prob)
         weight = batch["weight"]
@@ -124,8 +126,9 @@ class SAC(Learner[Any]):
         return metrics
 
     def critic_gradients(self, batch: Tensors) -> tuple[Tensors, Tensors]:
+        next_action, log_prob = self.next_action(batch)
         with tf.GradientTape() as tape:
-            metrics = self.critic_losses(batch)
+            metrics = self.critic_losses(batch, next_action, log_prob)
         weights = self.optimizers["critic"].weights
         return metrics, optim.differentiate(tape, metrics["critic_loss"], weights)
 

@@ -146,8 +146,8 @@ FAULTS = [
     Fault("The action's scale in its log-density", "sac", "functions", "distributions",
           "(gaussian - squashing)", "(gaussian - squashing - math.log(2.0))"),
     Fault("The next action from an older actor", "sac", "functions", "sac",
-          "policy = self.model.actor(",
-          'policy = vars(self).setdefault("old", __import__("copy").deepcopy(self.model.actor))('),
+          "squashed_sample(self.model.actor(", 'squashed_sample(vars(self).setdefault("old", '
+          '__import__("copy").deepcopy(self.model.actor))('),
     Fault("The actor's loss trains alpha", "sac", "functions", "sac",
           "log_alpha[0].detach()", "log_alpha[0]"),
     Fault("Alpha's loss trains the actor", "sac", "functions", "sac",
