@@ -86,8 +86,7 @@ class Agent:
     @property
     def learner(self) -> Learner:
         """The backend's learner; its `model` is the real nn.Module or keras.Model."""
-        self._policy.handed_out = True
-        return self._run.learner()
+        return self._run.hand_out_learner()
 
     @property
     def reward_threshold(self) -> float | None:

@@ -1,6 +1,7 @@
 """All the state of one run, and the stages that it goes through."""
 
 import warnings
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum, auto
@@ -54,6 +55,7 @@ class Session:
         self._optimizer: Arrays = {}  # Adam's state, until there is a learner to hold it
         self._environment: State = {}  # see `environment_state`
         self._compiled_for: int | None = None  # the length for which compiling was last weighed
+        self._handed_out: tuple[int, list[int]] = -1, []  # the step, and the weights' checksums
         if saved:
             policy.load(policy.from_checkpoint(saved.read("latest")))
             self._environment = saved.read("environment") if "environment" in saved else {}
@@ -150,8 +152,25 @@ class Session:
             policy.learner, policy.stored, self._optimizer = learner, {}, {}
         return policy.learner
 
+    def hand_out_learner(self) -> Learner:
+        """To the user, who may write to its model."""
+        self.policy.handed_out, learner = True, self.learner()
+        if self.stage is not Stage.LEARNING and self._handed_out[0] != self.steps:
+            self._handed_out = self.steps, self._checksums()
+        return learner
+
+    def _checksums(self) -> list[int]:
+        return [zlib.crc32(x.tobytes()) for x in self.policy.current(self.policy.names).values()]
+
+    def _note_written_weights(self) -> None:
+        """A run that was given weights is no ordinary seed in a comparison."""
+        step, checksums = self._handed_out
+        if step == self.steps and not self.plan.origin and checksums != self._checksums():
+            self.plan = replace(self.plan, origin="weights written to learner.model")
+
     def aim_at(self, goal: int) -> None:
         """Decide all that is left open before `learn` goes on to that step."""
+        self._note_written_weights()
         plan = planning.reaching(self.plan, self.policy.algorithm, goal)
         source = self.envs.source()
         if self._loop is None:
@@ -226,6 +245,7 @@ class Session:
 
     def header(self) -> State:
         self.note_compiling()
+        self._note_written_weights()
         return {"recipe": self.plan.to_json(), "steps": self.steps, "overshoot": self.overshoot}
 
     def parts(self) -> Iterator[tuple[str, State]]:
