@@ -54,6 +54,7 @@ SOURCES = {
     "skrl dqn copy_after_step": (AGENTS + "dqn/dqn.py", "self._update_counter % self.cfg.target_update_interval"),
     "skrl dqn blended_copy": (AGENTS + "dqn/dqn_cfg.py", "polyak: float = 0.005"),
     "skrl sac half_value_loss": (AGENTS + "sac/sac.py", ") / 2"),
+    "skrl sac unclipped_alpha": (AGENTS + "sac/sac.py", "self.scaler.step(self.entropy_optimizer)"),
     "skrl sac unsquashed_action": ("models/torch/gaussian.py", "actions = self._g_distribution.rsample()"),
 }
 # fmt: on

@@ -18,6 +18,7 @@ NETWORKS = {
     "vpg": {x: x for x in ("actor", "critic", "log_std")},
     "ppo": {x: x for x in ("actor", "critic", "log_std")},
     "td3": {"actor": "actor.mlp"} | TWINS,
+    "sac": {"actor": "actor.mlp", "log_alpha": "log_alpha"} | TWINS,
     "bdq": BDQ | {"advantage1": "advantages.1"},
     "naf": {"q": "mlp"} | NORM,
 }
@@ -27,6 +28,7 @@ SETTINGS = {
     "vpg": ROLLOUT,
     "ppo": ROLLOUT + "n_epochs batch_size clip_range target_kl",
     "td3": "batch_size tau policy_delay target_policy_noise target_noise_clip",
+    "sac": "batch_size tau target_entropy",
     "bdq": "batch_size",
     "naf": "batch_size tau batch_norm",
 }
@@ -107,6 +109,8 @@ class Spec:
         fields |= {"discount": setup.gamma * ~batch.terminated, "weight": batch.weight}
         if setup.algorithm == "td3":
             fields["noise"] = setup.target_policy_noise * batch.noise.astype(float)
+        elif setup.algorithm == "sac":
+            fields |= {"noise": batch.noise, "next_noise": batch.next_noise}
         fields = {key: x.astype(float) for key, x in fields.items()} | self.action(batch)
         if setup.algorithm == "bdq":
             fields["copy_target"] = np.array(self.updates % setup.target_update_interval == 0)

@@ -41,7 +41,7 @@ class Optimizer:
             norm = math.sqrt(sum(np.vdot(g, g) for g in together))
             return min(1.0, o.max_grad_norm / (norm + 1e-6))
 
-        if o.no_gradient_clipping or "log_alpha" in gradients:
+        if o.no_gradient_clipping or (o.unclipped_alpha and "log_alpha" in gradients):
             return gradients
         if o.clip_by_value:
             return {x: g.clip(-o.max_grad_norm, o.max_grad_norm) for x, g in gradients.items()}

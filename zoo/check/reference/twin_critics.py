@@ -1,4 +1,4 @@
-"""TD3 and SAC. Compare zoo/specs/td3.py."""
+"""TD3 and SAC. Compare zoo/specs/td3.py and sac.py."""
 
 import math
 from abc import abstractmethod
