@@ -26,6 +26,7 @@ SMALL = {
     "vpg": ON,
     "td3": OFF | {"exploration": "parameter"},
     "naf": OFF,
+    "sac": OFF,
     "bdq": OFF,
 }
 both = pytest.mark.parametrize("backend", POOLED)
