@@ -118,3 +118,12 @@ def test_a_class_in_a_test_file_is_one_line_to_check(tmp_path, monkeypatch):
     (tmp_path / "my_tests.py").write_text(Path(FILE).read_text())
     monkeypatch.syspath_prepend(tmp_path)
     assert zoo.check_port("dqn", __import__("my_tests").Plain)
+
+
+def test_the_port_imports_what_the_caller_would(tmp_path, monkeypatch):
+    (tmp_path / "stable_baselines3.py").write_text("raise ValueError('the local checkout')")
+    (tmp_path / "elsewhere").mkdir()
+    (file := tmp_path / "elsewhere" / "port.py").write_text("import stable_baselines3")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(zoo.WorkerError, match="the local checkout"):
+        zoo.check_port("dqn", f"{file}:Port")

@@ -79,6 +79,7 @@ def test_the_trials_show_each_departure_of_an_algorithm(algorithm):
     }
     # AMSGrad needs many steps to show. The others vary something that these trials do not have.
     expected = {"amsgrad", "tanh_activation", "approximate_gelu"}
+    expected.add("epsilon_in_tanh_correction")  # it is smaller than the tolerance
     if algorithm == "vpg":
         expected |= {"no_bessel_correction", "advantages_not_centred"}
     assert hidden <= expected

@@ -170,7 +170,7 @@ def _probe(adapter: Any, trial: design.Trial, announce: Announce) -> dict[str, A
 def main(folder: str) -> None:
     """Answer request.json with reply.json. A call that hangs leaves its stack in hung.txt."""
     request = json.loads(Path(folder, "request.json").read_text())
-    sys.path += [x for x in request["path"] if x not in sys.path]
+    sys.path[:0] = request["path"]  # the port imports what it would in the caller's process
     hung = Path(folder, "hung.txt").open("w")  # noqa: SIM115 (the watchdog outlives any block)
 
     def announce(stage: str, allowance: float = 1) -> None:

@@ -124,7 +124,9 @@ class SAC(TwinCritics):
         log_std = clip(head[..., o.action_size :], -20, 2)
         u = head[..., : o.action_size] + np.exp(log_std) * noise
         log_pi = -0.5 * noise**2 - log_std - 0.5 * math.log(2 * math.pi)
-        if not (o.no_tanh_correction or o.unsquashed_action):
+        if o.epsilon_in_tanh_correction:
+            log_pi = log_pi - np.log(1 - np.tanh(u) ** 2 + 1e-6)
+        elif not (o.no_tanh_correction or o.unsquashed_action):
             log_pi = log_pi + 2 * np.log(np.cosh(u))  # -log(1 - tanh(u)^2)
         action = u if o.unsquashed_action else np.tanh(u)
         return action, log_pi.mean(axis=-1) if o.log_prob_averaged else log_pi.sum(axis=-1)
