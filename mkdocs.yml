@@ -27,6 +27,7 @@ nav:
       - algorithms/naf.md
       - algorithms/td3.md
       - algorithms/sac.md
+      - algorithms/crossq.md
       - algorithms/bdq.md
       - algorithms/hindsight.md
   - Guides:

@@ -55,6 +55,7 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "naf": ("Pendulum-v1", OFF_POLICY | {"exploration": "parameter", "n_steps": 1}),
     "td3": ("Pendulum-v1", OFF_POLICY | {"exploration": "ou", "prioritized": True, "n_steps": 2}),
     "sac": ("Pendulum-v1", OFF_POLICY | {"prioritized": True, "n_steps": 2}),
+    "crossq": ("Pendulum-v1", OFF_POLICY | {"renorm_warmup_steps": 40}),
     "bdq": (
         "CartPole-v1",
         OFF_POLICY

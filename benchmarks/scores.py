@@ -37,6 +37,7 @@ ROWS = [  # the cheap ones first
     Row("bdq", "CartPole-v1", 50 * K, 500, "DQN 500 (Z)", 10),
     Row("td3", "Pendulum-v1", 20 * K, -155, "-152 (Z)", 10),
     Row("sac", "Pendulum-v1", 10 * K, -160, "-157 at 20k (Z)", 10),
+    Row("crossq", "Pendulum-v1", 6 * K, -160, "", 10),
     Row("naf", "Pendulum-v1", 20 * K, -160, "DDPG -152 (Z)", 10),
     Row("ppo", "Pendulum-v1", 100 * K, -170, "-172 (Z)", 10),
     Row("bdq", "Pendulum-v1", 50 * K, -170, "", 10),

@@ -32,18 +32,18 @@ class Adam(FlatOptimizer):
     keras.optimizers.Adam adds eps before the bias correction: 31.6 times more of it at step 1.
     """
 
-    def __init__(self, name: str, weights: Tensors, eps: float) -> None:
+    def __init__(self, name: str, weights: Tensors, eps: float, beta1: float = BETA1) -> None:
         super().__init__(name, weights)
-        self.eps = eps
+        self.eps, self.beta1 = eps, beta1
 
     def moment_changes(self, g: Tensor) -> tuple[Tensor, Tensor]:
         """What to add to m and v, so that m = b1 m + (1 - b1) g and v = b2 v + (1 - b2) g^2."""
-        return (1.0 - BETA1) * (g - self.m), (1.0 - BETA2) * (g * g - self.v)
+        return (1.0 - self.beta1) * (g - self.m), (1.0 - BETA2) * (g * g - self.v)
 
     def change(self, rate: Tensor, decay: float) -> Tensor:
         """What to subtract from w, once m, v and the count have moved."""
         t = tf.cast(self.count, tf.float64)
-        step_size = rate / tf.cast(1.0 - BETA1**t, rate.dtype)  # so step_size m = rate m_hat
+        step_size = rate / tf.cast(1.0 - self.beta1**t, rate.dtype)  # so step_size m = rate m_hat
         v_hat = self.v / tf.cast(1.0 - BETA2**t, rate.dtype)
         change = step_size * self.m / (tf.sqrt(v_hat) + self.eps)
         return change + rate * decay * self.w if decay else change

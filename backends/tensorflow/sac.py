@@ -17,7 +17,6 @@ from zoo.seam import Setup, part
 from zoo.settings.algorithm_options import SoftOptions
 
 LOG_STD_MIN, LOG_STD_MAX = -20.0, 2.0
-ACTOR_METRICS = ("actor_loss", "alpha", "entropy", "actor_grad_norm")
 
 
 class Actor(keras.Layer):
@@ -70,18 +69,20 @@ class SAC(Learner[Any]):
     network = ActorAndCritics
     has_target, target_network = True, Critics
     extra_keys = ("noise", "next_noise")
-    metrics: tuple[str, ...] = ("critic_loss", "q", "grad_norm", *ACTOR_METRICS)
+    actor_metrics: tuple[str, ...] = ("actor_loss", "alpha", "entropy", "actor_grad_norm")
+    metrics: tuple[str, ...] = ("critic_loss", "q", "grad_norm", *actor_metrics)
 
     def make_optimizers(self) -> list[optim.Adam]:
-        prefixes = {"actor": "actor", "critic": "critic"}
-        if self.options.ent_coef == "auto":
-            prefixes["alpha"] = "log_alpha"
-            self.metrics += ("alpha_loss",)
-        self.alpha_options = self.options.undecayed()
-        return [
-            optim.Adam(name, trainable(self.model, prefix), self.options.adam_eps)
-            for name, prefix in prefixes.items()
+        eps, self.alpha_options = self.options.adam_eps, self.options.for_alpha()
+        optimizers = [
+            optim.Adam(name, trainable(self.model, name), eps, self.options.adam_beta1)
+            for name in ("actor", "critic")
         ]
+        if self.options.ent_coef == "auto":
+            optimizers.append(optim.Adam("alpha", trainable(self.model, "log_alpha"), eps))
+            self.actor_metrics += ("alpha_loss",)
+            self.metrics += ("alpha_loss",)
+        return optimizers
 
     def alpha(self, batch: Tensors) -> Tensor:
         """A constant to the critics and the actor. A fixed one comes in the batch."""

@@ -31,18 +31,18 @@ def clip(gradient: Tensor, length: Tensor, max_norm: float) -> Tensor:
 class Adam(FlatOptimizer):
     """The formula of torch.optim.AdamW. Each of w, g, m and v is one vector, over all weights."""
 
-    def __init__(self, name: str, weights: Tensors, eps: float) -> None:
+    def __init__(self, name: str, weights: Tensors, eps: float, beta1: float = BETA1) -> None:
         super().__init__(name, weights)
-        self.eps = eps
+        self.eps, self.beta1 = eps, beta1
 
     def step(self, g: Tensor, rate: Tensor, decay: float) -> None:
         self.count += 1
         t = self.count.double()
-        self.m.lerp_(g, 1.0 - BETA1)  # m = b1 m + (1 - b1) g
+        self.m.lerp_(g, 1.0 - self.beta1)  # m = b1 m + (1 - b1) g
         self.v.lerp_(g * g, 1.0 - BETA2)
         if decay:
             self.w *= 1.0 - rate * decay
-        step_size = rate / (1.0 - BETA1**t).to(g.dtype)  # so step_size m = rate m_hat
+        step_size = rate / (1.0 - self.beta1**t).to(g.dtype)  # so step_size m = rate m_hat
         v_hat = self.v / (1.0 - BETA2**t).to(g.dtype)
         self.w -= step_size * self.m / (v_hat.sqrt() + self.eps)
 

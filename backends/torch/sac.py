@@ -67,17 +67,19 @@ class SAC(Learner[Any]):
     network = ActorAndCritics
     has_target, target_network = True, Critics
     extra_keys = ("noise", "next_noise")
+    actor_metrics: tuple[str, ...] = ("actor_loss", "alpha", "entropy", "actor_grad_norm")
     compiled_steps = ("critic_step", "actor_step")
 
     def make_optimizers(self) -> list[optim.Adam]:
-        prefixes = {"actor": "actor", "critic": "critic"}
-        if self.options.ent_coef == "auto":
-            prefixes["alpha"] = "log_alpha"
-        self.alpha_options = self.options.undecayed()
-        return [
-            optim.Adam(name, trainable(self.model, prefix), self.options.adam_eps)
-            for name, prefix in prefixes.items()
+        eps, self.alpha_options = self.options.adam_eps, self.options.for_alpha()
+        optimizers = [
+            optim.Adam(name, trainable(self.model, name), eps, self.options.adam_beta1)
+            for name in ("actor", "critic")
         ]
+        if self.options.ent_coef == "auto":
+            optimizers.append(optim.Adam("alpha", trainable(self.model, "log_alpha"), eps))
+            self.actor_metrics += ("alpha_loss",)
+        return optimizers
 
     def alpha(self, batch: Tensors) -> Tensor:
         """A constant to the critics and the actor. A fixed one comes in the batch."""

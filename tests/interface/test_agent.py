@@ -12,6 +12,7 @@ ENVS = {
     "td3": "Pendulum-v1",
     "bdq": "Acrobot-v1",
     "sac": "Pendulum-v1",
+    "crossq": "Pendulum-v1",
 }
 QUICK = {"net_arch": [8], "compile": False, "eval_freq": 0}
 

@@ -28,12 +28,13 @@ SMALL = {
     "naf": OFF,
     "sac": OFF,
     "bdq": OFF,
+    "crossq": OFF,
 }
 both = pytest.mark.parametrize("backend", POOLED)
 
 
 def task(algorithm, kind=own_tasks.Items):
-    return partial(kind, box=algorithm in ("td3", "naf", "sac"))
+    return partial(kind, box=algorithm in ("td3", "naf", "sac", "crossq"))
 
 
 def make(algorithm, encoder, kind=own_tasks.Items, backend=None, **options):

@@ -158,6 +158,17 @@ FAULTS = [
           'batch["bonus_weight"]', 'torch.full_like(batch["bonus_weight"], self.options.ent_coef)',
           options={"ent_coef": 0.2}),
     Fault("Weight decay on alpha", "sac", "update", "sac",
-          "self.options.undecayed()", "self.options", options=DECAY),
+          "self.options.for_alpha()", "self.options", options=DECAY),
+    Fault("Two separate passes through a critic", "crossq", "functions", "crossq",
+          "critic(obs, action, training=True).chunk(2)",
+          '[critic(part(batch, s), a, True) for s, a in zip(("obs", "next"), action.chunk(2))]'),
+    Fault("The actor's loss moves the critics' statistics", "crossq", "functions", "sac",
+          "self.model.least_q(obs, action)).mean()",
+          "torch.minimum(self.model.critic1(obs, action, True), "
+          "self.model.critic2(obs, action, True))).mean()"),
+    Fault("Batch statistics when acting", "crossq", "functions", "sac",
+          "self.mlp(self.encoder(obs))", "self.mlp(self.encoder(obs), True)"),
+    Fault("A gradient through the correction r", "crossq", "functions", "renorm",
+          "std.detach()", "std", options={"renorm_warmup_steps": 0}),
 ]
 # fmt: on

@@ -72,6 +72,18 @@ VARIANTS = {
         Shapes(2, (THUMBNAIL,), continuous=1),
         {"net_arch": (6,), "activation": "tanh", "ent_coef": 0.3, "tau": 0.3, "gradient_steps": 2},
     ),
+    "crossq": (
+        Shapes(2, continuous=1),
+        {
+            "net_arch": (6,),
+            "critic_arch": (5,),
+            "activation": "tanh",
+            "ent_coef": 0.3,
+            "policy_delay": 2,
+            "renorm_warmup_steps": 0,
+            "adam_beta1": 0.7,
+        },
+    ),
     "bdq": (
         Shapes(images=(THUMBNAIL,), branches=(4, 1, 2)),
         {
@@ -94,7 +106,10 @@ def variant(name, dtype):
 
 
 def built_in(name, dtype):
-    return tasks.short(name).algorithm(dtype)
+    # Batch norm cancels the bias of a ReLU that is on in every row. That bias's gradient is then
+    # float32's rounding alone, about 4e-9, which an epsilon of 1e-8 lets Adam make a step of.
+    own = {"adam_eps": 1e-5} if (name, dtype) == ("crossq", "float32") else {}
+    return tasks.short(name, **own).algorithm(dtype)
 
 
 @pytest.mark.parametrize("name", registry.ALGORITHMS)

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import stable_baselines3 as sb3
 import torch
+from sb3_contrib import CrossQ
+from sb3_contrib.common.torch_layers import BatchRenorm1d
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 
@@ -116,9 +118,10 @@ OFF_POLICY = SHARED | {"batch_size": 32, "tau": 0.3, "buffer_size": 500, "learni
 BALANCE = "InvertedPendulum-v5"
 
 
-def filled(kind, options, *targets):
+def filled(kind, options, *targets, **network):
     """A model with a full replay. Targets that equal their networks would hide a wrong choice."""
-    model = kind("MlpPolicy", BALANCE, policy_kwargs={"net_arch": WIDTHS}, seed=0, **options)
+    network["net_arch"] = WIDTHS
+    model = kind("MlpPolicy", BALANCE, policy_kwargs=network, seed=0, **options)
     model.learn(200)
     with torch.no_grad():
         for weight in (x for name in targets for x in getattr(model, name).parameters()):
@@ -162,25 +165,72 @@ def test_one_td3_update(backend):
     assert_same_two_steps("td3", backend, options, model, weights, {"noise": noise})
 
 
+def match_small_constants(model):
+    model.actor.action_dist.epsilon = 0.0  # its tanh correction is log(1 - a^2 + 1e-6)
+    model.critic.optimizer.param_groups[0]["eps"] /= 2  # as its critics' loss is half of ours
+
+
+def soft_weights(model):
+    actor = model.actor
+    mean, log_std = (mlp("actor.mlp", actor.latent_pi, x) for x in (actor.mu, actor.log_std))
+    heads = {k: np.concatenate([mean[k], log_std[k]], axis=-1) for k in mean if "head" in k}
+    found = mean | heads | twins(model.critic)
+    if model.log_ent_coef is not None:
+        found["log_alpha"] = model.log_ent_coef.detach().numpy().copy()
+    return found
+
+
 @pytest.mark.parametrize(
     "backend, own",
     [("torch", {"target_entropy": 0.6}), ("torch", {"ent_coef": 0.3}), ("tensorflow", {})],
 )
 def test_one_sac_update(backend, own):
     model = filled(sb3.SAC, OFF_POLICY | own, "critic_target")
-    model.actor.action_dist.epsilon = 0.0  # its tanh correction is log(1 - a^2 + 1e-6)
-    model.critic.optimizer.param_groups[0]["eps"] /= 2  # as its critics' loss is half of ours
+    match_small_constants(model)
 
     def weights():
-        actor = model.actor
-        mean, log_std = (mlp("actor.mlp", actor.latent_pi, x) for x in (actor.mu, actor.log_std))
-        heads = {k: np.concatenate([mean[k], log_std[k]], axis=-1) for k in mean if "head" in k}
-        found = mean | heads | twins(model.critic) | prefixed("target", twins(model.critic_target))
-        if model.log_ent_coef is not None:
-            found["log_alpha"] = model.log_ent_coef.detach().numpy().copy()
-        return found
+        return soft_weights(model) | prefixed("target", twins(model.critic_target))
 
     torch.manual_seed(0)
     noise = np.stack([torch.randn(32, 1) for _ in range(4)])
     more = {"noise": noise[0::2], "next_noise": noise[1::2], "bonus_weight": np.full(2, 0.3)}
     assert_same_two_steps("sac", backend, OFF_POLICY | own, model, weights, more)
+
+
+RENORM = {"weight": "scale", "bias": "bias", "running_mean": "ra_mean", "running_var": "ra_var"}
+
+
+@both_backends
+@pytest.mark.parametrize("warm", [False, True])
+def test_one_crossq_update(backend, warm, monkeypatch):
+    """After the warm-up the two place the norm's epsilon differently, so there it is left out."""
+    options = {key: x for key, x in OFF_POLICY.items() if key != "tau"} | {"policy_delay": 2}
+    network = {"activation_fn": torch.nn.Tanh, "renorm_warmup_steps": 0 if warm else 100}
+    if warm:
+        network["batch_norm_eps"] = 0.0
+        monkeypatch.setattr(f"backends.{backend}.renorm.EPS", 0.0)
+    model = filled(CrossQ, options, **network)
+    match_small_constants(model)
+    networks = zip(
+        ("actor", "critic1", "critic2"), (model.actor, *model.critic.q_networks), strict=True
+    )
+    renorms = {
+        f"{name}.mlp.renorms.{i}": layer
+        for name, module in networks
+        for i, layer in enumerate(x for x in module.modules() if isinstance(x, BatchRenorm1d))
+    }
+    for layer in renorms.values():
+        layer.steps += 1
+
+    def weights():
+        found = soft_weights(model)
+        for name, layer in renorms.items():
+            own = {key: getattr(layer, its).detach().numpy().copy() for key, its in RENORM.items()}
+            found |= prefixed(name, own | {"running_steps": np.float32([layer.steps])})
+        return found
+
+    torch.manual_seed(0)
+    noise = np.stack([torch.randn(32, 1) for _ in range(3)])  # a', a', and then the actor's a
+    more = {"next_noise": noise[:2], "noise": noise[[2, 2]]}
+    options |= {"activation": "tanh", "renorm_warmup_steps": network["renorm_warmup_steps"]}
+    assert_same_two_steps("crossq", backend, options, model, weights, more)

@@ -130,6 +130,7 @@ TAKES = {
     "naf": nested(BOUNDED),
     "td3": nested(BOUNDED),
     "sac": nested(BOUNDED),
+    "crossq": nested(BOUNDED),
     "bdq": nested(BOUNDED | generated.choices),
 }
 

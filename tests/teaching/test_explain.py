@@ -45,7 +45,7 @@ def test_an_unknown_topic_gets_the_nearest(capsys):
 
 
 @pytest.mark.parametrize(
-    "file", [*registry.ALGORITHMS, "distributions", "losses", "optim", "returns"]
+    "file", [*registry.ALGORITHMS, "distributions", "losses", "optim", "renorm", "returns"]
 )
 def test_the_backends_define_the_same_names_in_the_same_order(file):
     torch, tensorflow = (

@@ -30,6 +30,7 @@ QUICK = {
     "naf": OFF_POLICY | {"tau": 0.2, "total_steps": 1600},
     "td3": OFF_POLICY | {"tau": 0.3, "total_steps": 1600},
     "sac": OFF_POLICY | {"tau": 0.3, "total_steps": 1600, "initial_ent_coef": 1e-3},
+    "crossq": OFF_POLICY | {"total_steps": 1600, "initial_ent_coef": 1e-3},
     "bdq": OFF_POLICY | {"target_update_interval": 16, "bins": 3, "total_steps": 1600},
 }
 OBSERVATIONS = np.random.default_rng(0).uniform(-1, 1, (32, 2))

@@ -29,6 +29,7 @@ ALGORITHMS = {
     "td3": "TD3",
     "bdq": "BDQ",
     "sac": "SAC",
+    "crossq": "CrossQ",
 }
 BACKENDS = ("torch", "tensorflow")
 TITLES = {"torch": "PyTorch", "tensorflow": "TensorFlow"}

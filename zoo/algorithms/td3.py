@@ -19,8 +19,12 @@ class TD3(Deterministic[TD3Options]):
         return batches | {"noise": self.options.target_policy_noise * noise}
 
     def report(self, means: dict[str, float]) -> dict[str, float]:
-        """The actor's metrics are 0 on the steps that it sits out."""
-        share = means.pop("actor_steps")
-        for key in ("actor_loss", "actor_grad_norm"):
-            means[key] = means[key] / share if share else float("nan")
-        return means
+        return over_actor_steps(means)
+
+
+def over_actor_steps(means: dict[str, float], *more: str) -> dict[str, float]:
+    """A delayed actor's metrics, and these `more`, are 0 on the steps that it sits out."""
+    share = means.pop("actor_steps")
+    for key in means.keys() & {"actor_loss", "actor_grad_norm", *more}:
+        means[key] = means[key] / share if share else float("nan")
+    return means

@@ -98,6 +98,7 @@ class SoftOptions(OffPolicyOptions):
     target_entropy: AutoOrReal = option(
         "auto", "the entropy that a learned alpha aims at: a number, or minus the action's size"
     )
+    adam_beta1: Real = option(0.9, "Adam's momentum, for the actor and the critics", ge=0, lt=1)
 
     net_arch: Widths = changed(OffPolicyOptions, "net_arch", (256, 256))
     activation: Activation = changed(OffPolicyOptions, "activation", "relu")
@@ -115,15 +116,38 @@ class SoftOptions(OffPolicyOptions):
     def wanted_entropy(self, action_size: int) -> float:
         return -action_size if self.target_entropy == "auto" else self.target_entropy
 
-    def undecayed(self) -> Self:
-        """The options for alpha's optimiser."""
-        return self.model_copy(update={"weight_decay": 0.0})
+    def for_alpha(self) -> Self:
+        """Its optimiser is a plain Adam. Weight decay would pull alpha to 1."""
+        return self.model_copy(update={"weight_decay": 0.0, "adam_beta1": 0.9})
 
 
 class SACOptions(SoftOptions):
     tau: Real = option(0.005, "Polyak step of the target critics", gt=0, le=1)
 
     learning_rate: Real = changed(SoftOptions, "learning_rate", 3e-4)
+
+
+class CrossQOptions(SoftOptions):
+    policy_delay: Count = option(3, "critic steps for each step of the actor and alpha", ge=1)
+    critic_arch: Widths | None = option(None, "the critics' hidden widths, if not net_arch")
+    renorm_warmup_steps: Count = option(
+        100_000,
+        "a network's gradient steps of plain batch norm, before it is corrected",
+        ge=0,
+        le=10**7,
+    )
+
+    adam_beta1: Real = changed(SoftOptions, "adam_beta1", 0.5)
+
+    @property
+    def critic_widths(self) -> tuple[int, ...]:
+        return self.net_arch if self.critic_arch is None else self.critic_arch
+
+    @model_validator(mode="after")
+    def _batch_has_a_variance(self) -> Self:
+        if self.batch_size < 2:
+            raise ValueError("batch renormalisation needs a batch_size of 2 or more: raise it")
+        return self
 
 
 class BDQOptions(OffPolicyOptions):

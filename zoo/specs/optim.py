@@ -21,21 +21,33 @@ def clip(gradients: Arrays, max_norm: float) -> Arrays:
 
 
 def adam(
-    w: Array, g: Array, m: Array, v: Array, t: int, rate: float, eps: float, decay: float = 0.0
+    w: Array,
+    g: Array,
+    m: Array,
+    v: Array,
+    t: int,
+    rate: float,
+    eps: float,
+    decay: float = 0.0,
+    beta1: float = BETA1,
 ) -> list[Array]:
     """Kingma and Ba 2015, algorithm 1, at step t >= 1. Returns the new w, m and v.
 
     Weight decay is decoupled (Loshchilov and Hutter 2019): it never enters m or v.
     """
     w = w * (1.0 - rate * decay)
-    m = BETA1 * m + (1.0 - BETA1) * g
+    m = beta1 * m + (1.0 - beta1) * g
     v = BETA2 * v + (1.0 - BETA2) * g**2
-    m_hat, v_hat = m / (1.0 - BETA1**t), v / (1.0 - BETA2**t)
+    m_hat, v_hat = m / (1.0 - beta1**t), v / (1.0 - BETA2**t)
     return [w - rate * m_hat / (np.sqrt(v_hat) + eps), m, v]
 
 
 def descend(
-    options: Options, state: Arrays, groups: dict[str, Arrays], rates: dict[str, float]
+    options: Options,
+    state: Arrays,
+    groups: dict[str, Arrays],
+    rates: dict[str, float],
+    beta1: float = BETA1,
 ) -> Arrays:
     """Clip one loss's gradients, grouped by optimiser, and take an Adam step with each."""
     gradients = {name: g for group in groups.values() for name, g in group.items()}
@@ -55,7 +67,7 @@ def descend(
         for name in group:
             keys = name, f"adam.m.{name}", f"adam.v.{name}"
             w, m, v = (state[key] for key in keys)
-            moved = adam(w, gradients[name], m, v, t, rates[optimizer], eps, decay)
+            moved = adam(w, gradients[name], m, v, t, rates[optimizer], eps, decay, beta1)
             new.update(zip(keys, moved, strict=True))
     return new
 

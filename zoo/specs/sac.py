@@ -109,18 +109,15 @@ class ActorAndCritics(Model):
             metrics["alpha_loss"] = self.log_alpha(weights)[0] * (entropy - wanted)
         return metrics
 
-    def critic_step(self, state: Arrays, gradients: Arrays, rates: Rates) -> Arrays:
-        return optim.descend(self.setup.options, state, self.grouped(gradients, "critic"), rates)
+    def descend(self, name: str, state: Arrays, gradients: Arrays, rates: Rates) -> Arrays:
+        options = self.setup.options.for_alpha() if name == "alpha" else self.setup.options
+        own = self.grouped(gradients, name)
+        return optim.descend(options, state, own, rates, options.adam_beta1)
 
     def actor_step(self, state: Arrays, gradients: Arrays, rates: Rates) -> Arrays:
-        """The actor and alpha move from the same state. Weight decay would pull alpha to 1."""
-        options = self.setup.options
-        state = optim.descend(options, state, self.grouped(gradients, "actor"), rates)
-        if self.log_alpha:
-            state = optim.descend(
-                options.undecayed(), state, self.grouped(gradients, "alpha"), rates
-            )
-        return state
+        """The actor and alpha move from the same state."""
+        state = self.descend("actor", state, gradients, rates)
+        return self.descend("alpha", state, gradients, rates) if self.log_alpha else state
 
 
 networks = lru_cache(ActorAndCritics)
@@ -158,6 +155,6 @@ def step(
     differentiate: Differentiate,
 ) -> Arrays:
     model = networks(setup)
-    state = model.critic_step(state, differentiate(state), rates)
+    state = model.descend("critic", state, differentiate(state), rates)
     state = model.actor_step(state, differentiate(state), rates)
     return optim.polyak(state, setup.options.tau)
