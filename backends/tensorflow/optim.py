@@ -36,17 +36,16 @@ class Adam(FlatOptimizer):
         super().__init__(name, weights)
         self.eps, self.beta1 = eps, beta1
 
-    def moment_changes(self, g: Tensor) -> tuple[Tensor, Tensor]:
-        """What to add to m and v, so that m = b1 m + (1 - b1) g and v = b2 v + (1 - b2) g^2."""
-        return (1.0 - self.beta1) * (g - self.m), (1.0 - BETA2) * (g * g - self.v)
-
-    def change(self, rate: Tensor, decay: float) -> Tensor:
-        """What to subtract from w, once m, v and the count have moved."""
+    def step(self, g: Tensor, rate: Tensor, decay: float) -> None:
+        self.count += 1
         t = tf.cast(self.count, tf.float64)
-        step_size = rate / tf.cast(1.0 - self.beta1**t, rate.dtype)  # so step_size m = rate m_hat
-        v_hat = self.v / tf.cast(1.0 - BETA2**t, rate.dtype)
-        change = step_size * self.m / (tf.sqrt(v_hat) + self.eps)
-        return change + rate * decay * self.w if decay else change
+        self.m += (1.0 - self.beta1) * (g - self.m)  # m = b1 m + (1 - b1) g
+        self.v += (1.0 - BETA2) * (g * g - self.v)
+        if decay:
+            self.w *= 1.0 - rate * decay
+        step_size = rate / tf.cast(1.0 - self.beta1**t, g.dtype)  # so step_size m = rate m_hat
+        v_hat = self.v / tf.cast(1.0 - BETA2**t, g.dtype)
+        self.w -= step_size * self.m / (tf.sqrt(v_hat) + self.eps)
 
 
 def descend(

@@ -66,6 +66,9 @@ class PPO(OnPolicyLearner["PPOOptions"]):
 
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         metrics, gradients = self.loss_gradients(batch, rates)
+        return self.descend(metrics, gradients, rates)
+
+    def descend(self, metrics: Tensors, gradients: Tensors, rates: Tensors) -> Tensors:
         optimizers, allowed = list(self.optimizers.values()), self.within_kl(metrics)
         norm = optim.descend(self.options, optimizers, metrics["loss"], gradients, rates, allowed)
         return metrics | {"grad_norm": norm}

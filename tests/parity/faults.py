@@ -116,7 +116,7 @@ FAULTS = [
           "adam.step_if(go, g + options.weight_decay * adam.w, rates[adam.name], 0.0)",
           options=DECAY),
     Fault("Weight decay not scaled by the learning rate", "naf", "update", "optim",
-          "rate * decay * self.w", "decay * self.w", TF, DECAY),
+          "1.0 - rate * decay", "1.0 - decay", TF, DECAY),
     Fault("Adam's betas pass through float32", "naf", "update", "optim",
           "BETA1, BETA2 = 0.9, 0.999",
           "BETA1, BETA2 = float(tf.constant(0.9)), float(tf.constant(0.999))", TF),

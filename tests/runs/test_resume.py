@@ -99,7 +99,7 @@ def test_a_ready_made_vector_environment(tmp_path, wrap):
     def vector():
         return wrap(gym.vector.SyncVectorEnv([Walk, Walk], autoreset_mode="SameStep"))
 
-    assert_same(*resumed(small("ppo", env=vector()), tmp_path, 110, env=vector()))
+    assert_same(*resumed(small("ppo", env=vector(), eval_freq=0), tmp_path, 110, env=vector()))
 
 
 def test_a_replay_in_many_files(tmp_path, monkeypatch):

@@ -74,7 +74,7 @@ def test_a_result_that_could_not_be_printed_is_an_error():
 
 
 def test_training_into_a_closed_pipe_finishes(tmp_path):
-    words = "train vpg CartPole-v1 --backend torch --steps 80 --compile false --out"
+    words = "train vpg CartPole-v1 --backend torch --steps 128 --compile false --out"
     with open(closed_pipe(), "wb") as broken:
         assert run([*words.split(), tmp_path], stdout=broken, stderr=broken).returncode == 0
-    assert zoo.load(tmp_path).steps == 80
+    assert zoo.load(tmp_path).steps == 128

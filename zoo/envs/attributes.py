@@ -54,7 +54,7 @@ def _refilled(container: Any, value: Any) -> Any:
     if type(container) is not type(value) or not isinstance(value, list | dict | set | deque):
         return copy.copy(value)
     container.clear()
-    (container.extend if isinstance(value, list | deque) else container.update)(value)
+    getattr(container, "extend" if isinstance(value, list | deque) else "update")(value)
     return container
 
 

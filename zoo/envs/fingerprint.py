@@ -56,7 +56,8 @@ def _described(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str
 
 def arguments(env: Any) -> dict[str, str]:
     """What it holds under its constructors' parameter names, or only ever reads."""
-    found, spec = {}, anatomy.spec_of(env)
+    found: dict[str, str] = {}
+    spec = anatomy.spec_of(env)
     for layer in anatomy.layers(env):
         kind = type(layer)
         if kind.__name__ in anatomy.PASSIVE or kind.__module__.startswith("zoo.envs."):

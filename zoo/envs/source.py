@@ -248,14 +248,17 @@ class Source:
         makers = [partial(own.__getitem__, i) for i in range(len(own))]
         return LocalPool([*makers, *(self._maker(str(i)) for i in range(len(own), count))], checker)
 
+    def check_can_evaluate(self) -> None:
+        if self.factory is None and not self.evaluation_borrows:
+            raise EnvError(
+                "Single environments cannot be made from this vector environment. Pass eval_env."
+            )
+
     def evaluation_pool(self, checker: StepChecker, here: bool, drawn: bool) -> Pool:
         """One environment: in this process if it must be `here`, and rendering if `drawn`."""
         if self.evaluation_borrows:
             return LocalPool([lambda: self.borrowed()[0]], checker)
-        if self.factory is None:
-            raise EnvError(
-                "Single environments cannot be made from this vector environment. Pass eval_env."
-            )
+        self.check_can_evaluate()
         if not drawn or self.facts.render_mode == "rgb_array":
             kind = SubprocessPool if self.isolated and not (here or self.facts.stock) else LocalPool
             return kind([self._maker("evaluation")], checker)

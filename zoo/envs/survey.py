@@ -209,7 +209,8 @@ def _alike(a: Trace, b: Trace) -> bool:
 
 def _disturbed_beyond_noise(a: Probe | Remote, b: Probe | Remote) -> bool:
     """For one that never plays twice alike: is every play beside `b` far from all those alone?"""
-    plays, deadline = [], time.monotonic() + SECONDS_A_TRACE * 4
+    plays: list[Trace] = []
+    deadline = time.monotonic() + SECONDS_A_TRACE * 4
     while len(plays) < 2 * NOISY_PLAYS:
         plays += [trace(a, FEW_STRETCHES, beside) for beside in (None, b)]
         if len(plays) >= NOISY_PLAYS and time.monotonic() > deadline:

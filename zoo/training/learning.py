@@ -167,6 +167,8 @@ class Learning:
         """Scores compare only on one environment, with one cap on its episodes."""
         envs = self.run.envs
         source = envs.evaluation_source() if self.eval_freq else envs.source()
+        if self.eval_freq:
+            source.check_can_evaluate()
         found = source.fingerprint()
         latest = {name: values[-1:] for name, values in found["arguments"].items()}
         cap = self.options.eval_max_steps

@@ -9,24 +9,17 @@ from backends.tensorflow.engine.state import flatten, unflatten
 
 
 class FlatOptimizer(ABC):
+    w: Tensor
+
     def __init__(self, name: str, weights: Tensors) -> None:
         self.name, self.weights = name, weights
-        zeros = tf.zeros_like(self.w)
+        zeros = tf.zeros_like(self.as_vector(weights))
         self.m, self.v = tf.Variable(zeros, trainable=False), tf.Variable(zeros, trainable=False)
         self.count = tf.Variable(0, dtype=tf.int64, trainable=False)
 
     @abstractmethod
-    def moment_changes(self, g: Tensor) -> tuple[Tensor, Tensor]:
-        """What to add to m and v."""
-
-    @abstractmethod
-    def change(self, rate: Tensor, decay: float) -> Tensor:
-        """What to subtract from w, once m, v and the count have moved."""
-
-    @property
-    def w(self) -> Tensor:
-        """A copy: variables cannot share one vector's memory."""
-        return self.as_vector(self.weights)
+    def step(self, g: Tensor, rate: Tensor, decay: float) -> None:
+        """Give w, m, v and count new values. Here they are tensors, which `step_if` stores."""
 
     def as_vector(self, tensors: Tensors) -> Tensor:
         """One tensor for each weight, laid out as m and v are."""
@@ -34,10 +27,17 @@ class FlatOptimizer(ABC):
 
     def step_if(self, go: Tensor, g: Tensor, rate: Tensor, decay: float) -> None:
         """A graph cannot branch cheaply, so the step is always computed, and kept only if `go`."""
-        zeros = tf.zeros_like(g)
-        for moment, change in zip((self.m, self.v), self.moment_changes(g), strict=True):
-            moment.assign_add(tf.where(go, change, zeros), read_value=False)
-        self.count.assign_add(tf.cast(go, tf.int64), read_value=False)
-        change = tf.where(go, self.change(rate, decay), zeros)
-        for key, piece in unflatten(change, self.weights).items():
-            self.weights[key].assign_sub(piece, read_value=False)
+        variables, zeros = (self.m, self.v, self.count), tf.zeros_like(g)
+        old = self.m, self.v, self.count = [x.read_value() for x in variables]
+        # Variables cannot share one vector's memory, so w is a copy, made only if decay reads it.
+        start = self.w = self.as_vector(self.weights) if decay else zeros
+        try:
+            self.step(g, rate, decay)
+            new, moved = (self.m, self.v, self.count), self.w - start if decay else self.w
+        finally:
+            self.m, self.v, self.count = variables
+            del self.w
+        for variable, before, after in zip(variables, old, new, strict=True):
+            variable.assign(tf.where(go, after, before), read_value=False)
+        for key, piece in unflatten(tf.where(go, moved, zeros), self.weights).items():
+            self.weights[key].assign_add(piece, read_value=False)
