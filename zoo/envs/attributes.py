@@ -32,7 +32,7 @@ def snapshot(env: Any) -> Snapshot:
 
 def put_back(saved: Snapshot) -> None:
     for owner, values in saved:
-        held = vars(owner)
+        held: Any = vars(owner)
         for name, value in values.items():
             if name in held and is_plain(now := held[name]) and not _equal(now, value):
                 held[name] = _refilled(now, value)
