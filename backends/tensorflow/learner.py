@@ -34,6 +34,7 @@ class Learner(ABC, Generic[OptionsT]):
     extra_keys: tuple[str, ...] = ()  # of a batch, beyond those that every algorithm is given
     extra_rates: tuple[str, ...] = ()  # beyond a learning rate for each optimiser
     metrics: tuple[str, ...]  # train_step's scalars: a loop in a graph must know what it carries
+    loops_over_minibatches = False
     steps_to_repay_compiling = 2_000
     work_worth_a_step = 20_000_000  # weights times batch size, on which compiling saves as much
 
@@ -186,8 +187,9 @@ class Learner(ABC, Generic[OptionsT]):
         return self.runtime
 
     def worth_compiling(self, gradient_steps: float, batch_size: int = 1) -> bool:
-        if self.runtime.on_cpu and self.watch.has_convolutions():
-            return False  # XLA's are many times slower there than TensorFlow's own
+        loops = self.loops_over_minibatches or getattr(self.options, "gradient_steps", 1) != 1
+        if loops and self.runtime.on_cpu and self.watch.has_convolutions():
+            return False  # inside a loop, XLA's are many times slower there than TensorFlow's own
         work = batch_size * sum(weight.shape.num_elements() for weight in self.trained.values())
         return gradient_steps * (1 + work / self.work_worth_a_step) >= self.steps_to_repay_compiling
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class PPO(OnPolicyLearner["PPOOptions"]):
     metrics = ("loss", "policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "grad_norm")
+    loops_over_minibatches = True
     extra_keys = ("log_prob", "order")
     extra_rates = ("clip_range",)
 

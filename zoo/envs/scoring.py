@@ -14,6 +14,8 @@ Report = tuple[float, int] | Literal["unsure"]
 
 def reported(info: Any) -> tuple[float, int] | None:
     """The return and length in info["episode"], as Gymnasium and Stable-Baselines3 write them."""
+    if "episode" not in info:
+        return None
     try:
         episode = info["episode"]
         return float(np.asarray(episode["r"]).item()), int(np.asarray(episode.get("l", 0)).item())
@@ -41,7 +43,7 @@ class Meter(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Any:
         result = _, reward, _, _, info = self.env.step(action)
         self.total += float(np.asarray(reward).sum())
-        self.report = reported(info) if "episode" in info else None
+        self.report = reported(info)
         return result
 
 
