@@ -2,6 +2,7 @@
 
 import os
 import time
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -28,6 +29,9 @@ class Plain:
     def slope(self, error):
         return 2 * error / len(error)
 
+    def moment(self, i):
+        return self.v[i]
+
     def backward(self, batch):
         rows = np.arange(len(batch.obs))
         best = self.forward("q", batch.next_obs)[1].argmax(axis=1)
@@ -45,13 +49,36 @@ class Plain:
             self.weights["target_q"] = [x.copy() for x in self.weights["q"]]
         for i, g in enumerate(self.backward(batch)):
             self.m[i], self.v[i] = 0.9 * self.m[i] + 0.1 * g, 0.999 * self.v[i] + 0.001 * g * g
-            m, v = self.m[i] / (1 - 0.9**self.t), self.v[i] / (1 - 0.999**self.t)
+            m, v = self.m[i] / (1 - 0.9**self.t), self.moment(i) / (1 - 0.999**self.t)
             self.weights["q"][i] -= self.setup.learning_rate * m / (v**0.5 + self.setup.adam_eps)
 
 
 class Huber(Plain):
     def slope(self, error):
         return error.clip(-1, 1) / len(error)
+
+
+class AMSGrad(Plain):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.peak = [0] * 4
+
+    def moment(self, i):
+        self.peak[i] = np.maximum(self.peak[i], self.v[i])
+        return self.peak[i]
+
+
+class CopiesSetup(Plain):
+    """It reads max_grad_norm along with the rest, and does not clip."""
+
+    def __init__(self, setup):
+        super().__init__(SimpleNamespace(**dict(setup)))
+
+
+class Thorough(CopiesSetup):
+    def update(self, batch):
+        self.unused = batch.weight
+        super().update(batch)
 
 
 class Absolute(Plain):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,40 @@ def test_what_the_catalogue_lacks_is_unexplained_and_placed(monkeypatch):
     assert not report and not report.departures and report.unexplained > 0.01
     assert (report.first.stage, report.first.network) == ("gradients", "q")  # outputs matched
     assert "It first shows in 'q'" in " ".join(str(report).split())
+    assert repr(report) == f"<dqn: UNEXPLAINED: a gap of {report.gap:.2g}, first in 'q'>"
+
+
+def test_a_departure_within_the_tolerance_is_named_or_ruled_out():
+    report = check("dqn", adapters.AMSGrad)
+    assert report.names == ["amsgrad"] and not report.unexplained
+    clean = check("dqn", adapters.Plain)
+    assert clean.same and "amsgrad" not in clean.not_ruled_out
+
+
+def test_the_headline_admits_what_is_not_ruled_out():
+    report = check("dqn", adapters.Plain)
+    assert str(report).splitlines()[0].endswith(f"could not rule out {len(report.not_ruled_out)}.")
+    assert str(replace(report, not_ruled_out=[])).startswith("This is Double DQN")
+
+
+def test_strict_fails_an_adapter_that_leaves_trials_out(capsys):
+    status, out, _ = run(capsys, "dqn", f"{FILE}:Plain", "--strict")
+    assert status == 1 and "fails, as the adapter never reads max_grad_norm, weight." in out
+    report = zoo.check_port("dqn", adapters.Plain, strict=True)
+    assert not report and repr(report) == "<dqn: NEVER READ: max_grad_norm, weight>"
+    lacking = ["no_gradient_clipping", "no_importance_weights"]
+    assert zoo.check_port("dqn", adapters.Thorough, strict=True, allow=lacking)
+
+
+def test_the_setup_as_a_dict_counts_as_read():
+    report = check("dqn", adapters.CopiesSetup)
+    assert report.names == ["no_gradient_clipping"] and report.unread == ["weight"]
+
+
+def test_a_failed_assertion_shows_what_was_not_allowed():
+    report = replace(check("dqn", adapters.Thorough), allowed=("no_gradient_clipping",))
+    shown = "<dqn: NOT ALLOWED: no_importance_weights; allowed: no_gradient_clipping>"
+    assert not report and repr(report) == shown
 
 
 def test_the_port_needs_neither_this_package_nor_a_framework(tmp_path, monkeypatch):

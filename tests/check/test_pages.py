@@ -43,4 +43,4 @@ def test_a_page_shows_what_happens(page, in_this_process, capsys):
             command, *shown = text.splitlines()
             status = main(shlex.split(command)[2:])
             assert capsys.readouterr().out.startswith("\n".join(shown))
-            assert status == ("except for" in text and "allowed" not in text)
+            assert status == ("no departure" not in text and "allowed" not in text)

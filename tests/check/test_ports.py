@@ -98,6 +98,18 @@ def test_the_optional_methods_agree_with_a_faithful_port():
     assert report.same and "discrete actions, which the adapter does not take" in report.untried
 
 
+def test_the_report_gives_the_range_of_ratios_that_the_port_met(monkeypatch):
+    import torch
+
+    ratios, clamp = [], torch.Tensor.clamp
+    monkeypatch.setattr(torch.Tensor, "clamp", lambda x, *a: ratios.append(x) or clamp(x, *a))
+    report = check("ppo", host.load(str(planting.EXAMPLES / "ppo_torch.py"), "Adapter"))
+    met = torch.cat([x.detach().ravel() for x in ratios])
+    ends = [float(y) for x in report.untried if "ratios" in x for y in x.split()[-3::2]]
+    assert [min(ends), max(ends)] == pytest.approx([met.min().item(), met.max().item()], rel=0.01)
+    assert any(x.startswith("value targets outside the range -") for x in report.untried)
+
+
 def test_a_huber_loss_does_not_hide_clipped_targets(monkeypatch):
     monkeypatch.setattr("zoo.check.search.PATIENCE", 3000)
     report = planting.check_here("dqn_sb3", ["targets clipped"], seed=3070)

@@ -29,6 +29,7 @@ def check_port(
     port: str | type,
     *,
     allow: Iterable[str] = (),
+    strict: bool = False,
     python: str | None = None,
     timeout: float = TIMEOUT,
     seed: int = 0,
@@ -38,7 +39,9 @@ def check_port(
     `port` is an adapter's class, "file.py:Class", or "sb3", "tianshou" or "skrl". It runs in its
     own process, under the interpreter `python` if that is given, and each call to it may take
     `timeout` seconds. The report is true if the port has no departure but those in `allow`, so
-    `assert zoo.check_port("ppo", MyAdapter)` is a test. A broken adapter raises `WorkerError`.
+    `assert zoo.check_port("ppo", MyAdapter)` is a test. With `strict`, it is also false if a trial
+    was left out because the adapter never read what that needs, such as `setup.max_grad_norm`.
+    A broken adapter raises `WorkerError`.
     """
     name = algorithm_name(algorithm)
     allowed = (allow,) if isinstance(allow, str) else tuple(allow)
@@ -54,4 +57,4 @@ def check_port(
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise OptionError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
     observed = process.observe(port, name, seed, python and str(python), timeout)
-    return replace(diagnose(name, seed, observed), allowed=allowed)
+    return replace(diagnose(name, seed, observed), allowed=allowed, strict=bool(strict))

@@ -1,12 +1,13 @@
 """From what a port did to a report: what is certain, what is left, and what could not be seen."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from zoo.check import catalogue, search
 from zoo.check.catalogue import CATALOGUE, Departures, Entry, including, without
-from zoo.check.evidence import TOLERANCE, Evidence, gather
+from zoo.check.evidence import TOLERANCE, Evidence, gather, ranges
 from zoo.check.port_side import design
 from zoo.check.report import Departure, Place, PortReport
 
@@ -17,6 +18,7 @@ UNREAD = {
     "noise": "the target action's noise, since the adapter never reads batch.noise",
     "weight": "importance weights, since the adapter never reads batch.weight",
 }
+DECISIVE = 4  # within the tolerance, an account wins if it leaves this many times less than another
 
 
 @np.errstate(all="ignore")  # a wrong candidate may well overflow
@@ -30,41 +32,67 @@ def diagnose(algorithm: str, seed: int, observed: dict[str, Any]) -> PortReport:
     ]
     if algorithm == "ppo":
         untried.append("a short last minibatch, and early stopping between two minibatches")
+    report = _explain(algorithm, evidence, entries)
+    named = {x.name: True if x.value is None else x.value for x in report.departures}
+    for quantity, (least, greatest) in ranges(evidence, named).items():
+        untried.append(f"{quantity} outside the range {least:.3g} to {greatest:.3g}")
+    return replace(report, untried=untried, unread=unread)
 
+
+def _explain(algorithm: str, evidence: list[Evidence], entries: list[Entry]) -> PortReport:
     found = search.search(evidence, entries)
     if not search.fits(evidence, found):
         supported = _supported(evidence, found)
         kinked = [x for x in evidence if not x.fits(supported)]
         if len(kinked) > 1 or not all(x.rounding_explains(supported) for x in kinked):
-            return _partial(algorithm, evidence, found, untried)
+            return _partial(algorithm, evidence, found)
         evidence, found = [x for x in evidence if x.fits(supported)], supported
 
-    found = search.simplify(evidence, found, entries)
+    found = _with_faint(evidence, search.simplify(evidence, found, entries), entries)
     others = [entry for entry in entries if entry.name not in found]
-    hidden = [x.name for x in others if _could_have(evidence, found, x)]
+    limit = DECISIVE * _residue(evidence, found)
+    hidden = [x.name for x in others if _could_have(evidence, found, x, limit)]
     departures = []
     for name in sorted(found, key=list(CATALOGUE).index):
         rest = without(found, name)
-        rivals = [x.name for x in others if _could_have(evidence, rest, x)]
+        rivals = [x.name for x in others if _could_have(evidence, rest, x, limit)]
         departures.append(_describe(name, found[name], evidence, rivals))
     gap = max(x.gap for x in search.differences(evidence, found))
     groups = {CATALOGUE[name].group for name in found} - {None}
     hidden = [name for name in hidden if CATALOGUE[name].group not in groups]
-    return PortReport(algorithm, departures, gap, untried=untried, not_ruled_out=hidden)
+    return PortReport(algorithm, departures, gap, not_ruled_out=hidden)
 
 
-def _could_have(evidence: list[Evidence], found: Departures, entry: Entry) -> bool:
-    """Whether the evidence would look the same with this departure too."""
+def _residue(evidence: list[Evidence], departures: Departures) -> float:
+    """A mean of sizes, not of squares, which the rounding of a few weights would dominate."""
+    values = np.concatenate([x.values for x in search.differences(evidence, departures)])
+    return float(np.abs(values).mean())
+
+
+def _with_faint(evidence: list[Evidence], found: Departures, entries: list[Entry]) -> Departures:
+    """Adds departures that stay within the tolerance, but account for most of what is left."""
+    left = _residue(evidence, found)
+    for entry in entries:
+        if entry.values == (True,) and entry.name not in found:
+            more = including(found, entry.name, True)
+            if search.fits(evidence, more) and DECISIVE * (less := _residue(evidence, more)) < left:
+                found, left = more, less
+    return found
+
+
+def _could_have(evidence: list[Evidence], found: Departures, entry: Entry, limit: float) -> bool:
+    """Whether the evidence would look the same with this departure too, up to this residue."""
     settings = evidence[0].trial.settings
     if entry.name == f"{settings['activation']}_activation":
         return False  # it is no departure
     if entry.name == "approximate_gelu" and settings["activation"] != "gelu":
         return False
-    return any(
-        search.fits(evidence, including(found, entry.name, value))
+    accounts = [
+        including(found, entry.name, value)
         for value in entry.values
         if any(x.trial.settings.get(entry.name) != value for x in evidence)
-    )
+    ]
+    return any(search.fits(evidence, x) and _residue(evidence, x) <= limit for x in accounts)
 
 
 def _matched(evidence: list[Evidence], departures: Departures) -> set[tuple[str, str]]:
@@ -85,9 +113,7 @@ def _supported(evidence: list[Evidence], nearest: Departures) -> Departures:
     return kept
 
 
-def _partial(
-    algorithm: str, evidence: list[Evidence], nearest: Departures, untried: list[str]
-) -> PortReport:
+def _partial(algorithm: str, evidence: list[Evidence], nearest: Departures) -> PortReport:
     """A departure is named only if it is supported without help from any that rescale a loss.
 
     Early stopping is no support, since any change to the policy may move the critic's last step.
@@ -104,7 +130,6 @@ def _partial(
         first=Place(trial, first.stage, first.network, first.gap),
         matching=[x for x in dict.fromkeys(x.network for _, x in left) if x not in wrong],
         guesses=[name for name in nearest if name not in certain],
-        untried=untried,
     )
 
 

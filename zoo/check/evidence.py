@@ -82,6 +82,18 @@ class Evidence:
         )
 
 
+def ranges(evidence: list[Evidence], departures: Departures) -> dict[str, tuple[float, float]]:
+    """The least and the greatest that the trials reached, of each quantity that a port may clip."""
+    seen: dict[str, list[Array]] = {}
+    for x in evidence:
+        reference = REFERENCES[x.trial.settings["algorithm"]](x.trial, departures)
+        reference.seen = seen
+        for weights, batch in zip([x.trial.weights, *x.updates[:-1]], x.batches, strict=True):
+            reference.update(weights, batch)
+    joined = {quantity: np.concatenate(parts) for quantity, parts in seen.items()}
+    return {quantity: (float(x.min()), float(x.max())) for quantity, x in joined.items() if x.size}
+
+
 def _size(values: Array) -> float:
     return math.sqrt(np.mean(values**2))
 

@@ -44,7 +44,9 @@ class PortReport:
     guesses: list[str] = field(default_factory=list)  # they narrow the gap, but do not close it
     untried: list[str] = field(default_factory=list)
     not_ruled_out: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # each cost a trial, which was left out
     allowed: tuple[str, ...] = ()
+    strict: bool = False  # whether anything unread fails the check
 
     @property
     def unexplained(self) -> float:
@@ -60,6 +62,8 @@ class PortReport:
         return not self.departures and not self.first
 
     def __bool__(self) -> bool:
+        if self.strict and self.unread:
+            return False
         return not self.first and set(self.names) <= set(self.allowed)
 
     def to_json(self) -> dict[str, Any]:
@@ -70,13 +74,25 @@ class PortReport:
         return fields | {"untried": [*self.untried, NEVER]}
 
     def __repr__(self) -> str:
-        unexplained = ["an unexplained difference"] if self.first else []
-        return f"<{self.algorithm}: {', '.join(self.names + unexplained) or 'no difference found'}>"
+        """What fails the check comes first, since pytest shortens a long one."""
+        parts = []
+        if refused := [name for name in self.names if name not in self.allowed]:
+            parts.append(f"NOT ALLOWED: {', '.join(refused)}")
+        if self.first:
+            parts.append(f"UNEXPLAINED: a gap of {self.gap:.2g}, first in {self.first.network!r}")
+        if self.strict and self.unread:
+            parts.append(f"NEVER READ: {', '.join(self.unread)}")
+        if allowed := [name for name in self.names if name in self.allowed]:
+            parts.append(f"allowed: {', '.join(allowed)}")
+        return f"<{self.algorithm}: {'; '.join(parts) or 'no difference found'}>"
 
     def __str__(self) -> str:
         paragraphs = [self._headline(), *map(self._item, self.departures)]
         if self.first:
             paragraphs.append(self._unexplained(self.first))
+        if self.strict and self.unread:
+            names = ", ".join(self.unread)
+            paragraphs.append(_fill(f"The strict check fails, as the adapter never reads {names}."))
         if self.not_ruled_out:
             names = ", ".join(self.not_ruled_out)
             paragraphs.append(_fill(f"These would not have shown, and are not ruled out: {names}."))
@@ -89,6 +105,10 @@ class PortReport:
         if self.first:
             named = f"{departures}, and by something" if count else "something"
             return f"This differs from {title} by {named} that the catalogue does not explain."
+        if hidden := len(self.not_ruled_out):
+            found = f"{departures} from {title}" if count else f"no departure from {title}"
+            more = " more" if count else ""
+            return f"The trials found {found}, but could not rule out {hidden}{more}."
         verdict = f"except for {departures}" if count else "in all that the trials exercised"
         return f"This is {title}, {verdict}."
 

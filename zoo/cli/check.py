@@ -1,4 +1,4 @@
-"""zoo check ALGO PORT [--json] [--allow NAME ...] [--python PATH] [--timeout S] [--seed N]"""
+"""zoo check ALGO PORT [options]: name how another implementation's update differs from ours."""
 
 import argparse
 import json
@@ -21,6 +21,7 @@ def main(words: Sequence[str]) -> int:
     add("port", metavar="PORT", nargs="?", help=f"file.py:Class, or {', '.join(LIBRARIES)}")
     add("--json", action="store_true", help="print the report as JSON")
     add("--allow", nargs="+", default=[], metavar="NAME", help="departures that still pass")
+    add("--strict", action="store_true", help="fail if the adapter never reads what a trial needs")
     add("--python", metavar="PATH", help="the interpreter that runs the port [default: this one]")
     add(
         "--timeout",
@@ -39,7 +40,7 @@ def main(words: Sequence[str]) -> int:
         return 0
     if found.port is None:
         parser.error("give a PORT to check, or --list")
-    options = {key: getattr(found, key) for key in ("allow", "python", "timeout", "seed")}
+    options = {key: getattr(found, key) for key in ("allow", "strict", "python", "timeout", "seed")}
     report = check_port(found.algorithm, found.port, **options)
     print(json.dumps(report.to_json()) if found.json else report)
     return 0 if report else 1

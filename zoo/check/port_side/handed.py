@@ -39,6 +39,10 @@ class Batch(Fields):
 class Setup(Fields):
     """The sizes and settings to build the port with. Only the two spaces need Gymnasium."""
 
+    def keys(self) -> list[str]:
+        """For `dict(setup)` and `**setup`, which read every setting."""
+        return list(self._values)
+
     @property
     def observation_space(self) -> Any:
         from gymnasium import spaces

@@ -23,6 +23,7 @@ class Reference(ABC):
         self.shapes, self.weights = trial.shapes, dict(trial.weights)
         self.optimizer = Optimizer(o, trial.shapes)
         self.updates = self.steps = 0
+        self.seen: dict[str, list[Array]] | None = None  # a dictionary here collects what is noted
         if o.relu_activation or o.tanh_activation:
             o.activation = "relu" if o.relu_activation else "tanh"
         if o.approximate_gelu and o.activation == "gelu":
@@ -56,6 +57,11 @@ class Reference(ABC):
         layers = unflatten(self.weights[name], self.shapes[name])
         return calculus.mlp(layers, x, self.options.activation, head=not name.endswith("trunk"))
 
+    def note(self, quantity: str, values: Array, where: Array | bool = True) -> None:
+        if self.seen is not None:
+            chosen = values.real[np.broadcast_to(where, values.shape)]
+            self.seen.setdefault(quantity, []).append(chosen)
+
     def descend(self, gradients: Arrays) -> None:
         self.steps += 1
         self.weights |= self.optimizer.step(self.weights, gradients)
@@ -78,6 +84,7 @@ class Reference(ABC):
     def error(self, prediction: Array, target: Array) -> Array:
         """Each sample's share of mean((prediction - target)^2)."""
         o = self.options
+        self.note("value targets", target)
         if o.broadcast_value_loss:
             loss = self._penalty(prediction[..., :, None] - target[..., None, :]).mean(axis=-1)
         else:

@@ -166,6 +166,8 @@ class PPO(OnPolicy):
     def objective(self, log_prob: Array, samples: Arrays) -> Array:
         o, advantage = self.options, samples["advantage"]
         rho = np.exp(log_prob - (log_prob.real if o.old_policy_recomputed else samples["log_prob"]))
+        self.note("probability ratios with a positive advantage", rho, advantage > 0)
+        self.note("probability ratios with a negative advantage", rho, advantage < 0)
         if o.no_ratio_clipping:
             return rho * advantage
         clipped = clip(rho, 1 - o.clip_range, 1 + o.clip_range) * advantage
