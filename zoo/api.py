@@ -12,6 +12,7 @@ from zoo.envs.source import EnvLike
 from zoo.errors import OptionError, RunError
 from zoo.settings.config import PathLike, as_path
 from zoo.settings.options import Options, validate
+from zoo.settings.plan import Plan
 from zoo.storage.checkpoint import Checkpoint, manifest_path
 from zoo.training import planning, sizes
 from zoo.training.policy import Policy
@@ -76,8 +77,15 @@ def load(
     with _understood(saved):
         recipe = saved.header["recipe"]
         name = registry.algorithm_name(recipe["algorithm"])
-    if algorithm is None and (flags := trust.algorithm_flags(name)):
-        raise trust.Untrusted(flags)
+        # The algorithm's own options cannot be read until its module is trusted.
+        code = {key: x for key, x in recipe["options"].items() if key in ("encoder", "wrappers")}
+        outline = Plan.from_json(recipe | {"options": code}, Options)
+    flags = trust.algorithm_flags(name) if algorithm is None else []
+    flags += trust.encoder_flags(outline) if encoder is None else []
+    if flags:  # name all that is missing, in one command
+        playing = trust.env_flags(outline) if env is None else []
+        playing += trust.wrapper_flags(outline) if wrappers is None else []
+        raise trust.Untrusted(flags + playing)
     if algorithm is not None:
         name, trained_by = registry.algorithm_name(algorithm), name
         if name.rpartition(":")[2] != trained_by.rpartition(":")[2]:
@@ -85,10 +93,6 @@ def load(
         registry.algorithm(name)  # a module that is missing is no fault of the checkpoint's
     with _understood(saved):
         plan = planning.stored(recipe | {"algorithm": name})
-    if plan.options.encoder and encoder is None:  # name all that is missing, in one command
-        flags = trust.encoder_flags(plan)
-        flags += trust.env_flags(plan) if env is None and plan.env_id else []
-        raise trust.Untrusted(flags + (trust.wrapper_flags(plan) if wrappers is None else []))
     plan = planning.resumed(planning.with_encoder(plan, encoder, encoder_kwargs), backend, options)
     if wrappers is not None:
         wrappers = validate(Options, {"wrappers": wrappers}).wrappers

@@ -1,8 +1,11 @@
 """Says what a hand-made batch lacks, in place of the KeyError that it would cause."""
 
+import linecache
+import re
+import traceback
 from collections.abc import Collection, Iterable
 
-from zoo.errors import OptionError
+from zoo.errors import OptionError, describe
 from zoo.seam import Shapes
 from zoo.settings.options import OnPolicyOptions, Options
 
@@ -22,7 +25,7 @@ def check_rates(rates: Collection[str], needed: Iterable[str]) -> None:
 def explain(
     error: Exception, batch: Collection[str], options: Options, shapes: Shapes, extra: Iterable[str]
 ) -> None:
-    """Raise a clearer error if this one comes of missing keys. "obs." is a whole observation."""
+    """Raise a clearer error if this one comes of a missing key. "obs." is a whole observation."""
     keys = [*(ROLLOUT_KEYS if isinstance(options, OnPolicyOptions) else REPLAY_KEYS), *extra]
     parts = [f"image{index}" for index in range(len(shapes.images))]
     parts += ["vector"] if shapes.vector else []
@@ -30,15 +33,28 @@ def explain(
     needed = [key + part for key in keys for part in (parts if key.endswith(".") else [""])]
     needed += [key for key, present in actions.items() if present]
     missing = [key for key in needed if key not in batch]
-    if isinstance(error, KeyError) and error.args:  # perhaps a key that only this algorithm reads
-        key = str(error.args[0])
-        if not any(key == name.rpartition(".")[2] for name in [*missing, *batch]):
-            missing.append(key)
+    unknown = str(error.args[0]) if isinstance(error, KeyError) and error.args else None
+    if unknown and unknown not in missing and _read_from_batch(error, unknown, batch):
+        missing.append(unknown)  # a key that only this algorithm reads
     if missing:
         raise OptionError(
-            f"The batch or the rates lack {_listed(missing)}. The batch has {_listed(batch)}; "
+            f"The keys of the batch lack {_listed(missing)}. It has {_listed(batch)}; "
             "zoo.seam describes every key."
         ) from error
+    if unknown:
+        hint = " Off-policy, train_step must return 'td_error' among its metrics."
+        raise OptionError(
+            f"The update raised {describe(error)}.{hint if unknown == 'td_error' else ''}"
+        ) from error
+
+
+def _read_from_batch(error: Exception, key: str, batch: Collection[str]) -> bool:
+    """Whether the line that raised looks the key up in the batch, and not in some other dict."""
+    frame, number = list(traceback.walk_tb(error.__traceback__))[-1]
+    line = linecache.getline(frame.f_code.co_filename, number)
+    names = re.findall(rf"(\w+)\[.{re.escape(key)}.\]", line)
+    held = [frame.f_locals.get(name) for name in names]
+    return any(isinstance(x, dict) and x and x.keys() <= set(batch) for x in held)
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -13,6 +13,10 @@ from backends.common.process import generators_kept
 from zoo.errors import OptionError, ZooError, describe
 from zoo.seam import Array, Arrays, Blueprint, LayerCall, OwnEncoder, OwnWeight
 
+# How far a row's features may move, over the largest feature. A batch of another size goes through
+# other kernels, which round differently, so that limit is far wider.
+WITH_OTHER_ROWS, WHEN_ALONE = 1e-4, 0.1
+
 
 def step_seed(blueprint: Blueprint, counts: Iterable[Any]) -> int:
     """An update's draws follow from the run's seed and Adam's counts, so they need no saving."""
@@ -116,12 +120,12 @@ class Runner(ABC):
             )
         with self.blamed("in evaluation mode"):
             acting = self._features_of(obs, first)
-            self._features_of({key: x[:1] for key, x in obs.items()}, first, acting.shape[1])
             if not np.array_equal(acting, self._features_of(obs, first, seed=1)):
                 raise OptionError(
                     f"The encoder {self.name} is random in evaluation mode, so `predict` could not "
                     "be repeated. Draw only while it is training."
                 )
+            self._refuse_mixed_rows(obs, first, acting)
             order = [call.path for call in self.layer_calls(obs)]
         with self.blamed("in training mode"), host_seeded(0):
             before = _host_state()
@@ -141,6 +145,23 @@ class Runner(ABC):
             draws=draws,
             compilable=compilable and not draws_in_python,
         )
+
+    def _refuse_mixed_rows(self, obs: Arrays, weights: Arrays, usual: Array) -> None:
+        """Try one row alone, then each half of the batch with the other half replaced."""
+        front, back = np.array_split(np.arange(len(usual)), 2)
+        for rows, limit in (
+            (front[:1], WHEN_ALONE),
+            (np.tile(front, 2), WITH_OTHER_ROWS),
+            (np.tile(back, 2), WITH_OTHER_ROWS),
+        ):
+            some = {key: x[rows] for key, x in obs.items()}
+            features = self._features_of(some, weights, usual.shape[1])
+            if np.abs(features - usual[rows]).max() > limit * max(np.abs(usual).max(), 1e-2):
+                raise OptionError(
+                    f"The encoder {self.name} mixes the rows of a batch in evaluation mode, so an "
+                    "action would depend on other observations. Axis 0 is the batch: look for a "
+                    "softmax, mean or reshape over it, or a layer that lacks batch_first=True."
+                )
 
     def _features_of(
         self, obs: Arrays, weights: Arrays, width: int = 0, training: bool = False, seed: int = 0

@@ -48,3 +48,15 @@ class Rich(keras.Layer):
         words = ops.mean(self.ln(self.a(words, words)), axis=1)
         items = ops.mean(self.c1(obs["things"]), axis=1)
         return self.last(self.last(seen + words + items + self.d["kind"](obs["kind"])))
+
+
+class Dropped(keras.Layer):
+    def __init__(self, observation_space, place, rate=0.3):
+        super().__init__()
+        stack = [layers.Dense(4), layers.ReLU(), layers.Dense(4), layers.Flatten()]
+        if place is not None:
+            stack.insert(place, layers.Dropout(rate))
+        self.stack, self.unseen = keras.Sequential(stack), place is None
+
+    def call(self, items, training=False):
+        return self.stack(keras.random.dropout(items, 0.3) if training and self.unseen else items)

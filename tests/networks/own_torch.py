@@ -45,3 +45,14 @@ class Rich(nn.Module):
         words = self.norm(self.attend(words, words, words)[0]).mean(dim=1)
         items = F.gelu(self.line(obs["things"].transpose(1, 2))).mean(dim=2)
         return self.out(self.out(seen + words + items + self.kind(obs["kind"])))
+
+
+class Dropped(nn.Module):
+    """Its dropout is a function. own_keras.Dropped puts a layer at `place`."""
+
+    def __init__(self, observation_space, place=None, rate=None):
+        super().__init__()
+        self.a, self.b = nn.Linear(3, 4), nn.Linear(4, 4)
+
+    def forward(self, items):
+        return self.b(F.dropout(self.a(items).relu(), 0.3, self.training)).flatten(1)

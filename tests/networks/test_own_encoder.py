@@ -2,6 +2,7 @@
 
 import random
 import shlex
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from torch import nn
 import zoo
 from tests.networks import own_keras, own_tasks, own_torch
 from zoo.cli import main
+from zoo.envs.trust import Untrusted
 from zoo.errors import OptionError, ZooError
 
 POOLED = {"torch": own_torch.Pooled, "tensorflow": own_keras.Pooled}
@@ -244,12 +246,74 @@ def bad(forward):
         ({"encoder": bad(lambda x: (x, x))}, "returned a tuple"),
         ({"encoder": bad(lambda x: 1 / 0)}, "ZeroDivisionError"),
         ({"encoder": bad(lambda x: torch.rand_like(x[:, 0]))}, "random in evaluation mode"),
+        ({"encoder": bad(lambda x: x.flatten(1).softmax(0))}, "mixes the rows"),
+        ({"encoder": bad(lambda x: (x + 0.01 * x.mean(0)).flatten(1))}, "mixes the rows"),
         ({"encoder": own_torch.Pooled, "encoder_kwargs": {"depth": 2}}, "depth"),
     ],
 )
 def test_a_bad_encoder_is_refused_before_training(options, message):
     with pytest.raises(OptionError, match=message):
         make("ppo", **options)
+
+
+@pytest.mark.parametrize("hold", [lambda x: [x], lambda x: {"a": (x,)}, lambda x: [x.weight]])
+def test_weights_in_a_plain_container_are_refused(hold):
+    class Listed(nn.Module):
+        def __init__(self, observation_space, registered):
+            super().__init__()
+            self.dense = nn.Linear(3, 2)
+            self.held = hold(self.dense if registered else nn.Linear(2, 2))
+
+        def forward(self, items):
+            return self.dense(items).flatten(1)
+
+    make("ppo", Listed, encoder_kwargs={"registered": True})
+    with pytest.raises(OptionError, match=r"self\.held.*nn\.ModuleList"):
+        make("ppo", Listed, encoder_kwargs={"registered": False})
+
+
+def test_rounding_is_not_taken_for_mixed_rows():
+    class Deep(nn.Sequential):
+        def __init__(self, observation_space):
+            block = nn.TransformerEncoderLayer(64, 4, 128, batch_first=True)
+            attend = nn.TransformerEncoder(block, 6)
+            super().__init__(nn.Linear(3, 64), attend, nn.Flatten(), nn.Linear(320, 7))
+
+    assert make("ppo", Deep).weights()["encoder.own.3.bias"].size == 7
+
+
+def test_the_first_refusal_names_all_the_code_and_imports_none(tmp_path, monkeypatch):
+    env, wrapper = "tests.networks.own_tasks:Items", "gymnasium.wrappers:RecordEpisodeStatistics"
+    encoder = "tests.networks.own_torch:Pooled"
+    (tmp_path / "outside.py").write_text(
+        "from zoo.algorithms import registry\nclass Mine(registry.algorithm('vpg')): pass\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    zoo.make("outside:Mine", env, encoder=encoder, wrappers=[wrapper], **ON).save(tmp_path / "run")
+    del sys.modules["outside"]
+    with pytest.raises(Untrusted) as refusal:
+        zoo.load(tmp_path / "run")
+    whole = f"--algorithm outside:Mine --encoder {encoder} --env {env} --wrapper {wrapper}"
+    assert refusal.value.flags == whole.split() and "outside" not in sys.modules
+    assert str(refusal.value.as_command(["zoo", "resume"])).endswith(whole)
+    assert str(refusal.value.as_command(["zoo", "export"])).endswith(f"--encoder {encoder}")
+
+
+@both
+def test_a_key_error_that_is_not_the_batchs_gives_its_line(backend, monkeypatch):
+    def own_mistake(batch, rates):
+        metrics = {"loss": batch["reward"]}
+        return metrics["entropy"]
+
+    for step, message in (
+        (own_mistake, r"KeyError: 'entropy' \(.*test_own_encoder\.py, line \d+\)"),
+        (lambda batch, rates: {}, "train_step must return 'td_error'"),
+    ):
+        agent = make("naf", None, backend=backend)
+        monkeypatch.setattr(agent.learner, "train_step", step)
+        with pytest.raises(OptionError, match=message) as refusal:
+            agent.learn(16)
+        assert "lack" not in str(refusal.value)
 
 
 def test_the_commands_ask_for_the_class_again(tmp_path, capsys):

@@ -64,15 +64,19 @@ class Untrusted(EnvError):
 
     def __str__(self) -> str:
         needed = " and ".join(text for flag, text in KEYWORDS.items() if flag in self.flags[::2])
-        return self._message(f"pass {needed} to zoo.load: {', '.join(map(repr, self.flags[1::2]))}")
+        values = ", ".join(map(repr, self.flags[1::2]))
+        return _message(self.flags, f"pass {needed} to zoo.load: {values}")
 
     def as_command(self, words: Sequence[str]) -> EnvError:
-        return EnvError(self._message(f"run: {shlex.join([*words, *self.flags])}"))
+        """`zoo export` makes no environment, and has no flags for one."""
+        unused = ("--env", "--wrapper") if words[1] == "export" else ()
+        pairs = zip(self.flags[::2], self.flags[1::2], strict=True)
+        flags = [word for pair in pairs if pair[0] not in unused for word in pair]
+        return EnvError(_message(flags, f"run: {shlex.join([*words, *flags])}"))
 
-    def _message(self, fix: str) -> str:
-        where = ""
-        if any("MODULE:" in word for word in self.flags):
-            where = " (MODULE is your module or file that makes it)"
-        return (
-            f"This run needs code that loading never runs by itself{where}. If you trust it, {fix}"
-        )
+
+def _message(flags: list[str], fix: str) -> str:
+    where = ""
+    if any("MODULE:" in word for word in flags):
+        where = " (MODULE is your module or file that makes it)"
+    return f"This run needs code that loading never runs by itself{where}. If you trust it, {fix}"

@@ -1,13 +1,14 @@
 """Compares the user's two encoders, given the same weights, and names the first layer to differ."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from zoo.algorithms.registry import BACKENDS
-from zoo.errors import OptionError
+from zoo.errors import OptionError, ZooWarning
 from zoo.parity.gaps import gap
 from zoo.parity.pair import Pair
 from zoo.parity.results import Result
@@ -18,6 +19,7 @@ from zoo.settings.options import Options, validate
 from zoo.training.own import inputs, matching, record
 
 LIMIT = 1e-6  # in float64. Some of Keras's own layers round their constants to float32.
+SAME_PLACE = 1e-4  # the gap between two dropouts' inputs. At different places it is near 1.
 Finding = tuple[float, str]  # a gap, and where it is
 
 
@@ -72,10 +74,7 @@ def _findings(a: Behaviour, b: Behaviour, pairs: matching.Pairs) -> Iterator[Fin
     floor = max((float(np.abs(g).max(initial=0)) for g in a.gradients.values()), default=0.0)
     for size, both in reversed(list(_gaps(a.gradients, b.gradients, pairs, floor))):
         yield size, f"the gradient of {both}"
-    dropouts = [[call for call in x.calls if call.dropout] for x in (a, b)]
-    if [x.dropout for x in dropouts[0]] != [x.dropout for x in dropouts[1]]:
-        listed = [", ".join(f"{x.path} {x.dropout}" for x in some) or "none" for some in dropouts]
-        yield math.inf, f"the rates of dropout: {listed[0]} in PyTorch, and {listed[1]} in Keras"
+    yield from _dropout_findings(a, b)
     if (a.trained_features is None) != (b.trained_features is None):
         yield math.inf, "training mode, in which only one of them is random"
     if a.trained_features is not None:
@@ -84,6 +83,53 @@ def _findings(a: Behaviour, b: Behaviour, pairs: matching.Pairs) -> Iterator[Fin
         means = [pair for pair in pairs if pair[0].name.endswith("running_mean")]
         for size, both in _gaps(a.trained_weights, b.trained_weights, means, 0.0):
             yield size, f"{both}, after a step: Keras's momentum must be 1 less PyTorch's"
+
+
+def _dropout_findings(a: Behaviour, b: Behaviour) -> Iterator[Finding]:
+    """Each dropout needs a twin with the same rate at the same place, in any order of branches."""
+    ours, theirs = ([call for call in x.calls if call.dropout] for x in (a, b))
+    if a.trained_features is None and b.trained_features is None:
+        for side, title in ((a, "PyTorch"), (b, "Keras")):
+            if not any(call.dropout or "Noise" in call.kind for call in side.calls):
+                warnings.warn(
+                    f"Dropout was not compared: the {title} encoder draws random numbers in code "
+                    "that parity cannot see. Use a dropout layer to have it compared.",
+                    ZooWarning,
+                    stacklevel=2,
+                )
+                return
+    if sorted(x.dropout for x in ours) != sorted(x.dropout for x in theirs):
+        listed = [", ".join(f"{x.path} {x.dropout}" for x in c) or "none" for c in (ours, theirs)]
+        yield math.inf, f"the rates of dropout: {listed[0]} in PyTorch, and {listed[1]} in Keras"
+        return
+    alone = []
+    for call in ours:
+        twin = next((other for other in theirs if _same_dropout(call, other)), None)
+        if twin is None:
+            alone.append(call)
+        theirs = [other for other in theirs if other is not twin]
+    if alone:
+        both = f"{_placed(alone[0], a)} in PyTorch, and {_placed(theirs[0], b)} in Keras"
+        yield math.inf, f"the place of dropout: {both}"
+
+
+def _same_dropout(ours: LayerCall, theirs: LayerCall) -> bool:
+    """Its input tells its place. Dropout commutes with ReLU, scaling and a change of layout."""
+
+    def outline(x: Array) -> Array:
+        positive = np.sort(np.maximum(x, 0) if x.max() > 0 else -x, axis=None)
+        return positive / (positive[-1] or 1)
+
+    if ours.dropout != theirs.dropout:
+        return False
+    if ours.given is None or theirs.given is None:
+        return True
+    return gap(outline(ours.given), outline(theirs.given)) <= SAME_PLACE
+
+
+def _placed(call: LayerCall, side: Behaviour) -> str:
+    index = next(i for i, other in enumerate(side.calls) if other is call)
+    return f"{call.path} comes " + (f"after {_named(side.calls[index - 1])}" if index else "first")
 
 
 def _gaps(a: Arrays, b: Arrays, pairs: matching.Pairs, floor: float) -> Iterator[Finding]:

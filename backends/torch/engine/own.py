@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from backends.common.own import host_seeded, not_a_tensor
 from backends.torch.engine.runtime import Tensors
+from zoo.errors import OptionError
 from zoo.seam import Blueprint
 
 
@@ -25,6 +26,30 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
+def _refuse_unregistered(encoder: nn.Module) -> None:
+    """PyTorch does not look for weights inside a plain list, tuple, set or dict."""
+    seen = {id(x) for x in (*encoder.parameters(), *encoder.buffers())}
+
+    def hides_weights(x: Any) -> bool:
+        if id(x) in seen:
+            return False
+        if isinstance(x, nn.Module):
+            return any(id(w) not in seen for w in (*x.parameters(), *x.buffers()))
+        if isinstance(x, dict | list | tuple | set):
+            seen.add(id(x))  # it may contain itself
+            return any(map(hides_weights, x.values() if isinstance(x, dict) else x))
+        return isinstance(x, nn.Parameter)
+
+    for path, module in encoder.named_modules(prefix="self"):
+        for key, held in vars(module).items():
+            if isinstance(held, dict | list | tuple | set) and hides_weights(held):
+                raise OptionError(
+                    f"The encoder {type(encoder).__name__} keeps weights in a plain "
+                    f"{type(held).__name__}, {path}.{key}, where they would be neither trained nor "
+                    "saved. Use nn.ModuleList or nn.ModuleDict, or nn.ParameterList for parameters."
+                )
+
+
 class Harness:
     def __init__(self, blueprint: Blueprint, seed: int) -> None:
         self.blueprint, self.dtype = blueprint, getattr(torch, blueprint.dtype)
@@ -32,6 +57,7 @@ class Harness:
         with seeded(seed), torch.enable_grad():
             built = blueprint.kind(blueprint.seeded_space(seed), **copy.deepcopy(blueprint.kwargs))
             self.module: nn.Module = built.to("cpu", self.dtype)
+            _refuse_unregistered(self.module)
             parts = dict(self.module.named_modules())
             # What the constructor left in evaluation mode stays so, as a frozen backbone should.
             self.fixed = [x for x in parts.values() if self.module.training and not x.training]

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from backends.common import own
 from backends.common.process import attribute, environment
@@ -67,15 +69,18 @@ class Runner(own.Runner):
 
     def layer_calls(self, obs: Arrays) -> list[LayerCall]:
         calls: list[LayerCall] = []
-        given: list[Array | None] = []
+        running: list[tuple[Array | None, float]] = []  # each layer's input and rate of dropout
 
         def before(module: nn.Module, arguments: Any, keywords: Any) -> None:
-            given.append(_first([*arguments, *keywords.values()]))
+            running.append((_first([*arguments, *keywords.values()]), _dropout_rate(module)))
 
         def after(path: str, module: nn.Module, arguments: Any, result: Any) -> None:
-            rate = module.p if "Dropout" in type(module).__name__ else getattr(module, "dropout", 0)
-            rate = rate if isinstance(rate, float) else 0.0
-            calls.append(LayerCall(path, type(module).__name__, given.pop(), _first(result), rate))
+            given, rate = running.pop()
+            calls.append(LayerCall(path, type(module).__name__, given, _first(result), rate))
+
+        def dropped(call: LayerCall) -> None:
+            if not any(rate for _, rate in running):  # or else its layer reports it
+                calls.append(call)
 
         with ExitStack() as hooks:
             for path, module in self.harness.module.named_modules():
@@ -85,7 +90,8 @@ class Runner(own.Runner):
                 if path and is_layer and not isinstance(module, torch.jit.ScriptModule):
                     hooks.enter_context(module.register_forward_pre_hook(before, with_kwargs=True))
                     hooks.enter_context(module.register_forward_hook(partial(after, path)))
-            self.call(obs)
+            with _FunctionalDropout(dropped):
+                self.call(obs)
         return calls
 
     def onnx(self, weights: Arrays, opset: int) -> Any:
@@ -113,6 +119,29 @@ class Runner(own.Runner):
             )
         assert program is not None
         return program.model_proto
+
+
+def _dropout_rate(module: nn.Module) -> float:
+    if isinstance(module, nn.MultiheadAttention | nn.RNNBase):
+        return float(module.dropout)
+    rate = getattr(module, "p", None) if "Dropout" in type(module).__name__ else None
+    return rate if isinstance(rate, float) else 0.0
+
+
+class _FunctionalDropout(TorchFunctionMode):
+    """Reports the calls of F.dropout and its variants, which no module's hook sees."""
+
+    def __init__(self, report: Callable[[LayerCall], None]) -> None:
+        self.report = report
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        result = func(*args, **kwargs)
+        if "dropout" in name:
+            rate = args[1] if len(args) > 1 else kwargs.get("p", 0.5)
+            given = _first([*args, *kwargs.values()])
+            self.report(LayerCall(f"F.{name}", "function", given, _first(result), float(rate)))
+        return result
 
 
 class _Exported(nn.Module):
