@@ -53,7 +53,7 @@ def test_a_sweep_refuses_an_edited_environment_unless_told(tmp_path, edit):
     assert not zoo.sweep("vpg", ENV, seeds=2, out=tmp_path, **SWEEP).failed
     before = contents(tmp_path)
     edit()
-    with pytest.raises(zoo.EnvError, match="other rewards.*allow_env_change"):
+    with pytest.raises(zoo.EnvError, match="its pay is 1, not 100.*allow_env_change"):
         zoo.sweep("ppo", ENV, seeds=[7], out=tmp_path, **SWEEP)
     assert contents(tmp_path) == before and table(tmp_path) == [
         (ENV, "vpg torch", {0: 100, 1: 100})

@@ -192,6 +192,15 @@ def test_resuming_a_finished_run_only_rebuilds_its_logs(unbroken, tmp_path, caps
     assert json.loads((run / "options.json").read_text())["backend"] == "torch"
 
 
+def test_a_kill_at_the_end_of_the_last_save_leaves_nothing_behind(run, unbroken):
+    earlier = {path: path.read_bytes() for path in run.glob("checkpoint/*.safetensors")}
+    zoo.load(run, out=run).learn()
+    for path, data in earlier.items():
+        path.write_bytes(data)
+    assert main(["resume", str(run)]) == 0
+    assert not any(path.exists() for path in earlier)
+
+
 def test_steps_is_the_total(run, capsys):
     assert main(["resume", str(run), "--steps", "100"]) == 2
     assert "already at 200" in capsys.readouterr().err

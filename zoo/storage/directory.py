@@ -175,6 +175,8 @@ def rebuild_logs(path: Path) -> None:
     with directory.held(saved.header["steps"]):
         for name in saved.header["parts"]:
             saved.verify(name)
+        with directory.reporting():
+            checkpoint.remove_unnamed(path)  # a kill in the last save leaves the one before
         history = saved.history()
         directory.describe(saved.header, history)
         directory.draw(saved.header, history)
