@@ -12,11 +12,11 @@ from zoo.settings.options import (
     OffPolicyOptions,
     OnPolicyOptions,
     Real,
-    Schedule,
     Widths,
     changed,
     option,
 )
+from zoo.settings.schedules import Schedule
 
 
 def _auto_or_number(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
@@ -27,6 +27,7 @@ def _auto_or_number(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
 
 
 AutoOrReal = Annotated[Literal["auto"] | Real, WrapValidator(_auto_or_number)]
+USUAL_SEQUENCE = 32
 
 
 class VPGOptions(OnPolicyOptions):
@@ -44,11 +45,41 @@ class PPOOptions(OnPolicyOptions):
         None, "stop before a step whose KL is over 1.5 times this", gt=0
     )
     recompute_advantages: bool = option(True, "estimate advantages again before each epoch")
+    sequence_length: Count | None = option(
+        None,
+        "with memory, the steps that a gradient flows back through; by default the least divisor "
+        f"of n_steps from {USUAL_SEQUENCE} up",
+        ge=1,
+    )
+
+    @property
+    def sequence_steps(self) -> int:
+        """The consecutive steps that a shuffle keeps together."""
+        if self.memory is None:
+            return 1
+        divisors = (x for x in range(USUAL_SEQUENCE, self.n_steps) if self.n_steps % x == 0)
+        return self.sequence_length or next(divisors, self.n_steps)
+
+    @model_validator(mode="after")
+    def _batch_holds_a_sequence(self) -> Self:
+        steps = self.sequence_steps
+        if self.n_steps % steps:
+            raise ValueError(
+                f"a rollout of n_steps={self.n_steps} cannot be cut into sequences of {steps}. "
+                "Make n_steps a multiple of sequence_length"
+            )
+        if self.batch_size < steps:
+            raise ValueError(
+                f"a minibatch of batch_size={self.batch_size} cannot hold one of memory's "
+                f"sequences, which have {steps} steps. Raise batch_size to {steps} or more, or "
+                "set sequence_length to a smaller divisor of n_steps"
+            )
+        return self
 
     def minibatches(self, rows: int) -> list[slice]:
-        """How an epoch's shuffled rows are cut up. The last minibatch may be smaller."""
-        starts = range(0, rows, self.batch_size)
-        return [slice(start, min(start + self.batch_size, rows)) for start in starts]
+        """How an epoch's shuffled rows are cut up, in whole sequences. The last may be smaller."""
+        size = self.batch_size - self.batch_size % self.sequence_steps
+        return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
     def reestimates(self, epoch: Any) -> Any:
         """Whether advantages are estimated again before this epoch, which may be a tensor."""

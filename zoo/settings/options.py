@@ -1,6 +1,8 @@
 """Options shared by several algorithms. Flags, validation and the reference derive from these."""
 
 import json
+import numbers
+import os
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -17,6 +19,7 @@ from pydantic import (
 from zoo.errors import OptionError, suggest
 from zoo.settings.arguments import EncoderKeywords, Keywords, Wrappers
 from zoo.settings.classes import Classes
+from zoo.settings.schedules import Schedule
 
 
 def _number(value: Any) -> Any:
@@ -42,6 +45,17 @@ def _widths(value: Any) -> Any:
     return [value] if isinstance(value, int) else value
 
 
+def _names(value: Any) -> Any:
+    """People write names as "a,b" or "a b" too. In a list, a name may hold either sign."""
+    if isinstance(value, str):
+        return json.loads(value) if value.startswith("[") else value.replace(",", " ").split()
+    return () if value is None else value
+
+
+def _folder(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 Count = Annotated[int, BeforeValidator(_count)]
 Real = Annotated[float, BeforeValidator(_number)]
 Widths = Annotated[tuple[Annotated[Count, Field(ge=1)], ...], BeforeValidator(_widths)]
@@ -50,7 +64,8 @@ ListsOfWidths = Annotated[
 ]
 Activation = Literal["tanh", "relu", "gelu", "silu", "elu"]
 ImageEncoder = Literal["auto", "pixels", "grid", "flat"]
-Schedule = Literal["constant", "linear"]
+Names = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_names)]
+Folder = Annotated[str, BeforeValidator(_folder), Field(min_length=1)]
 
 
 def option(default: Any, description: str, **limits: Any) -> Any:
@@ -101,13 +116,16 @@ class Options(BaseModel):
     )
     encoder_kwargs: EncoderKeywords = option({}, "keyword arguments for that class")
     init: Literal["orthogonal", "torch", "keras"] = option("orthogonal", "initial weights")
+    init_from: Folder | None = option(None, "a run whose weights and normalisers to start from")
+    init_best: bool = option(False, "start from that run's best policy, not its latest")
     head_scale: Real = option(1.0, "multiplies the policy head's initial weights", gt=0)
 
     learning_rate: Real = option(1e-3, "Adam's step size, for every optimiser", gt=0)
     lr_schedule: Schedule = option("constant", "course of the learning rates")
     final_fraction: Real = option(
-        0.01, "share of its start where a linear schedule ends", gt=0, le=1
+        0.01, "share of its start where a linear or cosine schedule ends", gt=0, le=1
     )
+    warmup_fraction: Real = option(0.05, "share of the run that a warm-up takes", gt=0, lt=1)
     adam_eps: Real = option(1e-8, "Adam's epsilon, added after bias correction", gt=0)
     weight_decay: Real = option(0.0, "decoupled weight decay, as in AdamW", ge=0)
     max_grad_norm: Real | None = option(None, "bound on the gradient's norm", gt=0)
@@ -129,10 +147,34 @@ class Options(BaseModel):
     eval_max_steps: Count | None = option(
         None, "cap on an evaluation episode; by default its time limit, else 10,000", ge=1
     )
+    eval_metric: str = option(
+        "return",
+        "what picks the best policy and stops the run: return, length, success_rate or a key of "
+        "info; min:KEY if less is better",
+        min_length=1,
+    )
+    stop_at: Real | None = option(None, "stop when a periodic evaluation reaches this score")
+    stop_patience: Count | None = option(
+        None, "stop after this many evaluations in a row with no better score", ge=1
+    )
+    log_info: Names = option((), "keys of info to record, by each episode's last value")
     log_freq: Count = option(1000, "steps between rows of metrics.csv", ge=1)
     checkpoint_freq: Count | None = option(
         None, "steps between checkpoints; 0: first and last only; default: about a minute", ge=0
     )
+    keep_checkpoints: Count = option(1, "how many of the latest checkpoints to keep", ge=1)
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    """Checks an argument that is no option."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or value % 1 != 0
+        or value < least
+    ):
+        raise OptionError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+    return int(value)  # type: ignore[call-overload]
 
 
 def changed(parent: type[Options], name: str, default: Any) -> Any:
@@ -162,6 +204,10 @@ class OnPolicyOptions(Options):
     std_min: Real = option(0.01, "least state-dependent deviation", gt=0)
     std_max: Real = option(2.0, "greatest state-dependent deviation", gt=0)
     squash_mean: bool = option(False, "bound the Gaussian's mean by tanh")
+    memory: Literal["gru", "lstm"] | None = option(
+        None, "a recurrent layer between the encoder and the heads"
+    )
+    memory_size: Count = option(64, "units in that layer", ge=1)
 
     n_envs: Count = changed(Options, "n_envs", 8)
     head_scale: Real = changed(Options, "head_scale", 0.01)
@@ -248,5 +294,10 @@ def validate(
         if not model.__module__.endswith(".algorithm_options"):
             algorithm, listed = "The algorithm", "ALGO"
         hint = hint or f" `zoo list {listed}` shows them all."
+        if name in ("memory", "memory_size") and issubclass(model, OffPolicyOptions):
+            hint = (
+                " Replay holds single transitions, and memory learns from sequences. Use ppo or "
+                "vpg, or show the latest observations together with frame_stack."
+            )
         raise OptionError(f"{where}{algorithm} has no option {name!r}.{hint}")
     raise OptionError(f"{where}{name} cannot be {values[name]!r}: {reason[0].lower()}{reason[1:]}.")

@@ -31,6 +31,9 @@ ADJUSTABLE = (
     "eval_freq",
     "eval_max_steps",
     "checkpoint_freq",
+    "keep_checkpoints",
+    "stop_at",
+    "stop_patience",
 )
 
 
