@@ -62,5 +62,5 @@ class BDQ(OffPolicy[BDQOptions]):
 
     def prepare(self, batches: Arrays, streams: Streams, since: int, now: int) -> Arrays:
         copy_target = np.zeros(len(batches["reward"]), bool)
-        copy_target[0] = crossed(since, now, self.options.target_update_interval)
+        copy_target[0] = crossed(since, now, self.options.target_interval)
         return batches | {"copy_target": copy_target}

@@ -101,13 +101,12 @@ class GaussianNoise(Explorer):
 
 
 class OrnsteinUhlenbeck(GaussianNoise):
-    """x += -theta x + std N(0, 1), from 0 at the start of each environment's episode."""
+    """x += -theta x dt + std sqrt(dt) N(0, 1), from 0 at the start of each environment's episode."""
 
     def noise(self, shape: tuple[int, ...], progress: Progress) -> Array:
-        previous = self.memory.get("noise", 0.0)
-        self.memory["noise"] = (1 - self.options.ou_theta) * previous + super().noise(
-            shape, progress
-        )
+        theta, dt = self.options.ou_theta, self.options.ou_dt
+        kept = (1 - theta * dt) * self.memory.get("noise", 0.0)
+        self.memory["noise"] = kept + dt**0.5 * super().noise(shape, progress)
         return self.memory["noise"]
 
     def end_episode(self, index: int, progress: Progress) -> None:

@@ -8,22 +8,21 @@ from itertools import takewhile
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space
-from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
+from gymnasium.wrappers import FrameStackObservation
 
-from zoo.envs import making
+from zoo.envs import atari, making
 from zoo.envs.anatomy import is_stock, layers
 from zoo.envs.making import Env
 from zoo.envs.spaces import tree
 from zoo.envs.spaces.observations import ObservationCodec
 from zoo.errors import EnvError, OptionError, ZooError, describe, suggest
 from zoo.settings.options import Options
-from zoo.system.importing import import_installed, import_own
+from zoo.settings.padding import Padding, padding_frame
+from zoo.system.importing import import_own
 
 Wrapper = Callable[[Env], Env]
-ATARI_FRAMES_A_STEP = 4
 
 
 def find_wrapper(text: str) -> Wrapper:
@@ -52,11 +51,11 @@ def wrapping(options: Options) -> Wrapper:
     """The names are looked up now, since a subprocess may not be able to."""
     steps: list[tuple[str, Wrapper]] = [(text, find_wrapper(text)) for text in options.wrappers]
     if options.atari:
-        steps.insert(0, ("Atari's preprocessing", _preprocess_atari))
+        steps.insert(0, ("Atari's preprocessing", lambda env: atari.preprocess(env, options)))
     if options.action_masks:
         steps.append(("action_masks", _masks_into_info))
     if (frames := options.frame_stack) > 1:
-        steps.append(("frame_stack", lambda env: _stack_frames(env, frames)))
+        steps.append(("frame_stack", lambda env: _stack_frames(env, frames, options.frame_padding)))
 
     def wrap(env: Env) -> Env:
         making.check_is_env(env)
@@ -74,20 +73,6 @@ def wrapping(options: Options) -> Wrapper:
         return env
 
     return wrap
-
-
-def _preprocess_atari(env: Env) -> Env:
-    if getattr(env.unwrapped, "_frameskip", None) != 1:
-        raise OptionError(
-            "Atari's preprocessing needs an ALE game with frameskip=1, as it skips frames itself. "
-            "Make the game so, or set atari to false."
-        )
-    import_installed("cv2").setNumThreads(0)
-    screen: Env = gym.Wrapper(env)  # the preprocessing takes the screen's size from the space
-    screen.observation_space = spaces.Box(
-        0, 255, env.get_wrapper_attr("ale").getScreenDims(), np.uint8
-    )
-    return AtariPreprocessing(screen, frame_skip=ATARI_FRAMES_A_STEP)
 
 
 def has_mask_method(env: Env) -> bool:
@@ -130,8 +115,12 @@ class MasksInInfo(gym.Wrapper[Any, Any, Any, Any]):
         return obs, reward, terminated, truncated, info if terminated else self._with_mask(info)
 
 
-def _stack_frames(env: Env, frames: int) -> Env:
-    stack: Env = FrameStackObservation(OwnObservations(env), frames)
+def _stack_frames(env: Env, frames: int, padding: Padding) -> Env:
+    own = OwnObservations(env)
+    frame = padding_frame(padding, list(own.codec.fields.values()))
+    stack: Any = FrameStackObservation(own, frames, padding_type="zero" if frame else "reset")
+    if frame:  # Gymnasium's own padding stays inside the space, so it may not be zero
+        stack.padding_value = tree.assemble(env.observation_space, iter(frame))
     leaves = tree.leaves(env.observation_space, "observation")
     stacked = (_stacked(leaf, frames) for _, leaf in leaves)
     stack.observation_space = tree.assemble(env.observation_space, stacked, as_space=True)

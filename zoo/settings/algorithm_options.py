@@ -104,7 +104,15 @@ class NAFOptions(DeterministicOptions):
         return self
 
 
-class TD3Options(DeterministicOptions):
+class WithCritics(OffPolicyOptions):
+    critic_arch: Widths | None = option(None, "the critics' hidden widths, if not net_arch")
+
+    @property
+    def critic_widths(self) -> tuple[int, ...]:
+        return self.net_arch if self.critic_arch is None else self.critic_arch
+
+
+class TD3Options(DeterministicOptions, WithCritics):
     policy_delay: Count = option(2, "critic steps for each actor and target step", ge=1)
     target_policy_noise: Real = option(0.2, "deviation of the noise on the target action", ge=0)
     target_noise_clip: Real = option(0.5, "bound on that noise", ge=0)
@@ -113,12 +121,15 @@ class TD3Options(DeterministicOptions):
     activation: Activation = changed(DeterministicOptions, "activation", "relu")
 
 
-class SoftOptions(OffPolicyOptions):
+class SoftOptions(WithCritics):
     """Options of the algorithms whose actor is paid for its entropy."""
 
     ent_coef: AutoOrReal = option(
         "auto",
         "alpha, the entropy's weight: learned, or a number in the environment's reward units",
+    )
+    scale_ent_coef: bool = option(
+        True, "scale a fixed ent_coef with the rewards; otherwise it stands beside the scaled ones"
     )
     initial_ent_coef: Real | None = option(
         None,
@@ -160,7 +171,6 @@ class SACOptions(SoftOptions):
 
 class CrossQOptions(SoftOptions):
     policy_delay: Count = option(3, "critic steps for each step of the actor and alpha", ge=1)
-    critic_arch: Widths | None = option(None, "the critics' hidden widths, if not net_arch")
     renorm_warmup_steps: Count = option(
         100_000,
         "a network's gradient steps of plain batch norm, before it is corrected",
@@ -170,10 +180,6 @@ class CrossQOptions(SoftOptions):
 
     adam_beta1: Real = changed(SoftOptions, "adam_beta1", 0.5)
 
-    @property
-    def critic_widths(self) -> tuple[int, ...]:
-        return self.net_arch if self.critic_arch is None else self.critic_arch
-
     @model_validator(mode="after")
     def _batch_has_a_variance(self) -> Self:
         if self.batch_size < 2:
@@ -182,12 +188,19 @@ class CrossQOptions(SoftOptions):
 
 
 class BDQOptions(OffPolicyOptions):
+    dueling: bool = option(True, "Q is a value plus an advantage; otherwise each stream gives Q")
+    double_q: bool = option(True, "the online network picks the action that the target values")
+    huber: bool = option(
+        False, "Huber's loss, with a threshold of 1, in place of the squared error"
+    )
     value_arch: Widths = option((64,), "hidden widths of the value stream")
     advantage_arch: Widths = option((64,), "hidden widths of every advantage stream")
     branch_archs: ListsOfWidths | None = option(None, "instead, a list for each: [[64],[32,16]]")
     bins: Count = option(33, "choices for each Box dimension, both bounds included", ge=2)
     scale_trunk_gradient: bool = option(True, "divide the trunk's gradient by branches + 1")
     target_update_interval: Count = option(1000, "environment steps between target copies", ge=1)
+    round_target_interval: bool = option(False, "round that down to a multiple of n_envs")
+    tau: Real = option(1.0, "how far each such copy moves the target", gt=0, le=1)
     exploration: Literal["epsilon", "gaussian"] = option(
         "epsilon", "epsilon-greedy, or for Box dimensions Gaussian noise around the greedy bin"
     )
@@ -210,6 +223,30 @@ class BDQOptions(OffPolicyOptions):
     grad_clip: Literal["global", "network", "tensor"] = changed(
         OffPolicyOptions, "grad_clip", "tensor"
     )
+
+    @property
+    def target_interval(self) -> int:
+        if self.round_target_interval:
+            return max(self.target_update_interval // self.n_envs, 1) * self.n_envs
+        return self.target_update_interval
+
+    @property
+    def _copies_an_update(self) -> float:
+        return max(self.train_freq * self.n_envs / max(self.target_interval, self.n_envs), 1.0)
+
+    @property
+    def target_step(self) -> float:
+        """All the copies that fall between two updates, as one Polyak step."""
+        return 1.0 - (1.0 - self.tau) ** self._copies_an_update
+
+    @model_validator(mode="after")
+    def _updates_have_equal_copies(self) -> Self:
+        if self.tau < 1 and self._copies_an_update % 1:
+            raise ValueError(
+                "with a tau below 1, target_update_interval must divide the "
+                f"{self.train_freq * self.n_envs} steps between updates, or be longer"
+            )
+        return self
 
     def advantage_widths(self, branch: int) -> tuple[int, ...]:
         return self.advantage_arch if self.branch_archs is None else self.branch_archs[branch]

@@ -19,6 +19,7 @@ from pydantic import (
 from zoo.errors import OptionError, suggest
 from zoo.settings.arguments import EncoderKeywords, Keywords, Wrappers
 from zoo.settings.classes import Classes
+from zoo.settings.padding import Padding
 from zoo.settings.schedules import Schedule
 
 
@@ -62,8 +63,8 @@ Widths = Annotated[tuple[Annotated[Count, Field(ge=1)], ...], BeforeValidator(_w
 ListsOfWidths = Annotated[
     tuple[Widths, ...], BeforeValidator(lambda x: json.loads(x) if isinstance(x, str) else x)
 ]
-Activation = Literal["tanh", "relu", "gelu", "silu", "elu"]
-ImageEncoder = Literal["auto", "pixels", "grid", "flat"]
+Activation = Literal["tanh", "relu", "gelu", "silu", "elu", "leaky_relu"]
+ImageEncoder = Literal["auto", "pixels", "grid", "flat", "nature"]
 Names = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_names)]
 Folder = Annotated[str, BeforeValidator(_folder), Field(min_length=1)]
 
@@ -83,6 +84,7 @@ class Options(BaseModel):
     preset: Literal["auto", "none"] = option(
         "auto", "start from the preset that was tuned for this very task, if there is one"
     )
+    finish_rollout: bool = option(False, "go on past the last step asked for, to the next update")
 
     n_envs: Count = option(1, "copies of the environment stepped together", ge=1, le=4096)
     vec_env: Literal["auto", "sync", "subprocess"] = option(
@@ -91,14 +93,27 @@ class Options(BaseModel):
     env_kwargs: Keywords = option({}, "keyword arguments for the environment")
     wrappers: Wrappers = option((), "wrappers, innermost first: 'module:Class(key=value)'")
     atari: bool | None = option(None, "Atari preprocessing; by default, on for Atari ids")
+    atari_life_loss: bool = option(False, "a lost life ends the episode that the agent learns from")
+    atari_fire: bool = option(False, "press FIRE at the start of each such episode")
     frame_stack: Count = option(1, "latest observations shown together", ge=1, le=1024)
+    frame_padding: Padding = option(
+        "first", "a stack's frames from before its episode; or numbers, a list for each part"
+    )
     action_masks: bool = option(True, "obey info['action_mask'] or action_masks(), if given")
 
     gamma: Real = option(0.99, "discount", ge=0, le=1)
     normalize_obs: bool = option(True, "standardise Box observations, other than images")
+    normalize_keys: Names = option((), "the keys of a Dict to standardise; by default, all")
+    scale_bytes: bool = option(True, "divide a Box of bytes by 255, even if it is not an image")
     clip_obs: Real = option(10.0, "bound on a standardised observation", gt=0)
     obs_epsilon: Real = option(0.0, "added to an observation's variance, in its own units", ge=0)
     normalize_reward: bool = option(True, "divide rewards by the running deviation of returns")
+    reward_scaling: Literal["steady", "stepwise"] = option(
+        "steady",
+        "that deviation has a floor and moves once a rollout; or, as in VecNormalize, it has none "
+        "and moves every step",
+    )
+    scaled_reward_clip: Real | None = option(None, "bound on a reward after that division", gt=0)
     reward_clip: Real | None = option(None, "bound on the raw reward, for training only", gt=0)
     reward_shift: Real = option(0.0, "added to the reward, after clipping")
     reward_scale: Real = option(
@@ -110,6 +125,9 @@ class Options(BaseModel):
     layer_norm: bool = option(False, "layer norm before each hidden layer's activation")
     image_encoder: ImageEncoder = option(
         "auto", "which images and grids go through convolutions, and which are flattened"
+    )
+    image_features: Count | None = option(
+        None, "width of the dense layer that ends a CNN; by default 512, or 128 if small", ge=1
     )
     encoder: Classes = option(
         None, "your own nn.Module or keras.Layer: file:Class, or torch=...,tensorflow=..."
@@ -123,7 +141,7 @@ class Options(BaseModel):
     learning_rate: Real = option(1e-3, "Adam's step size, for every optimiser", gt=0)
     lr_schedule: Schedule = option("constant", "course of the learning rates")
     final_fraction: Real = option(
-        0.01, "share of its start where a linear or cosine schedule ends", gt=0, le=1
+        0.01, "share of its start where a linear or cosine schedule ends", ge=0, le=1
     )
     warmup_fraction: Real = option(0.05, "share of the run that a warm-up takes", gt=0, lt=1)
     adam_eps: Real = option(1e-8, "Adam's epsilon, added after bias correction", gt=0)
@@ -204,6 +222,13 @@ class OnPolicyOptions(Options):
     std_min: Real = option(0.01, "least state-dependent deviation", gt=0)
     std_max: Real = option(2.0, "greatest state-dependent deviation", gt=0)
     squash_mean: bool = option(False, "bound the Gaussian's mean by tanh")
+    rescale_actions: bool = option(
+        True, "stretch the Gaussian's [-1, 1] to the Box; otherwise its draws are only clipped"
+    )
+    optimizer: Literal["adam", "rmsprop", "rmsprop_tf"] = option(
+        "adam", "Adam, PyTorch's RMSprop, or TensorFlow 1's RMSprop"
+    )
+    rms_prop_eps: Real = option(1e-5, "RMSprop's epsilon", gt=0)
     memory: Literal["gru", "lstm"] | None = option(
         None, "a recurrent layer between the encoder and the heads"
     )
@@ -222,6 +247,10 @@ class OnPolicyOptions(Options):
     def _std_range_is_ordered(self) -> Self:
         if self.std_min >= self.std_max:
             raise ValueError(f"std_min ({self.std_min}) must be below std_max ({self.std_max})")
+        if self.squash_mean and not self.rescale_actions:
+            raise ValueError(
+                "squash_mean holds the mean within [-1, 1], so it needs rescale_actions"
+            )
         return self
 
 
@@ -261,6 +290,7 @@ class DeterministicOptions(OffPolicyOptions):
     noise_schedule: Schedule = option("constant", "course of noise_std")
     noise_clip: Real | None = option(None, "bound on action noise", gt=0)
     ou_theta: Real = option(0.15, "pull of Ornstein-Uhlenbeck noise towards 0", gt=0, le=1)
+    ou_dt: Real = option(1.0, "the time that a step takes, for that noise", gt=0, le=1)
 
 
 AnyOptions = TypeVar("AnyOptions", bound=Options)

@@ -212,7 +212,7 @@ def reaching(plan: Plan, algorithm: Algorithm[Any], goal: int) -> Plan:
     total, first_update = plan.options.total_steps, algorithm.update_times()[0]
     if total is None:
         total = max(plan.least_steps, goal)
-        if total + plan.options.n_envs <= first_update <= presets.DEFAULT_STEPS:
+        if not update_count(algorithm, total) and first_update <= presets.DEFAULT_STEPS:
             total = presets.DEFAULT_STEPS
             warnings.warn(
                 f"The first update comes at step {first_update:,}, so these {goal:,} steps will "
@@ -230,9 +230,21 @@ def reaching(plan: Plan, algorithm: Algorithm[Any], goal: int) -> Plan:
     return plan
 
 
+def last_step(algorithm: Algorithm[Any], goal: int) -> int:
+    """Where training to `goal` ends. Steps come n_envs at a time, or a rollout at a time."""
+    options = algorithm.options
+    stride = algorithm.update_times()[1] if options.finish_rollout else options.n_envs
+    return -(-goal // stride) * stride
+
+
+def update_count(algorithm: Algorithm[Any], total: int) -> int:
+    first, between = algorithm.update_times()
+    return max((last_step(algorithm, total) - first) // between + 1, 0)
+
+
 def check_has_update(algorithm: Algorithm[Any], total: int) -> None:
     options, first_update = algorithm.options, algorithm.update_times()[0]
-    if total + options.n_envs <= first_update:  # steps come n_envs at a time
+    if not update_count(algorithm, total):
         if isinstance(algorithm, OnPolicy):
             cause, lower = f"a rollout is {options.n_envs:,} x {options.n_steps:,}", "n_steps"
         else:
@@ -247,7 +259,7 @@ def summary(plan: Plan, algorithm: Algorithm[Any]) -> str:
     """What training starts by saying."""
     options, total = algorithm.options, default_length(plan)
     first, between = algorithm.update_times()
-    updates = max((total + options.n_envs - 1 - first) // between + 1, 0)
+    updates = update_count(algorithm, total)
     each = round(algorithm.gradient_steps_per_step() * between)
     if isinstance(algorithm, OnPolicy):
         rhythm = f"rollouts of {options.n_envs:,} x {options.n_steps:,} = {between:,} steps"

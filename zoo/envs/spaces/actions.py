@@ -18,9 +18,9 @@ NO_BOUND = 1e30  # float-max bounds stand for none
 
 
 class BoxPart:
-    """Maps [-1, 1] affinely onto each bounded dimension; the others are not rescaled."""
+    """With `rescale`, maps [-1, 1] affinely onto each bounded dimension. All are then clipped."""
 
-    def __init__(self, box: spaces.Box, start: int) -> None:
+    def __init__(self, box: spaces.Box, start: int, rescale: bool = True) -> None:
         self.shape, self.dtype = box.shape, np.dtype(box.dtype)
         self.columns = slice(start, start + box.low.size)
         low, high = box.low.astype(np.float64).ravel(), box.high.astype(np.float64).ravel()
@@ -38,6 +38,9 @@ class BoxPart:
         # A new policy acts near 0. Outside [5, inf), all its actions would be clipped to the same.
         self.centre = np.clip((high + low) / 2, self.low, self.high)
         self.radius = (high - low) / 2
+        self.extent = self.centre, self.radius  # of the Box itself
+        if not rescale:
+            self.centre, self.radius = np.zeros_like(low), np.ones_like(low)
         self.is_unit = bool((self.low == -1).all() and (self.high == 1).all())
 
     def decode(self, continuous: Array) -> Array:
@@ -79,15 +82,15 @@ def _ravel(nested: Any) -> Array:
 
 
 class ActionCodec:
-    def __init__(self, space: Space[Any], bins: int | None = None) -> None:
-        self.space, self.bins = space, bins
+    def __init__(self, space: Space[Any], bins: int | None = None, rescale: bool = True) -> None:
+        self.space, self.bins, self.rescale = space, bins, rescale
         self.parts: dict[tree.Path, BoxPart | ChoicePart] = {}
         self.kinds: set[str] = set()
         sizes: list[int] = []
         self.box_size = 0
         for path, leaf in tree.leaves(space, "action"):
             if isinstance(leaf, spaces.Box):
-                box = self.parts[path] = BoxPart(leaf, self.box_size)
+                box = self.parts[path] = BoxPart(leaf, self.box_size, rescale)
                 self.box_size = box.columns.stop
                 self.kinds.add("bounded" if box.bounded.all() else "unbounded")
             else:
@@ -121,6 +124,14 @@ class ActionCodec:
         """The centre and radius of every continuous dimension."""
         boxes = [part for part in self.parts.values() if isinstance(part, BoxPart)]
         return np.concatenate([b.centre for b in boxes]), np.concatenate([b.radius for b in boxes])
+
+    def spread(self, action: Arrays) -> Arrays:
+        """An action in which [-1, 1] stands for the whole Box, as one that `decode` takes."""
+        if self.rescale or "continuous" not in action:
+            return action
+        extents = [part.extent for part in self.parts.values() if isinstance(part, BoxPart)]
+        centre, radius = map(np.concatenate, zip(*extents, strict=True))
+        return action | {"continuous": centre + radius * action["continuous"]}
 
     def for_each(self, action: Arrays) -> list[Any]:
         """One action for each environment."""
