@@ -101,7 +101,7 @@ class GaussianNoise(Explorer):
 
 
 class OrnsteinUhlenbeck(GaussianNoise):
-    """x += -theta x dt + std sqrt(dt) N(0, 1), from 0 at the start of each environment's episode."""
+    """x += -theta x dt + std sqrt(dt) N(0, 1), from 0 at the start of each episode."""
 
     def noise(self, shape: tuple[int, ...], progress: Progress) -> Array:
         theta, dt = self.options.ou_theta, self.options.ou_dt

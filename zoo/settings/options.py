@@ -87,8 +87,10 @@ class Options(BaseModel):
     finish_rollout: bool = option(False, "go on past the last step asked for, to the next update")
 
     n_envs: Count = option(1, "copies of the environment stepped together", ge=1, le=4096)
-    vec_env: Literal["auto", "sync", "subprocess"] = option(
-        "auto", "where the copies run; auto: in this process, unless they disturb one another"
+    vec_env: Literal["auto", "sync", "subprocess", "envpool", "ray"] = option(
+        "auto",
+        "where the copies run; auto: on spare cores if a step is expensive; sync: in this process; "
+        "subprocess: a process each; envpool; ray",
     )
     env_kwargs: Keywords = option({}, "keyword arguments for the environment")
     wrappers: Wrappers = option((), "wrappers, innermost first: 'module:Class(key=value)'")
