@@ -272,6 +272,10 @@ class OffPolicyOptions(Options):
 
     init: Literal["orthogonal", "torch", "keras"] = changed(Options, "init", "torch")
 
+    @property
+    def critic_widths(self) -> tuple[int, ...]:
+        return self.net_arch
+
     @model_validator(mode="after")
     def _replay_can_work(self) -> Self:
         if self.gradient_steps == 0:
