@@ -175,6 +175,11 @@ def encoder_runner(backend: str, blueprint: Blueprint, threads: int) -> EncoderR
     return runner
 
 
+def exporter(backend: str) -> ModuleType:
+    """The module that turns a traced policy into that framework's models and files."""
+    return _backend_module(backend, "export")
+
+
 def learner_source(name: str, backend: str) -> str:
     """The text of the file that holds an algorithm's learner, found without running it."""
     module = algorithm(name).learners[backend].rpartition(":")[0]
