@@ -24,15 +24,22 @@ class PPO(OnPolicyLearner["PPOOptions"]):
     extra_keys = ("log_prob", "order")
     extra_rates = ("clip_range",)
 
+    def evaluate(self, batch: Tensors) -> tuple[Tensors, Tensor]:
+        """The distribution and the value. With memory, the rows are sequences, time first."""
+        ended = None
+        if self.options.memory:
+            ended = tf.reshape(batch["ended"], [self.options.sequence_steps, -1])
+        return self.model.both(part(batch, "obs"), ended)
+
     def acting_log_prob(self, batch: Tensors) -> Tensor:
         with no_gradient():
-            outputs = self.model.call(part(batch, "obs"))
+            outputs, _ = self.evaluate(batch)
             return distributions.log_prob(outputs, batch, self.shapes.branches)
 
     def losses(self, batch: Tensors, e: Tensor) -> Tensors:
         options, branches = self.options, self.shapes.branches
         acting = self.acting_log_prob(batch) if self.has_modes else None
-        outputs, value = self.model.both(part(batch, "obs"))
+        outputs, value = self.evaluate(batch)
         advantage = batch["advantage"]
         if options.normalize_advantage:
             advantage = returns.standardize(advantage)

@@ -49,7 +49,9 @@ def standardize(advantage: Tensor) -> Tensor:
 
 def samples(rollout: Tensors) -> Tensors:
     """Observations, actions and log-probabilities: [T, N, ...] -> [T * N, ...]."""
-    per_sample = ("obs.", "discrete", "continuous", "log_prob")
+    per_sample: tuple[str, ...] = ("obs.", "discrete", "continuous", "log_prob")
+    if "obs.memory" in rollout:
+        per_sample += ("ended",)
     return {
         key: tf.reshape(x, [-1, *x.shape[2:]])
         for key, x in rollout.items()

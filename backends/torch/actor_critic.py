@@ -1,4 +1,4 @@
-"""What VPG and PPO share: an actor and a critic over one encoder, and an optimiser for each."""
+"""What VPG and PPO share: an actor and a critic over one trunk, and an optimiser for each."""
 
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from backends.torch.engine.runtime import Tensors
 from backends.torch.engine.state import trainable
 from backends.torch.layers import MLP, Encoder
 from backends.torch.learner import Learner
+from backends.torch.memory import CELLS
 from backends.torch.optim import Adam
 from zoo.seam import Setup, part
 from zoo.settings.options import OnPolicyOptions
@@ -25,12 +26,22 @@ class ActorCritic(nn.Module):
         options, shapes = setup.options, setup.shapes
         outputs = sum(shapes.branches) + shapes.continuous * (1 + options.state_dependent_std)
         self.encoder = Encoder(setup)
-        self.actor = MLP(self.encoder.features, options.net_arch, outputs, options)
-        self.critic = MLP(
-            self.encoder.features, options.critic_widths, 1, options, options.critic_activation
-        )
+        features, self.memory = self.encoder.features, None
+        if options.memory:
+            self.memory = CELLS[options.memory](features, options.memory_size)
+            features = options.memory_size
+        self.actor = MLP(features, options.net_arch, outputs, options)
+        self.critic = MLP(features, options.critic_widths, 1, options, options.critic_activation)
         if shapes.continuous and not options.state_dependent_std:
             self.log_std = nn.Parameter(torch.zeros(shapes.continuous))
+
+    def trunk(self, obs: Tensors, ended: Tensor | None = None) -> tuple[Tensor, Tensors]:
+        """What both heads read, and any memory's next state."""
+        features = self.encoder(obs)
+        if self.memory is None:
+            return features, {}
+        state = self.memory(features, obs["memory"], ended)
+        return state[:, : self.memory.size], {"memory": state}
 
     def distribution(self, features: Tensor, obs: Tensors) -> Tensors:
         options, shapes = self.setup.options, self.setup.shapes
@@ -52,14 +63,15 @@ class ActorCritic(nn.Module):
         return outputs
 
     def forward(self, obs: Tensors) -> Tensors:
-        return self.distribution(self.encoder(obs), obs)
+        features, state = self.trunk(obs)
+        return self.distribution(features, obs) | state
 
     def value(self, obs: Tensors) -> Tensor:
-        return self.critic(self.encoder(obs))[:, 0]
+        return self.critic(self.trunk(obs)[0])[:, 0]
 
-    def both(self, obs: Tensors) -> tuple[Tensors, Tensor]:
-        """The distribution and the value, encoding once."""
-        features = self.encoder(obs)
+    def both(self, obs: Tensors, ended: Tensor | None = None) -> tuple[Tensors, Tensor]:
+        """The distribution and the value, encoding once. `ended` [L, K] makes rows sequences."""
+        features, _ = self.trunk(obs, ended)
         return self.distribution(features, obs), self.critic(features)[:, 0]
 
 
@@ -74,7 +86,7 @@ class OnPolicyLearner(Learner[OptionsT]):
     def make_optimizers(self) -> list[Adam]:
         eps = self.options.adam_eps
         return [
-            Adam("actor", trainable(self.model, "encoder", "actor", "log_std"), eps),
+            Adam("actor", trainable(self.model, "encoder", "memory", "actor", "log_std"), eps),
             Adam("critic", trainable(self.model, "critic"), eps),
         ]
 

@@ -46,5 +46,7 @@ def standardize(advantage: Tensor) -> Tensor:
 
 def samples(rollout: Tensors) -> Tensors:
     """Observations, actions and log-probabilities: [T, N, ...] -> [T * N, ...]."""
-    per_sample = ("obs.", "discrete", "continuous", "log_prob")
+    per_sample: tuple[str, ...] = ("obs.", "discrete", "continuous", "log_prob")
+    if "obs.memory" in rollout:
+        per_sample += ("ended",)
     return {key: x.flatten(0, 1) for key, x in rollout.items() if key.startswith(per_sample)}

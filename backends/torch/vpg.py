@@ -14,7 +14,7 @@ class VPG(OnPolicyLearner[OnPolicyOptions]):
         options, branches = self.options, self.shapes.branches
         batch = returns.samples(rollout)
         targets = self.advantages(rollout) if self.has_modes else None  # before batch norm moves
-        outputs, value = self.model.both(part(batch, "obs"))
+        outputs, value = self.model.both(part(batch, "obs"), rollout["ended"])
         targets = targets or self.advantages_of(value, rollout)
         advantage = targets["advantage"]
         if options.normalize_advantage:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -63,6 +63,16 @@ class Algorithm(ABC, Generic[OptionsT]):
         return {}
 
     @classmethod
+    def memory_defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
+        """Those that go over `defaults` when the network has memory."""
+        return {}
+
+    @classmethod
+    def search_space(cls, given: Mapping[str, Any]) -> SearchSpace:
+        """What `zoo tune` varies, beside the options that the user has given."""
+        return {name: values for name, values in cls.search.items() if name not in given}
+
+    @classmethod
     def bins(cls, options: Any) -> int | None:
         """Choices that each continuous dimension is cut into, if it is."""
         return None
@@ -92,6 +102,15 @@ class Algorithm(ABC, Generic[OptionsT]):
     def infer_to_act(self, weights: Arrays, obs: Arrays) -> Arrays:
         """Outputs that lead to the same actions as the spec's `infer`."""
         return self.spec.infer(self.setup, weights, obs)
+
+    def first_state(self, count: int) -> Arrays:
+        """What joins the observations at the start of `count` episodes; empty without memory."""
+        size = self.model.state_size
+        return {"memory": np.zeros((count, size), self.options.dtype)} if size else {}
+
+    def next_state(self, outputs: Arrays) -> Arrays:
+        """What joins the observations of the step after the one that gave these outputs."""
+        return {"memory": outputs["memory"]} if self.model.state_size else {}
 
     def greedy(self, outputs: Arrays) -> Arrays:
         action = {}
@@ -147,6 +166,13 @@ class OnPolicy(Algorithm[OnT]):
         "gae_lambda": [0.8, 0.9, 0.95, 0.98],
         "ent_coef": (1e-5, 3e-2),
     }
+
+    @classmethod
+    def search_space(cls, given: Mapping[str, Any]) -> SearchSpace:
+        space = super().search_space(given)
+        if given.get("memory") and "memory_size" not in given:
+            space["memory_size"] = [32, 64, 128]
+        return space
 
     def rates(self, progress: Progress) -> Rates:
         options = self.options

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from zoo.algorithms.base import OnPolicy, shipped
-from zoo.seam import Arrays, Rates
+from zoo.seam import Array, Arrays, Rates
 from zoo.settings.algorithm_options import PPOOptions
 from zoo.settings.schedules import Progress, scheduled
 from zoo.settings.streams import Streams
@@ -50,8 +50,21 @@ class PPO(OnPolicy[PPOOptions]):
         reward = rollout["reward"]
         action = flatten_time({k: rollout[k] for k in ("discrete", "continuous") if k in rollout})
         log_prob = distributions.log_prob(flatten_time(outputs), action, self.shapes.branches)
-        order = [streams["shuffles"].permutation(reward.size) for _ in range(self.options.n_epochs)]
+        order = [
+            self._shuffled(*reward.shape, streams["shuffles"]) for _ in range(self.options.n_epochs)
+        ]
         return rollout | {"log_prob": log_prob.reshape(reward.shape), "order": np.stack(order)}
+
+    def _shuffled(self, n_steps: int, n_envs: int, rng: np.random.Generator) -> Array:
+        """An epoch's rows. With memory, each minibatch is whole sequences, time first."""
+        rows, length = n_steps * n_envs, self.options.sequence_steps
+        if length == 1:
+            return rng.permutation(rows)
+        firsts = np.arange(rows).reshape(n_steps, n_envs)[::length].ravel()
+        sequences = rng.permutation(firsts) + n_envs * np.arange(length)[:, None]  # [L, all]
+        cuts = self.options.minibatches(rows)
+        batches = [sequences[:, cut.start // length : cut.stop // length] for cut in cuts]
+        return np.concatenate(batches, axis=None)
 
     def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:
         return ppo.minibatches(self.setup, batch, estimate)
@@ -64,4 +77,4 @@ class PPO(OnPolicy[PPOOptions]):
         return self.options.n_epochs * len(self.options.minibatches(rows)) / rows
 
     def minibatch_size(self) -> int:
-        return min(self.options.batch_size, self.options.n_steps * self.options.n_envs)
+        return self.options.minibatches(self.options.n_steps * self.options.n_envs)[0].stop

@@ -10,7 +10,7 @@ import numpy as np
 from zoo.algorithms import exploration
 from zoo.algorithms.base import Algorithm, OffPolicy, OnPolicy
 from zoo.errors import OptionError
-from zoo.seam import Arrays, Rates, Shapes, prefixed
+from zoo.seam import Arrays, Rates, prefixed
 from zoo.settings.options import validate
 from zoo.settings.streams import Streams, stream
 from zoo.specs.returns import flatten_time
@@ -68,6 +68,9 @@ def resized(algorithm: Algorithm[Any], rows: int) -> Algorithm[Any]:
     sizes = {"batch_size": rows}
     if isinstance(algorithm, OnPolicy):
         sizes |= {"n_steps": rows, "n_envs": min(rows, 2)}
+    if (length := getattr(algorithm.options, "sequence_steps", 1)) > 1:  # the learners keep theirs
+        whole = length * math.ceil(rows / length)
+        sizes |= {"batch_size": whole, "n_steps": whole, "sequence_length": length}
     own = dict(algorithm.options)
     try:
         options = validate(type(algorithm.options), {k: sizes.get(k, x) for k, x in own.items()})
@@ -144,8 +147,13 @@ def _state(algorithm: Algorithm[Any], edge: Edge, rng: np.random.Generator) -> A
     return state
 
 
-def _observations(shapes: Shapes, size: tuple[int, ...], rng: np.random.Generator) -> Arrays:
-    obs: Arrays = {}
+def _observations(
+    algorithm: Algorithm[Any], size: tuple[int, ...], rng: np.random.Generator
+) -> Arrays:
+    """Any memory's state is random in every row, so that reading the wrong row's shows."""
+    shapes, obs = algorithm.shapes, Arrays()
+    if algorithm.model.state_size:
+        obs["memory"] = rng.uniform(-1.0, 1.0, (*size, algorithm.model.state_size))
     if shapes.vector:
         obs["vector"] = 0.3 + rng.standard_normal((*size, shapes.vector))
     for index, image in enumerate(shapes.images):
@@ -177,7 +185,7 @@ def _case(algorithm: Algorithm[Any], edge: Edge, state: Arrays, rng: np.random.G
         size = algorithm.gradient_steps(), options.batch_size
     else:
         size = options.n_steps, options.n_envs
-    obs = exact(_observations(shapes, size, rng))
+    obs = exact(_observations(algorithm, size, rng))
     terminated = rng.random(size) < edge.terminated
     batch = prefixed("obs", obs) | {"reward": 1.0 + edge.reward * rng.standard_normal(size)}
     if edge.heads == "small":
@@ -185,7 +193,7 @@ def _case(algorithm: Algorithm[Any], edge: Edge, state: Arrays, rng: np.random.G
     acted = dict(state)
     if isinstance(algorithm, OffPolicy):
         batch |= _unflatten(exploration.uniform_action(shapes, flatten_time(obs), rng), size)
-        batch |= prefixed("next", _observations(shapes, size, rng))
+        batch |= prefixed("next", _observations(algorithm, size, rng))
         batch["discount"] = ~terminated * options.gamma ** rng.integers(1, 4, size)
         batch["weight"] = rng.uniform(0.2, 1.0, size)
         # Half the cases come so long after the last update that whatever is periodic is due.
@@ -198,20 +206,22 @@ def _case(algorithm: Algorithm[Any], edge: Edge, state: Arrays, rng: np.random.G
             acted[key] = state[key] * (1 + edge.drift * rng.standard_normal(state[key].shape))
         outputs = spec.infer(algorithm.setup, acted, flatten_time(obs))
         batch |= exact(_unflatten(exploration.sample(outputs, shapes.branches, rng), size))
-        batch |= _endings(shapes, terminated, edge, rng)
+        batch |= _endings(algorithm, terminated, edge, rng)
         batch = algorithm.prepare(batch, _unflatten(outputs, size), streams)
     batch = exact(batch)
     every = algorithm.minibatches(batch, lambda: spec.estimate(algorithm.setup, acted, batch))
     minibatches = [exact(minibatch) for minibatch, _ in zip(every, range(2), strict=False)]
     rates = algorithm.rates(float(rng.random()))
-    return Case(state, batch, minibatches, exact(_observations(shapes, (4,), rng)), rates)
+    return Case(state, batch, minibatches, exact(_observations(algorithm, (4,), rng)), rates)
 
 
-def _endings(shapes: Shapes, terminated: Any, edge: Edge, rng: np.random.Generator) -> Arrays:
+def _endings(
+    algorithm: Algorithm[Any], terminated: Any, edge: Edge, rng: np.random.Generator
+) -> Arrays:
     """A rollout's tail, as short as a real one mostly is, so that no new shape is compiled."""
     (steps, n), rows = terminated.shape, terminated.size
     truncated = ~terminated & (rng.random(terminated.shape) < edge.truncated)
     next_index = np.arange(n, rows + n).reshape(steps, n)
     next_index[truncated] = rows + n + rng.integers(n, size=truncated.sum())
     flags = {"terminated": terminated, "ended": terminated | truncated, "next_index": next_index}
-    return flags | prefixed("tail", _observations(shapes, (2 * n,), rng))
+    return flags | prefixed("tail", _observations(algorithm, (2 * n,), rng))

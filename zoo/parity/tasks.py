@@ -54,7 +54,8 @@ SHORT: dict[str, Any] = {
     "value_arch": (8,),
     "advantage_arch": (8,),
 }
-SAME_CONFIGURATION = {"seed", "dtype", "device", "threads", "compile"}
+SAME_CONFIGURATION = {"seed", "dtype", "device", "threads", "compile", "memory"}
+SHORT_MEMORY = {"memory_size": 5, "sequence_length": 4}
 SHORT_FREE_STEPS = 2 * FREE_STEPS
 GRADIENT_STEPS, MOST_STEPS = 300, 10_000  # of a run on another environment, unless told
 
@@ -143,7 +144,8 @@ class StandIn(ABC):
 def short(name: str, **options: Any) -> Task:
     """The built-in configuration on the built-in environment, with these changes."""
     kind = registry.algorithm(name)
-    own = {key: value for key, value in SHORT.items() if key in kind.options_type.model_fields}
+    wanted = SHORT | SHORT_MEMORY if options.get("memory") else SHORT
+    own = {key: value for key, value in wanted.items() if key in kind.options_type.model_fields}
     own |= {"n_steps": 8, "ent_coef": 0.01} if issubclass(kind, OnPolicy) else {"n_steps": 2}
     env = partial(Drift, discrete="discrete" in kind.takes, box="bounded" in kind.takes)
     return Task(name, env, None, own | options, built_in=set(options) <= SAME_CONFIGURATION)
@@ -157,7 +159,9 @@ def choose(
     named = {key: given.pop(key, None) for key in ("algorithm", "env", "backend")}
     algorithm, env = algorithm or named["algorithm"], named["env"] if env is None else env
     if env is None:
-        names = [registry.algorithm_name(algorithm)] if algorithm else registry.ALGORITHMS
+        names = [registry.algorithm_name(algorithm)] if algorithm else list(registry.ALGORITHMS)
+        if given.get("memory") and not algorithm:
+            names = [name for name in names if issubclass(registry.algorithm(name), OnPolicy)]
         return [short(name, **given) for name in names]
     if algorithm is None:
         raise OptionError("Name the algorithm to check on that environment, such as ppo.")

@@ -1,4 +1,4 @@
-"""The networks of VPG and PPO: an actor and a critic over one shared encoder."""
+"""The networks of VPG and PPO: an actor and a critic over one shared encoder and memory."""
 
 from functools import lru_cache
 
@@ -9,6 +9,7 @@ from zoo.settings.options import OnPolicyOptions
 from zoo.specs import optim, returns
 from zoo.specs.distributions import forbid
 from zoo.specs.layers import Parameter
+from zoo.specs.memory import CELLS
 from zoo.specs.model import Model, Optimizer, Output
 from zoo.specs.networks import MLP, Encoder
 
@@ -19,6 +20,10 @@ class ActorCritic(Model):
         size = sum(shapes.branches) + shapes.continuous * (1 + options.state_dependent_std)
         self.encoder = Encoder("encoder", setup)
         features, scale = self.encoder.features, options.head_scale
+        self.memory = None
+        if options.memory:
+            self.memory = CELLS[options.memory]("memory", features, options.memory_size)
+            features = options.memory_size
         self.actor = MLP("actor", features, options.net_arch, size, options, head_scale=scale)
         self.critic = MLP(
             "critic", features, options.critic_widths, 1, options, options.critic_activation
@@ -29,9 +34,10 @@ class ActorCritic(Model):
         outputs: list[Output] = ["logits"] if shapes.branches else []
         if shapes.continuous:
             outputs += ["mean", "std"]
-        policy = [self.encoder, self.actor, self.log_std]  # the shared encoder moves with the actor
+        policy = [self.encoder, self.memory, self.actor, self.log_std]  # and all that is shared
         super().__init__(
             self.encoder,
+            self.memory,
             self.actor,
             self.critic,
             self.log_std,
@@ -41,16 +47,29 @@ class ActorCritic(Model):
             },
             acting=policy,
             outputs=outputs,
+            state_size=self.memory.state_size if self.memory else 0,
         )
+
+    def trunk(
+        self, weights: Arrays, obs: Arrays, ended: Array | None = None
+    ) -> tuple[Array, Arrays]:
+        """What both heads read, and any memory's next state."""
+        features = self.encoder(weights, obs)
+        if self.memory is None:
+            return features, {}
+        state = self.memory(weights, features, obs["memory"], ended)
+        return state[:, : self.memory.size], {"memory": state}
 
 
 networks = lru_cache(ActorCritic)
 
 
-def infer(setup: Setup[OnPolicyOptions], weights: Arrays, obs: Arrays) -> Arrays:
+def distribution(
+    setup: Setup[OnPolicyOptions], weights: Arrays, features: Array, obs: Arrays
+) -> Arrays:
     """The actor's head is the logits, then the mean, then any state-dependent deviation."""
     options, shapes, model = setup.options, setup.shapes, networks(setup)
-    head = model.actor(weights, model.encoder(weights, obs))
+    head = model.actor(weights, features)
     start = sum(shapes.branches)
     end = start + shapes.continuous
     outputs = {}
@@ -67,13 +86,30 @@ def infer(setup: Setup[OnPolicyOptions], weights: Arrays, obs: Arrays) -> Arrays
     return outputs
 
 
+def infer(setup: Setup[OnPolicyOptions], weights: Arrays, obs: Arrays) -> Arrays:
+    features, state = networks(setup).trunk(weights, obs)
+    return distribution(setup, weights, features, obs) | state
+
+
 def value(setup: Setup[OnPolicyOptions], weights: Arrays, obs: Arrays) -> Array:
     model = networks(setup)
-    return model.critic(weights, model.encoder(weights, obs))[:, 0]
+    return model.critic(weights, model.trunk(weights, obs)[0])[:, 0]
+
+
+def both(
+    setup: Setup[OnPolicyOptions], weights: Arrays, obs: Arrays, ended: Array | None
+) -> tuple[Arrays, Array]:
+    """The distribution and the value in a loss, where memory runs along the sequences."""
+    model = networks(setup)
+    features, _ = model.trunk(weights, obs, ended)
+    return distribution(setup, weights, features, obs), model.critic(weights, features)[:, 0]
 
 
 def estimate(setup: Setup[OnPolicyOptions], weights: Arrays, rollout: Arrays) -> Arrays:
-    """Value, advantage and return of a [T, N] rollout, each [T * N]."""
+    """Value, advantage and return of a [T, N] rollout, each [T * N].
+
+    With memory, each observation and each of the tail's comes with the state that it was met in.
+    """
     values = value(setup, weights, returns.flatten_time(part(rollout, "obs")))
     tail = value(setup, weights, part(rollout, "tail"))
     return returns.estimate(values, tail, rollout, setup.options.gamma, setup.options.gae_lambda)

@@ -29,6 +29,7 @@ class Model(Layer):
     outputs          the keys that `infer` returns
     targets          the layers that have a target copy, under "target."
     gradient_scales  factors on some layers' gradients
+    state_size       columns of obs["memory"], which `infer` then reads and returns renewed
     """
 
     def __init__(
@@ -39,8 +40,10 @@ class Model(Layer):
         outputs: Sequence[Output],
         targets: Sequence[Layer | None] = (),
         gradient_scales: Mapping[Layer, float] | None = None,
+        state_size: int = 0,
     ) -> None:
         super().__init__(*layers)
+        self.state_size = state_size
         self.optimizers, self.outputs = dict(optimizers), tuple(outputs)
         self.acting, self.targets = self._names(acting), self._names(targets)
         self.trained = [name for name, weight in self.weights.items() if weight.trained]

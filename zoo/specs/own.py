@@ -30,6 +30,6 @@ class Opaque(Layer):
     def __call__(self, weights: Arrays, obs: Arrays) -> Array:
         """In evaluation mode. An array that records an export knows how to record this too."""
         own = {key: weights[name] for key, name in self.names.items()}
-        inputs = {key: x for key, x in obs.items() if key != "mask"}
+        inputs = {key: x for key, x in obs.items() if key not in ("mask", "memory")}
         record = getattr(next(iter(inputs.values())), "through_encoder", None)
         return record(self.runner, own, inputs) if record else self.runner.features(own, inputs)

@@ -3,6 +3,7 @@
     -mean(min(rho A, clip(rho, 1 - e, 1 + e) A)) - ent_coef mean(H) + vf_coef mean((V - return)^2)
 
 where rho = pi(a|s) / pi_old(a|s) is one ratio per sample, and pi_old is the policy that acted.
+With memory, a minibatch's rows are whole sequences, time first.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ import numpy as np
 from zoo.seam import Array, Arrays, Rates, Setup, part
 from zoo.settings.algorithm_options import PPOOptions
 from zoo.specs import Differentiate, distributions, returns
-from zoo.specs.actor_critic import descend, estimate, infer, networks, value
+from zoo.specs.actor_critic import both, descend, estimate, infer, networks, value
 from zoo.specs.losses import check_per_sample, squared_error
 
 __all__ = ["estimate", "infer", "losses", "networks", "step", "targets", "value"]
@@ -22,7 +23,9 @@ def minibatches(
     setup: Setup[PPOOptions], rollout: Arrays, estimate_now: Callable[[], Arrays]
 ) -> Iterator[Arrays]:
     """An update's minibatches in order. GAE runs on the rollout before any shuffle."""
-    per_sample = ("obs.", "discrete", "continuous", "log_prob")
+    per_sample: tuple[str, ...] = ("obs.", "discrete", "continuous", "log_prob")
+    if setup.options.memory:
+        per_sample += ("ended",)
     samples = returns.flatten_time({k: v for k, v in rollout.items() if k.startswith(per_sample)})
     for epoch, order in enumerate(rollout["order"]):
         if epoch == 0:
@@ -51,14 +54,14 @@ def losses(
     options, branches = setup.options, setup.shapes.branches
     obs, advantage, e = part(batch, "obs"), targets["advantage"], rates["clip_range"]
 
-    outputs = infer(setup, weights, obs)
+    ended = batch["ended"].reshape(options.sequence_steps, -1) if options.memory else None
+    outputs, values = both(setup, weights, obs, ended)
     log_prob = distributions.log_prob(outputs, batch, branches)
     check_per_sample(log_prob, batch["log_prob"], advantage)
     log_rho = log_prob - batch["log_prob"]
     rho = np.exp(log_rho)
     policy_loss = -np.mean(np.minimum(rho * advantage, np.clip(rho, 1 - e, 1 + e) * advantage))
 
-    values = value(setup, weights, obs)
     if (limit := options.clip_range_vf) is not None:
         values = batch["value"] + np.clip(values - batch["value"], -limit, limit)
     value_loss = squared_error(values, targets["return"])

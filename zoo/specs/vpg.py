@@ -3,6 +3,8 @@
 One gradient step per rollout on
 
     -mean(log pi(a|s) A) - ent_coef mean(H) + vf_coef mean((V - return)^2)
+
+With memory, each environment's part of the rollout is one sequence.
 """
 
 import numpy as np
@@ -10,14 +12,16 @@ import numpy as np
 from zoo.seam import Arrays, Rates, Setup, part
 from zoo.settings.options import OnPolicyOptions
 from zoo.specs import Differentiate, distributions, returns
-from zoo.specs.actor_critic import descend, estimate, infer, networks, value
+from zoo.specs.actor_critic import both, descend, estimate, infer, networks, value
 from zoo.specs.losses import check_per_sample, squared_error
 
 __all__ = ["estimate", "infer", "losses", "networks", "step", "targets", "value"]
 
 
 def targets(setup: Setup[OnPolicyOptions], state: Arrays, batch: Arrays) -> Arrays:
-    return estimate(setup, state, batch)
+    _, values = both(setup, state, returns.flatten_time(part(batch, "obs")), batch["ended"])
+    tail = value(setup, state, part(batch, "tail"))
+    return returns.estimate(values, tail, batch, setup.options.gamma, setup.options.gae_lambda)
 
 
 def losses(
@@ -30,11 +34,11 @@ def losses(
     if options.normalize_advantage:
         advantage = returns.standardize(advantage)
 
-    outputs = infer(setup, weights, obs)
+    outputs, values = both(setup, weights, obs, batch["ended"])
     log_prob = distributions.log_prob(outputs, action, branches)
     check_per_sample(log_prob, advantage)
     policy_loss = -np.mean(log_prob * advantage)
-    value_loss = squared_error(value(setup, weights, obs), targets["return"])
+    value_loss = squared_error(values, targets["return"])
     entropy = np.mean(distributions.entropy(outputs, branches))
     return {
         "loss": policy_loss - options.ent_coef * entropy + options.vf_coef * value_loss,

@@ -45,7 +45,7 @@ def without_rows(
     """A rollout keeps its shape, so each row that is no transition gives way to a real one.
 
     That one is drawn uniformly, which favours no kind of transition, and stands alone: it is
-    bootstrapped from its own next observation.
+    bootstrapped from its own next observation, and brings any memory's state with it.
     """
     shape = rollout["reward"].shape
     source = np.arange(math.prod(shape))
@@ -68,16 +68,21 @@ class OnPolicyLoop(Loop):
         self.filled = 0
         self.last_obs: dict[int, Arrays] = {}  # by t * N + index; what followed a truncation
         self.idle: list[int] = []  # likewise; rows in which an environment only reset
+        self.carried = algorithm.first_state(self.n_envs)  # any memory of the episodes in progress
         self.rng = self.streams["exploration"]
 
+    def _observation(self) -> Arrays:
+        return self.policy.encode(self.collector.obs) | self.carried
+
     def step(self, total_steps: int | None) -> None:
-        obs = self.policy.encode(self.collector.obs)
+        obs = self._observation()
         outputs = self.policy.infer(obs)
         action = exploration.sample(outputs, self.algorithm.shapes.branches, self.rng)
         next_obs, reward, terminated, truncated, ended, idle, _ = self.advance(action)
 
         t = self.filled
         self.obs.put(t, obs)
+        self.carried = {key: outputs.pop(key).copy() for key in self.carried}
         self.outputs.put(t, outputs)
         self.rest.put(
             t, {**action, "reward": reward, "terminated": terminated, "ended": terminated}
@@ -87,6 +92,7 @@ class OnPolicyLoop(Loop):
         for index in ended:
             if truncated[index]:
                 self.cut(index, next_obs)
+        self._forget(ended + idle)
         if self.filled == self.options.n_steps:
             self._learn(total_steps)
 
@@ -105,14 +111,23 @@ class OnPolicyLoop(Loop):
             self.scale.discounted[index] = 0.0
         elif not (ended := self.rest.arrays["ended"][self.filled - 1])[index]:
             ended[index] = True
-            own = {key: x[index : index + 1].copy() for key, x in last_obs.items()}
-            self.last_obs[(self.filled - 1) * self.n_envs + index] = self.policy.encode(own)
+            own, state = (
+                {key: x[index : index + 1].copy() for key, x in arrays.items()}
+                for arrays in (last_obs, self.carried)  # which has seen the whole episode
+            )
+            self.last_obs[(self.filled - 1) * self.n_envs + index] = self.policy.encode(own) | state
+        self._forget([index])
+
+    def _forget(self, environments: list[int]) -> None:
+        if environments:
+            for x in self.carried.values():
+                x[environments] = 0.0
 
     def _take_rollout(self) -> Arrays:
         n, rows = self.n_envs, self.filled * self.n_envs
         next_index = np.arange(n, rows + n)
         next_index[list(self.last_obs)] = rows + n + np.arange(len(self.last_obs))
-        tail = join([self.policy.encode(self.collector.obs), *self.last_obs.values()])
+        tail = join([self._observation(), *self.last_obs.values()])
         # A new shape means compiling again, so the tail is padded to one of only two lengths.
         spare = 0 if self.algorithm.shapes.images else n  # rows of pixels are too dear to waste
         length = n + (spare if len(self.last_obs) <= spare else rows)
@@ -135,6 +150,7 @@ class OnPolicyLoop(Loop):
         return super().state() | {
             "filled": self.filled,
             "idle": self.idle,
+            "carried": self.carried,
             "rollout": [rows.state(self.filled) for rows in (self.obs, self.outputs, self.rest)],
             "last_obs": list(self.last_obs.items()),
         }
@@ -143,5 +159,6 @@ class OnPolicyLoop(Loop):
         super().restore(state, shards)
         self.filled, self.idle = state["filled"], state["idle"]
         self.last_obs = dict(state["last_obs"])
+        self.carried = {key: state["carried"][key].copy() for key in self.carried}
         for rows, saved in zip((self.obs, self.outputs, self.rest), state["rollout"], strict=True):
             rows.restore(saved)

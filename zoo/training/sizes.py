@@ -33,6 +33,7 @@ def needs(policy: Policy, isolated: bool) -> list[tuple[int, str, str]]:
     number = np.dtype(options.dtype).itemsize
     pixels = sum(math.prod(image.shape) for image in shapes.images)
     sample = number * (shapes.vector + sum(shapes.branches) + 3 * shapes.continuous + 1) + pixels
+    sample += number * algorithm.model.state_size
     units = sum(shape[-1] for shape in algorithm.weight_shapes.values() if len(shape) == 2)
     activations, rows = 2 * number * (units + pixels), algorithm.minibatch_size()
     sized_by = "batch_size" if hasattr(options, "batch_size") else "n_steps"

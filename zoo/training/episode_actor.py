@@ -1,0 +1,103 @@
+"""Acting in the user's own loop, for a policy that remembers."""
+
+from typing import Any
+
+import numpy as np
+
+from zoo.envs.spaces import tree
+from zoo.errors import OptionError, SpaceError
+from zoo.seam import Array, Arrays
+from zoo.training import acting
+from zoo.training.policy import Policy
+
+
+class EpisodeActor:
+    """Made by `agent.actor()`. Call it on each observation, and `reset` it between episodes.
+
+    It keeps the policy's memory and its stack of frames, and uses the agent's present weights.
+    """
+
+    def __init__(
+        self, policy: Policy, deterministic: Any, rng: np.random.Generator, n_envs: int | None
+    ) -> None:
+        acting.check_deterministic(deterministic)
+        self._policy, self._deterministic, self._rng = policy, deterministic, rng
+        self._n_envs, self._depth = n_envs, policy.algorithm.options.frame_stack
+        self._starts = np.ones(n_envs or 1, bool)  # whose next observation begins an episode
+        self._state = policy.algorithm.first_state(n_envs or 1)
+        self._stacks: Arrays = {}
+        self._seen: Arrays = {}  # all that the network was given at the latest step
+
+    def reset(self, where: Any = None) -> None:
+        """Forget the episode. With `n_envs`, `where` may have a flag for each environment."""
+        flags = np.ones_like(self._starts) if where is None else np.atleast_1d(where)
+        if flags.shape != self._starts.shape or flags.dtype != bool:
+            raise OptionError(
+                f"reset takes nothing, or True or False for each of {len(self._starts)} "
+                f"environments, such as terminated | truncated. It was given {where!r}."
+            )
+        self._starts = self._starts | flags
+
+    def __call__(self, obs: Any, action_mask: Any = None) -> Any:
+        """The action for this step. With `frame_stack`, pass the newest frame alone."""
+        policy, stacks = self._policy, {}
+        if self._depth > 1:
+            stacks = self._stacked(obs)
+            leaves = (x if self._n_envs else x[0] for x in stacks.values())
+            obs = tree.assemble(policy.observations.space, leaves)
+        encoded, batched = policy.from_user(obs, action_mask)
+        count = len(next(iter(encoded.values()))) if batched else None
+        if count != self._n_envs:
+            raise SpaceError(
+                f"This actor takes {_described(self._n_envs)}, and was given {_described(count)}. "
+                f"For that, make one with agent.actor({f'n_envs={count}' if batched else ''})."
+            )
+        acting.check_has_mask(policy, action_mask)
+        state = {key: np.where(self._starts[:, None], 0, x) for key, x in self._state.items()}
+        act = acting.policy_actor(policy, self._deterministic, self._rng)
+        action, self._state = act(encoded, state)
+        self._seen, self._stacks = encoded | state, stacks
+        self._starts = np.zeros_like(self._starts)
+        return policy.actions.batched(action) if batched else policy.actions.for_each(action)[0]
+
+    def value(self) -> Any:
+        """`agent.value` of the latest step's observation, given all that came before it."""
+        values = self._policy.value(self._latest())
+        return values if self._n_envs else float(values[0])
+
+    def outputs(self) -> dict[str, Any]:
+        """`agent.outputs`, likewise."""
+        return acting.interpreted(self._policy, self._latest(), batched=bool(self._n_envs))
+
+    def _latest(self) -> Arrays:
+        if not self._seen:
+            raise OptionError("This actor has taken no step yet. Call it on an observation first.")
+        return self._seen
+
+    def _stacked(self, obs: Any) -> Arrays:
+        """[B, frames, ...] for each leaf, oldest first. An episode's first frame fills it."""
+        stacks = {}
+        for key in self._policy.observations.leaves:
+            newest = self._frames(obs, key)[:, None]
+            stack = stacks[key] = newest.repeat(self._depth, axis=1)
+            if self._stacks:
+                going_on = ~self._starts
+                stack[going_on, :-1] = self._stacks[key][going_on, 1:]
+        return stacks
+
+    def _frames(self, obs: Any, key: str) -> Array:
+        codec = self._policy.observations
+        path, shape = codec.leaves[key][0], codec.fields[key][0][1:]
+        wanted = (self._n_envs, *shape) if self._n_envs else shape
+        frames = np.asarray(tree.descend(obs, path, "observation"))
+        if frames.shape != wanted:
+            raise SpaceError(
+                f"The actor stacks frames itself, so {tree.label('observation', path)} must have "
+                f"shape {wanted}, not {frames.shape}. Pass the newest frame alone; for several "
+                "environments, make the actor with n_envs."
+            )
+        return frames.reshape(-1, *shape)
+
+
+def _described(count: int | None) -> str:
+    return "one observation" if count is None else f"a batch of {count}"
