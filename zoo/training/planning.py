@@ -95,12 +95,14 @@ def _plan(
     defaults = kind.defaults(seen.pixels, bool(actions.continuous))
     if seen.pixels and (seen.vector_size or len(seen.images) > 1):
         defaults.pop("net_arch", None)  # a lone CNN needs no more layers, but parts must be mixed
+    if given.get("memory"):
+        defaults |= kind.memory_defaults(seen.pixels, bool(actions.continuous))
     if "reward_scale" in given and not issubclass(kind, OnPolicy):
         defaults["normalize_reward"] = False  # it would undo the scale that the user chose
 
     preset = presets.preset(name, facts.name) if source.options.preset == "auto" else {}
-    if preset and not source.is_registered_task():
-        preset = {}
+    if preset and (given.get("memory") or not source.is_registered_task()):
+        preset = {}  # it was tuned on that very task, with no memory
     preset_name = facts.name if preset else None
     if "learning_rate" in given:
         preset.pop("critic_learning_rate", None)
