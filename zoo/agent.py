@@ -1,45 +1,30 @@
 """The object that users hold: learn, predict, evaluate, save."""
 
-import numbers
 import shlex
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn, Self
 
-import numpy as np
-
 from zoo.envs.making import Env
 from zoo.envs.source import EnvLike
 from zoo.envs.trust import trust_flags
-from zoo.errors import OptionError, SpaceError, suggest
+from zoo.errors import OptionError, SpaceError, ZooWarning
 from zoo.export.video import recording, render_without_a_screen
 from zoo.seam import Array, Arrays, Learner, State
 from zoo.settings.config import PathLike, as_path
-from zoo.settings.options import Options
+from zoo.settings.options import Options, whole_number
 from zoo.settings.streams import stream
 from zoo.storage.directory import RunDirectory
-from zoo.storage.history import History
 from zoo.system.extras import needs
 from zoo.system.files import writing, written_whole
-from zoo.training import acting, evaluation, learning, planning
+from zoo.training import acting, evaluation, learning, planning, saving, starting
 from zoo.training.evaluation import Evaluation
-from zoo.training.own import matching
 from zoo.training.session import Session, Stage
 
 Callback = Callable[["Agent"], Any]
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or value % 1 != 0
-        or value < least
-    ):
-        raise OptionError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value)  # type: ignore[call-overload]
 
 
 class Agent:
@@ -80,8 +65,20 @@ class Agent:
 
     @property
     def steps_left(self) -> int:
-        """To the end of total_steps: what `learn()` takes by default."""
+        """To the end of total_steps: what `learn()` takes by default. 0 if the run has stopped."""
+        if self.stopped:
+            return 0
         return max(planning.default_length(self._run.plan) - self.requested_steps, 0)
+
+    @property
+    def stopped(self) -> str | None:
+        """Why `stop_at` or `stop_patience` has ended the run at this step, or None."""
+        return self._run.stopped
+
+    @property
+    def origin(self) -> str | None:
+        """Where its weights came from, if not from its own training alone."""
+        return self._run.plan.origin
 
     @property
     def learner(self) -> Learner:
@@ -96,17 +93,34 @@ class Agent:
     @property
     def episodes(self) -> Array:
         """One row of step, return, length for each finished training episode; read-only."""
-        return self._run.history.episodes.rows()
+        return self._run.history.episodes.rows()[:, :3]
+
+    @property
+    def episode_info(self) -> Arrays:
+        """For each key of `log_info`, and is_success: its last value in each of `episodes`."""
+        return self._run.history.episodes.after(3)
+
+    @property
+    def evaluations(self) -> Array:
+        """One row of step, mean return, deviation, mean length for each periodic evaluation."""
+        return self._run.history.evaluations.rows()[:, :4]
+
+    @property
+    def evaluation_info(self) -> Arrays:
+        """For each key of `log_info`, and success_rate: its mean in each of `evaluations`."""
+        return self._run.history.evaluations.after(4)
 
     @property
     def metrics(self) -> dict[str, float]:
         """The latest row of metrics.csv; empty before the first."""
-        table = self._run.history.metrics
-        return (
-            dict(zip(table.columns, table.rows(len(table) - 1)[0].tolist(), strict=True))
-            if table
-            else {}
-        )
+        return self._run.history.metrics.latest()
+
+    def log(self, name: str, value: float) -> None:
+        """Record a number of your own, usually from a callback, in logged.csv and TensorBoard.
+
+        Each row holds the mean of the values that were logged under that name over log_freq steps.
+        """
+        learning.log(self._run, name, value)
 
     def learn(
         self,
@@ -121,8 +135,13 @@ class Agent:
         Going past total_steps makes the run longer, and its schedules with it.
         """
         run = self._run
-        if steps is None:
-            steps = self.steps_left
+        if steps is None and not (steps := self.steps_left):
+            done = f"stopped, since {run.stopped}" if run.stopped else "has reached its end"
+            message = (
+                f"At step {self.steps:,} this run {done}, so learn() has nothing left to do. "
+                "To train it further, pass the number of steps: agent.learn(10_000)."
+            )
+            warnings.warn(message, ZooWarning, stacklevel=2)
         steps = whole_number("steps", steps, 0)
         if callback is None:
             callback = []
@@ -222,25 +241,7 @@ class Agent:
 
         The weights of another class of encoder are matched with this one's by order and shape.
         """
-        own, given = self.weights(), {name: np.asarray(value) for name, value in weights.items()}
-        if self.options.encoder and any(".own." in name for name in given.keys() ^ own.keys()):
-            whose = "the given weights", "this agent's encoder"
-            given = matching.translated(given, own, partial(matching.match, whose=whose))
-        for name in [*given, *own]:
-            if name not in own:
-                raise OptionError(f"The agent has no weight {name!r}.{suggest(name, own)}")
-            if name not in given:
-                raise OptionError(
-                    f"{name!r} is missing. To change some, pass agent.weights() | changes."
-                )
-            if given[name].shape != own[name].shape:
-                raise OptionError(f"{name!r} has shape {given[name].shape}, not {own[name].shape}.")
-            if np.array_equal(given[name], own[name]):  # an encoder may hold a mask of infinities
-                continue
-            kinds = "iuf" if own[name].dtype.kind != "b" else "b"
-            if given[name].dtype.kind not in kinds or not np.isfinite(given[name]).all():
-                raise OptionError(f"{name!r} must hold finite numbers.")
-        self._policy.load(given)
+        self._policy.load(starting.checked(self._policy, weights))
         self._run.plan = replace(self._run.plan, origin="set_weights")
 
     def record_to(self, path: PathLike) -> None:
@@ -256,21 +257,8 @@ class Agent:
         and the paths and arguments of the environment and the encoder. Such a policy acts, but
         cannot train on.
         """
-        run = self._run
-        if policy_only:
-            header, parts = run.policy_alone()
-            directory = RunDirectory(path, header["recipe"]["id"], set())
-            with directory.held(run.steps, overwrite):
-                directory.save(header, parts, History())
-                directory.draw(header, History())
-            return
-        directory = RunDirectory(path, run.plan.id, run.ancestors)
-        if run.directory and run.directory.path.resolve() == directory.path.resolve():
-            directory = run.directory
-        with directory.held(run.steps, overwrite):
-            history, header = run.ready().history, run.header()
-            directory.save(header, run.parts(), history)
-            directory.draw(header, history)
+        save = saving.save_policy if policy_only else saving.save_run
+        save(self._run, path, overwrite)
 
     def export(self, path: PathLike) -> None:
         """Write `predict` as an ONNX model, from raw observations to the environment's actions."""

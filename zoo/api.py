@@ -14,7 +14,7 @@ from zoo.settings.config import PathLike, as_path
 from zoo.settings.options import Options, validate
 from zoo.settings.plan import Plan
 from zoo.storage.checkpoint import Checkpoint, manifest_path
-from zoo.training import planning, sizes
+from zoo.training import planning, sizes, starting, steering
 from zoo.training.policy import Policy
 from zoo.training.session import Session
 
@@ -35,12 +35,18 @@ def make(
     an instance. The option `encoder` is your own nn.Module or keras.Layer class.
     `config` is a TOML file of options, which may also name the first three arguments.
     """
+    if isinstance(options.get("init_from"), Agent):
+        raise OptionError("init_from takes a run directory. Write one with agent.save(path).")
     plan, source = planning.resolve(algorithm, env, backend, config, options)
     envs = Environments(plan, Given(env, plan.options.wrappers, eval_env), source)
     try:
-        policy = Policy(plan)
+        steering.check(plan)
+        if plan.options.init_from is None:
+            policy, statistics = Policy(plan), None
+        else:
+            plan, policy, statistics = starting.from_run(plan)
         sizes.check_fits(policy, source)
-        run = Session(plan, policy, envs)
+        run = Session(plan, policy, envs, environment=statistics)
         if plan.options.device == "cuda":
             run.learner()  # an absent device is refused now
         return _agent(run, out)
@@ -97,6 +103,7 @@ def load(
     if wrappers is not None:
         wrappers = validate(Options, {"wrappers": wrappers}).wrappers
     envs = Environments(plan, Given(env, wrappers, eval_env, allow_env_change))
+    steering.check(plan)
     with _understood(saved, sound=OptionError if encoder else ()):
         run = Session(plan, Policy(plan), envs, saved)
     if best:

@@ -10,6 +10,7 @@ from zoo.errors import OptionError
 from zoo.settings.options import Options
 from zoo.storage.directory import rebuild_logs
 from zoo.training.planning import ADJUSTABLE
+from zoo.training.steering import STOPPING
 
 
 def main(words: Sequence[str]) -> int:
@@ -31,9 +32,11 @@ def main(words: Sequence[str]) -> int:
             raise OptionError(f"--steps is the total, and the run is already at {agent.steps:,}.")
         if steps == 0:
             rebuild_logs(out)  # it may have been killed between its last checkpoint and its logs
-            print(
-                f"{out} has already taken its {agent.steps:,} steps. "
-                f"To go further: {agent.command('resume', out)} --steps TOTAL"
-            )
+            done, more = f"has already taken its {agent.steps:,} steps", "--steps TOTAL"
+            if agent.stopped:
+                done = f"stopped at step {agent.steps:,}, since {agent.stopped}"
+                rules = [name for name in STOPPING if getattr(agent.options, name) is not None]
+                more = " ".join(f"--{name.replace('_', '-')} none" for name in rules)
+            print(f"{out} {done}. To go further: {agent.command('resume', out)} {more}")
             return 0
         return learn(agent, out, None if found.steps is None else steps)

@@ -59,5 +59,7 @@ def learn(agent: Agent, out: Path, steps: int | None) -> int:
             command = agent.command("resume", out) + goal
             print(f"Stopped at step {agent.steps:,}. Continue with: {command}", file=sys.stderr)
         raise
+    if agent.stopped:
+        print(f"The run stopped at step {agent.steps:,}, since {agent.stopped}.")
     print(f"Saved {agent.steps:,} steps to {out}. Try: {agent.command('eval', out)}")
     return 0

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from zoo.agent import whole_number
 from zoo.algorithms import registry
 from zoo.errors import OptionError, ZooError
 from zoo.experiments import scores
@@ -18,7 +17,7 @@ from zoo.experiments.planner import Planner
 from zoo.experiments.statistics import FEWEST_SEEDS
 from zoo.seam import part, prefixed
 from zoo.settings.config import SPELLINGS, TABLES, PathLike, blaming, merged, or_none, read_config
-from zoo.settings.options import suggest_option, validate
+from zoo.settings.options import suggest_option, validate, whole_number
 from zoo.training.own import finding
 
 SEEDS = FEWEST_SEEDS["equivalent"]

@@ -9,10 +9,10 @@ from functools import partial
 from itertools import cycle
 from typing import Protocol, Self
 
-from zoo.agent import whole_number
 from zoo.errors import RunError, WorkerError, ZooError
 from zoo.experiments.display import Display
 from zoo.experiments.jobs import Job, Trainer
+from zoo.settings.options import whole_number
 from zoo.system.machine import cores, gpus
 from zoo.system.remote import Remote
 from zoo.system.signals import deferred_signals

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zoo.agent import whole_number
 from zoo.algorithms import registry
 from zoo.algorithms.base import SearchSpace
 from zoo.errors import NonFiniteError, OptionError, RunError
@@ -19,6 +18,7 @@ from zoo.experiments.planner import Planner
 from zoo.experiments.scheduling import Scheduler
 from zoo.experiments.study import Study
 from zoo.settings.config import PathLike, as_path, write_config
+from zoo.settings.options import whole_number
 from zoo.storage.checkpoint import read_manifest
 from zoo.system.files import locked
 from zoo.system.relay import each_warning_once

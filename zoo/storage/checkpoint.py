@@ -196,6 +196,19 @@ class Checkpoint:
         count = sum(name.startswith(REPLAY) for name in self.header["parts"])
         return (self.read(f"{REPLAY}{number}") for number in range(count))
 
+    def policy(self, best: bool) -> State:
+        """The latest or the best weights, their step, and what outlives a reset beside them."""
+        if not best:
+            environment = self.read("environment") if "environment" in self else {}
+            steps = self.header["steps"]
+            return {"weights": self.read("latest"), "steps": steps, "environment": environment}
+        if "best" not in self:
+            raise RunError(
+                f"{self.run} has no best policy, since it was never evaluated. Set eval_freq or "
+                "eval_env when you train."
+            )
+        return self.read("best")
+
     def history(self) -> History:
         """The run's record, without the replay."""
         history = History()

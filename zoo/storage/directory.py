@@ -14,8 +14,8 @@ from pathlib import Path
 from zoo.errors import RunError, ZooWarning
 from zoo.seam import State
 from zoo.settings.config import PathLike, as_path
-from zoo.storage import checkpoint
-from zoo.storage.curves import curve_png
+from zoo.storage import checkpoint, kept
+from zoo.storage.curves import EVALUATIONS, curve_png
 from zoo.storage.history import History
 from zoo.storage.logs import EVENTS, Logs
 from zoo.system import files
@@ -50,19 +50,25 @@ class RunDirectory:
         self.logs: Logs | None = None
         self.warned: set[str] = set()  # of these files, that they could not be written
 
-    def _check_is_no_file(self) -> None:
+    def _check_place(self) -> None:
         if os.path.isfile(self.path):
             raise RunError(f"{self.path} is a file. Choose another directory.")
+        if kept.is_kept(self.path):
+            raise RunError(
+                f"{self.path} is among another run's kept checkpoints, which that run removes in "
+                "time. Copy it elsewhere and go on from the copy, or choose another directory."
+            )
 
     def check_may_write(self, steps: int) -> None:
         """Only an empty place, or this same run as it was earlier, may be written over."""
-        self._check_is_no_file()
+        self._check_place()
         if os.path.exists(checkpoint.manifest_path(self.path)):
             header = checkpoint.read_manifest(self.path)
             if header["recipe"]["id"] != self.run_id:
                 raise RunError(
                     f"{self.path} already holds a run. Choose another directory, or continue that "
-                    "one with `zoo resume`. To replace it, delete it or save with overwrite=True."
+                    "one with `zoo resume` or, in Python, zoo.load(path, out=path).learn(). To "
+                    "replace it, delete it or use agent.save(path, overwrite=True)."
                 )
             if header["steps"] > steps:
                 raise RunError(
@@ -95,7 +101,7 @@ class RunDirectory:
     @contextmanager
     def held(self, steps: int, overwrite: bool = False) -> Iterator[None]:
         with self.reporting():
-            self._check_is_no_file()
+            self._check_place()
             files.acquire(self.lock, self.path)
         try:
             if not overwrite:
@@ -120,6 +126,7 @@ class RunDirectory:
         self.ancestors.add(token := secrets.token_hex(4))
         with self.reporting():
             checkpoint.write(self.path, header, parts, token)
+            kept.update(self.path)
         self.describe(header, history)
 
     def describe(self, header: State, history: History) -> None:
@@ -130,6 +137,7 @@ class RunDirectory:
             "backend": recipe["backend"],
             "env": recipe["env_name"],
             "preset": recipe["preset"],
+            **({"origin": recipe["origin"]} if recipe["origin"] else {}),
             "options": recipe["options"],
             "versions": header["versions"],
         }
@@ -142,8 +150,8 @@ class RunDirectory:
     def draw(self, header: State, history: History) -> None:
         recipe = header["recipe"]
         title = f"{recipe['algorithm'].upper()} on {recipe['env_name']}"
-        picture = curve_png(title, {recipe["backend"]: history.episodes.rows()})
-        self._put("curve.png", picture, history)
+        rows = {recipe["backend"]: history.episodes.rows(), EVALUATIONS: history.evaluations.rows()}
+        self._put("curve.png", curve_png(title, rows), history)
 
     def _logs(self, history: History) -> Logs:
         if self.logs is None or self.logs.history is not history:
@@ -177,6 +185,7 @@ def rebuild_logs(path: Path) -> None:
             saved.verify(name)
         with directory.reporting():
             checkpoint.remove_unnamed(path)  # a kill in the last save leaves the one before
+            kept.update(path)
         history = saved.history()
         directory.describe(saved.header, history)
         directory.draw(saved.header, history)

@@ -1,6 +1,8 @@
 """The history as CSV files and TensorBoard events, kept whole whatever other programs do."""
 
+import csv
 import io
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +16,17 @@ from zoo.system import files
 
 EVENTS = "events.out.tfevents.{}.zoo"
 RETRY_SHARE = 0.02  # of the run's time, at most, goes on trying files that cannot be written
+FORMULA_SIGNS = ("=", "+", "-", "@")
+
+
+def _header(columns: list[str]) -> str:
+    """Names may be the user's. A spreadsheet must show them as text, and not run them."""
+    names = [f"'{x}" if x.lstrip().startswith(FORMULA_SIGNS) else x for x in columns]
+    line = io.StringIO()
+    # Where lists are written with semicolons or tabs, a spreadsheet would split a name at those.
+    unusual = any(sign in name for name in names for sign in ";\t")
+    csv.writer(line, quoting=csv.QUOTE_ALL if unusual else csv.QUOTE_MINIMAL).writerow(names)
+    return line.getvalue().removesuffix("\r\n")
 
 
 def csv_rows(name: str, table: Table, start: int) -> bytes:
@@ -27,7 +40,7 @@ def csv_rows(name: str, table: Table, start: int) -> bytes:
         for row in table.rows(start).tolist()
     ]
     if start == 0 and table.columns:
-        lines.insert(0, ",".join(table.columns))
+        lines.insert(0, _header(table.columns))
     return "".join(line + "\n" for line in lines).encode()
 
 
@@ -47,18 +60,19 @@ def events(history: History, starts: dict[str, int]) -> bytes:
     def write(group: str, step: float, columns: list[str], values: list[float]) -> None:
         event = Event(wall_time=time_at(step), step=int(step))
         for column, value in zip(columns, values, strict=True):
-            event.summary.value.add(tag=f"{group}/{column}", simple_value=value)
+            if group == "train" or not math.isnan(value):  # elsewhere, NaN stands for no value
+                event.summary.value.add(tag=f"{group}/{column}", simple_value=value)
         writer.write(event.SerializeToString())
 
     if not starts:
         writer.write(Event(wall_time=time_at(0), file_version="brain.Event:2").SerializeToString())
-    for name, group in (("metrics", "train"), ("evaluations", "eval")):
+    for name, group in (("metrics", "train"), ("evaluations", "eval"), ("logged", "logged")):
         table = history.tables[name]
         for step, *values in table.rows(starts.get(name, 0)).tolist():
             write(group, step, table.columns[1:], values)
     for step, _, *means in history.progress.rows(starts.get("progress", 0)).tolist():
         if means[1] > 0:
-            write("episodes", step, ["return", "length"], means)
+            write("episodes", step, history.progress.columns[2:], means)
     return stream.getvalue()
 
 
@@ -108,6 +122,7 @@ class Logs:
         self.files: dict[str, LogFile] = {}
         self.contents: dict[str, bytes] = {}  # of the files that are no tables
         self.rows_in_csv: dict[str, int] = {}
+        self.columns_in_csv: dict[str, int] = {}
         self.rows_in_events: dict[str, int] = {}
         self.events = LogFile(folder / EVENTS.format(0))
         self.old_events: list[Path] = []
@@ -152,13 +167,19 @@ class Logs:
     def _update_csv(self, name: str) -> None:
         table, file = self.history.tables[name], self._file(f"{name}.csv")
         start = self.rows_in_csv.get(name, 0)
-        if start:
+        if name == "logged" and not table:  # most runs have none
+            if name not in self.rows_in_csv:
+                file.path.unlink(missing_ok=True)  # of a run that this one has replaced
+            current = True
+        elif self.columns_in_csv.get(name) != len(table.columns):
+            current = False
+        elif start:
             current = file.extend(csv_rows(name, table, start))
-        else:  # the header may be new, too
+        else:
             current = not len(table) and file.is_intact()
         if not current:
             file.write(csv_rows(name, table, 0))
-        self.rows_in_csv[name] = len(table)
+        self.rows_in_csv[name], self.columns_in_csv[name] = len(table), len(table.columns)
 
     def _update_events(self) -> None:
         starts = self.rows_in_events

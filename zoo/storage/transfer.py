@@ -5,7 +5,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from zoo.errors import RunError
-from zoo.storage import checkpoint
+from zoo.storage import checkpoint, kept
 from zoo.storage.directory import OUR_FILES
 from zoo.storage.logs import EVENTS
 from zoo.system import files
@@ -25,7 +25,8 @@ def _unless_locked(name: str) -> AbstractContextManager[None]:
 
 def pack(run: Path) -> Files:
     packed = {}
-    for path in filter(Path.is_file, [*run.glob("[!.]*"), *run.glob(f"{checkpoint.FOLDER}/[!.]*")]):
+    folders = [run, *(each / checkpoint.FOLDER for each in (run, *kept.folders(run).values()))]
+    for path in filter(Path.is_file, (x for folder in folders for x in folder.glob("[!.]*"))):
         name = path.relative_to(run).as_posix()
         with _unless_locked(name):
             packed[name] = path.read_bytes()
@@ -34,13 +35,17 @@ def pack(run: Path) -> Files:
 
 def unpack(packed: Files, run: Path) -> None:
     """In the order of a save, so that a crash leaves the old checkpoint or the new one."""
-    (run / checkpoint.FOLDER).mkdir(parents=True, exist_ok=True)
-    for name in sorted(packed, key=lambda name: ("/" not in name, name == MANIFEST)):
+    for name in sorted(
+        packed, key=lambda name: ("/" not in name, name.endswith(MANIFEST), name == MANIFEST)
+    ):
         if not (run / name).resolve().is_relative_to(run.resolve()):
             raise RunError(f"A worker sent {name!r}, which is outside the run directory.")
+        (run / name).parent.mkdir(parents=True, exist_ok=True)
         with _unless_locked(name):
             files.replace(run / name, packed[name], durable="/" in name)
-    checkpoint.remove_unnamed(run)
+    if MANIFEST in packed:
+        checkpoint.remove_unnamed(run)
+        kept.update(run)
     for events in run.glob(EVENTS.format("*")):
         if events.name not in packed:
             with _unless_locked(events.name):

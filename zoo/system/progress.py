@@ -42,7 +42,9 @@ class ProgressDisplay:
         left = timedelta(seconds=round(max(self.goal - steps, 0) / speed)) if speed else "?"
         self.text = f"{steps:,}/{self.goal:,}  {news}  {speed:,.0f} steps/s  {left} left"
         if self.bar:
-            self.bar.update(self.task, completed=steps, text=self.text, refresh=True)
+            self.bar.update(
+                self.task, completed=steps, total=self.goal, text=self.text, refresh=True
+            )
         elif now - self.last_line >= SECONDS_BETWEEN_LINES:
             self._line()
 

@@ -1,5 +1,7 @@
 """One call of `learn`: step the loop and, between steps, evaluate, log and save."""
 
+import math
+import numbers
 import sys
 import time
 import warnings
@@ -7,21 +9,24 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
+import numpy as np
+
 from zoo.envs import fingerprint
 from zoo.envs.randomness import PrivateGlobals, spare_normal_kept
-from zoo.errors import RunError, ZooError, ZooWarning
+from zoo.errors import OptionError, RunError, ZooError, ZooWarning
 from zoo.seam import State
 from zoo.settings.schedules import crossed
 from zoo.settings.streams import stream
+from zoo.storage.history import SUCCESS
 from zoo.system.machine import one_numpy_thread
 from zoo.system.output import tolerant_output
 from zoo.system.progress import ProgressDisplay
 from zoo.system.signals import deferred_signals
-from zoo.system.tables import number
-from zoo.training import planning
+from zoo.training import planning, steering
 from zoo.training.acting import policy_actor
 from zoo.training.evaluation import evaluate
 from zoo.training.session import Session, Stage
+from zoo.training.tensors import as_arrays
 
 SECONDS_BETWEEN_REPORTS = 0.25
 SECONDS_BETWEEN_CHECKPOINTS = 60.0
@@ -29,7 +34,7 @@ CHECKPOINT_SHARE = 0.02  # of the run's time, at most; slow saves are spaced fur
 
 
 def learn(run: Session, goal: int, callbacks: Sequence[Callable[[], Any]], progress: bool) -> None:
-    """Train until step `goal`, or until a callback returns False."""
+    """Train until step `goal`, or until a callback or a stopping rule says to stop."""
     with ExitStack() as stack:
         if run.directory:
             stack.enter_context(run.directory.held(run.steps))
@@ -52,6 +57,19 @@ def learn(run: Session, goal: int, callbacks: Sequence[Callable[[], Any]], progr
         Learning(run, goal, display, private).go(callbacks, caught)
 
 
+def log(run: Session, name: str, value: Any) -> None:
+    """Outside `learn` there is no row to wait for."""
+    if not isinstance(name, str) or name in ("", "step"):
+        raise OptionError(f"A logged value's name must be text other than 'step', not {name!r}.")
+    array = np.asarray(as_arrays(value), object)
+    if array.size != 1 or not isinstance(array.item(), numbers.Real | np.bool_):
+        raise OptionError(f"agent.log takes one number for {name!r}, not {value!r}.")
+    history = run.ready().history
+    history.note_value(name, float(array.item()))
+    if run.stage is not Stage.LEARNING:
+        history.add_logged(run.steps)
+
+
 class Learning:
     def __init__(
         self, run: Session, goal: int, display: ProgressDisplay | None, private: PrivateGlobals
@@ -65,6 +83,7 @@ class Learning:
             message = "The run goes on without evaluations, as zoo.load was not given its eval_env."
             warnings.warn(message, ZooWarning, stacklevel=4)
         self.clock = self.next_report = self.next_checkpoint = time.monotonic()
+        self.row_due = False  # of the values that callbacks log, once they have seen this step
 
     def go(self, callbacks: Sequence[Callable[[], Any]], caught: list[int]) -> None:
         run = self.run
@@ -86,6 +105,8 @@ class Learning:
             raise
         finally:
             run.stage = Stage.READY
+        if not caught:
+            self.history.add_logged(self.loop.steps)
         run.overshoot = max(self.loop.steps - self.goal, 0)
         self._checkpoint(draw=True)
         self._report()
@@ -99,6 +120,9 @@ class Learning:
             source = envs.source()
             pool = pool or source.training_pool(self.options.n_envs, self.run.policy.checker)
             try:
+                if not self.loop.collector.obs and source.facts.has_state:  # as init_from gave it
+                    for index in range(self.options.n_envs):
+                        pool.call(index, "restore", self.run.environment_state())
                 self.loop.attach(pool, source.facts)
             except BaseException:
                 self.loop.collector.pool = None
@@ -145,19 +169,25 @@ class Learning:
         finally:
             self.globals.swap()
             self.run.policy.note_user_writes()
+        if self.row_due:
+            self.row_due = False
+            self.history.add_logged(self.loop.steps)
         return any(answer is not None and not answer for answer in answers)
 
     def _duties(self, before: int, total: int | None) -> int:
         """Do what falls due by the step count, and return the step at which more may."""
         options, history, steps = self.options, self.history, self.loop.steps
         finishes = total is not None and before < total <= steps
+        if self.eval_freq and (finishes or crossed(before, steps, self.eval_freq)):
+            self._evaluate()
+            if self.run.stopped:
+                self.goal, finishes = min(self.goal, steps), True
         if finishes or crossed(before, steps, options.log_freq):
             self._tick()
+            self.row_due = True
             history.add_progress(steps)
             if history.updates:
                 history.add_metrics(steps, self.run.policy.algorithm.report(history.take_means()))
-        if self.eval_freq and (finishes or crossed(before, steps, self.eval_freq)):
-            self._evaluate()
         if crossed(before, steps, options.checkpoint_freq or 0):
             self._checkpoint()
         intervals = options.log_freq, self.eval_freq, options.checkpoint_freq, total
@@ -186,20 +216,26 @@ class Learning:
             run.best = None
 
     def _evaluate(self) -> None:
-        run, steps = self.run, self.loop.steps
+        run, history, steps = self.run, self.history, self.loop.steps
         seed = int(stream(self.options.seed, "periodic evaluation").integers(2**31))
         actor = policy_actor(run.policy, True, stream(seed, "actions"))
         result = evaluate(run, actor, range(seed, seed + self.options.eval_episodes))
-        self.history.evaluations.append(
-            steps, result.mean, result.std, float(result.lengths.mean())
-        )
+        keys = (*steering.recorded_keys(self.options), SUCCESS)
+        info = {key: x for key in keys if (x := getattr(result, "info", {}).get(key)) is not None}
+        history.add_evaluation(steps, result.returns, result.lengths, info)
         if run.envs.disturbed:
             self._attach()
         self._forget_a_stale_best()
-        if run.best is None or result.mean >= run.best["mean"]:
+        metric = steering.Metric.named(self.options.eval_metric)
+        score = metric.sign * float(metric.in_evaluations(history)[-1])
+        score = -sys.float_info.max if math.isnan(score) else score
+        if run.best is None:
+            history.first_comparable = len(history.evaluations) - 1
+        if run.best is None or score >= run.best.get("score", run.best["mean"]):
             run.best = {
                 "steps": steps,
                 "mean": result.mean,
+                "score": score,  # by eval_metric, and such that more is better
                 "weights": run.policy.export(),
                 "environment": run.environment_state(),
                 "scored_on": self._scored_on(),
@@ -216,10 +252,8 @@ class Learning:
         if self.directory:
             self.directory.log(self.history)
         if self.display:
-            recent = self.history.recent_return()
-            self.display.show(
-                self.loop.steps, f"return {'-' if recent is None else number(recent)}"
-            )
+            self.display.goal = self.goal
+            self.display.show(self.loop.steps, steering.news(self.options, self.history))
 
     def _checkpoint(self, draw: bool = False) -> None:
         run = self.run

@@ -8,17 +8,15 @@ from enum import Enum, auto
 
 from zoo.algorithms.base import OffPolicy, OnPolicy
 from zoo.algorithms.compiling import compile_as_asked
-from zoo.envs import lasting
 from zoo.envs.environments import Environments
 from zoo.errors import RunError, ZooWarning
 from zoo.seam import Arrays, Learner, State
-from zoo.settings.classes import without_modules
 from zoo.settings.plan import Plan, new_id
 from zoo.storage.checkpoint import Checkpoint, token_of
 from zoo.storage.directory import RunDirectory
 from zoo.storage.history import History
 from zoo.system.machine import one_numpy_thread
-from zoo.training import hardware, planning, sizes
+from zoo.training import hardware, planning, sizes, steering
 from zoo.training.loop import Loop
 from zoo.training.off_policy import OffPolicyLoop
 from zoo.training.on_policy import OnPolicyLoop
@@ -39,8 +37,14 @@ def _weight_names(encoder: State | None) -> list[object]:
 
 class Session:
     def __init__(
-        self, plan: Plan, policy: Policy, envs: Environments, saved: Checkpoint | None = None
+        self,
+        plan: Plan,
+        policy: Policy,
+        envs: Environments,
+        saved: Checkpoint | None = None,
+        environment: State | None = None,
     ) -> None:
+        """A new run starts from the policy's weights, if it has any, and from `environment`."""
         self.plan, self.policy, self.envs, self.saved = plan, policy, envs, saved
         self._has_new_names = _weight_names(plan.encoder) != _weight_names(policy.encoder_record)
         self.plan = replace(plan, encoder=policy.encoder_record)
@@ -53,16 +57,17 @@ class Session:
         self._loop: Loop | None = None
         self._history: History | None = None  # of a loaded run, until there is a loop
         self._optimizer: Arrays = {}  # Adam's state, until there is a learner to hold it
-        self._environment: State = {}  # see `environment_state`
+        self._environment = environment or {}  # see `environment_state`
         self._compiled_for: int | None = None  # the length for which compiling was last weighed
         self._handed_out: tuple[int, list[int]] = -1, []  # the step, and the weights' checksums
         if saved:
-            policy.load(policy.from_checkpoint(saved.read("latest")))
-            self._environment = saved.read("environment") if "environment" in saved else {}
+            latest = saved.policy(best=False)
+            policy.load(policy.from_checkpoint(latest["weights"]))
+            self._environment = latest["environment"]
         else:
             with one_numpy_thread():  # a QR factorisation's rounding depends on the thread count
                 start = policy.algorithm.initial_state()
-            policy.stored = {name: start[name] for name in policy.names}
+            policy.stored = policy.stored or {name: start[name] for name in policy.names}
             self._optimizer = {name: x for name, x in start.items() if name.startswith("adam.")}
 
     @property
@@ -79,6 +84,13 @@ class Session:
             self._history = self.saved.history() if self.saved else History()
         return self._history
 
+    @property
+    def stopped(self) -> str | None:
+        """Why the run has stopped before its end, if it has."""
+        if not steering.may_stop(self.plan.options):
+            return None
+        return steering.reason_to_stop(self.plan.options, self.history, self.steps)
+
     def environment_state(self) -> State:
         """What outlives a reset in the first training environment. Evaluation plays from it."""
         if self._loop is None or self._loop.collector.pool is None:
@@ -88,11 +100,6 @@ class Session:
     def take_best(self) -> None:
         """Become the best policy, as a run of its own that may not be saved over this one."""
         assert self.saved is not None
-        if "best" not in self.saved:
-            raise RunError(
-                f"{self.saved.run} has no best policy, since it was never evaluated. Set "
-                "eval_freq or eval_env when you train."
-            )
         best = self._saved_best()
         self.policy.load(best["weights"])
         self._environment = best["environment"]
@@ -101,7 +108,7 @@ class Session:
 
     def _saved_best(self) -> State:
         assert self.saved is not None
-        best = self.saved.read("best")
+        best = self.saved.policy(best=True)
         return best | {"weights": self.policy.from_checkpoint(best["weights"])}
 
     def ready(self) -> Loop:
@@ -111,7 +118,7 @@ class Session:
             if saved and "training" not in saved:
                 raise RunError(
                     f"{saved.run} holds a policy alone, so its run cannot go on. To start a new "
-                    "run from it, pass its weights() to the set_weights of a new agent."
+                    "run from its weights, pass it as init_from (--init-from)."
                 )
             if isinstance(algorithm, OnPolicy):
                 loop: Loop = OnPolicyLoop(self.policy, algorithm)
@@ -214,7 +221,8 @@ class Session:
             if plan.open_ended:  # its length moves with every call, and the interval must not
                 interval = 2 ** interval.bit_length()
             apart = plan.has_eval_env or self.envs.source().evaluates_apart
-            self.plan = plan.decided(eval_freq=interval if apart else 0)
+            needed = steering.may_stop(plan.options)
+            self.plan = plan.decided(eval_freq=interval if apart or needed else 0)
 
     def _decide_compiling(self, learner: Learner) -> None:
         plan, total = self.plan, planning.default_length(self.plan)
@@ -246,7 +254,8 @@ class Session:
     def header(self) -> State:
         self.note_compiling()
         self._note_written_weights()
-        return {"recipe": self.plan.to_json(), "steps": self.steps, "overshoot": self.overshoot}
+        counts = {"steps": self.steps, "overshoot": self.overshoot, "stopped": self.stopped}
+        return {"recipe": self.plan.to_json()} | counts
 
     def parts(self) -> Iterator[tuple[str, State]]:
         """Everything that a checkpoint holds, beside the header."""
@@ -261,26 +270,6 @@ class Session:
         yield "training", loop.state()
         for number, shard in enumerate(loop.shards()):
             yield f"replay-{number}", shard
-
-    def policy_alone(self) -> tuple[State, list[tuple[str, State]]]:
-        """A header and parts with no observation, action, log, path or keyword argument."""
-        plan = self.plan
-        if plan.options.env_kwargs or plan.options.wrappers or ":" in (plan.env_id or ""):
-            name = plan.env_name.rpartition(":")[2]
-            plan = replace(
-                plan.with_options(env_kwargs={}, wrappers=()), env_id=None, env_name=name
-            )
-        if plan.options.encoder:
-            plan = plan.with_options(
-                encoder=without_modules(plan.options.encoder), encoder_kwargs={}
-            )
-        fingerprint = plan.fingerprint and plan.fingerprint | {"arguments": {}}
-        plan = replace(plan, id=new_id(), fingerprint=fingerprint, origin=None)
-        statistics = lasting.statistics_only(self.environment_state())
-        parts = [("latest", self.policy.export())]
-        if statistics:
-            parts.append(("environment", statistics))
-        return self.header() | {"recipe": plan.to_json()}, parts
 
     def close(self) -> None:
         try:
