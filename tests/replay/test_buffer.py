@@ -85,6 +85,24 @@ def test_priorities_set_the_odds_and_the_weights():
     )
 
 
+def test_a_deep_tree_draws_by_its_leaves_alone():
+    rng, tree, restored = (
+        np.random.default_rng(0),
+        Priorities(200_000, 1.0),
+        Priorities(200_000, 1.0),
+    )
+    for _ in range(20):
+        tree.update(rng.integers(200_000, size=50), 10 ** rng.uniform(-6, 3, 50))
+        tree.draw((1, 4), 1.0, rng)
+    restored.restore(tree.state(200_000))
+    np.testing.assert_array_equal(restored.roots, tree.roots)
+    slots, _ = tree.draw((3, 64), 1.0, np.random.default_rng(1))
+    strata = (np.arange(64) + np.random.default_rng(1).random((3, 64))) / 64
+    running = tree.leaves.cumsum()
+    assert len(tree.levels) == 2
+    np.testing.assert_array_equal(slots, running.searchsorted(strata * running[-1]))
+
+
 def test_cpprb_gathers_the_rows_that_it_is_asked_for():
     buffer = cpprb.ReplayBuffer(3, {"x": {"dtype": np.uint8}})
     buffer.add(x=[1, 2, 3])
@@ -152,5 +170,5 @@ def test_a_million_atari_steps_take_under_8_gib():
 
 
 def test_a_buffer_that_cannot_fit_is_refused_at_once():
-    with pytest.raises(zoo.OptionError, match=r"needs 26,301\.\d GiB, but .* Lower buffer_size"):
+    with pytest.raises(zoo.OptionError, match=r"needs 26,302\.\d GiB, but .* Lower buffer_size"):
         make("bdq", Screen, buffer_size=10**9)

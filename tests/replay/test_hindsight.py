@@ -13,6 +13,7 @@ from tests.envs.tiny import make
 from tests.runs.common import assert_same, rewrite
 from zoo.envs.goals import Judge, info_text
 from zoo.replay import buffer
+from zoo.replay.buffer import paired
 from zoo.seam import part
 
 pytestmark = pytest.mark.filterwarnings("error::zoo.ZooWarning")
@@ -81,7 +82,7 @@ def assert_true_to_the_environment(agent, stops):
     loop, options = loop_of(agent), agent.options
     replay, stacked = loop.replay, options.frame_stack > 1
     rows, _ = replay.draw((1, 1500), 1.0, np.random.default_rng(0))
-    batch, plain = loop._transitions(rows), replay.transitions(rows)
+    batch, plain = paired(*loop._gathered(rows)), replay.transitions(rows)
     np.testing.assert_array_equal(batch["continuous"], plain["continuous"])
     np.testing.assert_array_equal(batch[f"obs.{ACHIEVED}"], plain[f"obs.{ACHIEVED}"])
     np.testing.assert_array_equal(batch[f"obs.{DESIRED}"], batch[f"next.{DESIRED}"])
@@ -173,11 +174,11 @@ def test_new_goals_and_rewards_are_in_range_and_encoded_as_in_acting(monkeypatch
     """The goal that is asked for never varies and nothing is ever earned: no spread to scale by."""
     agent, seen = learner_on(Sparse, batch_size=64, learning_starts=60), []
     loop = loop_of(agent)
-    transitions, update = loop._transitions, loop.update
-    monkeypatch.setattr(loop, "_transitions", lambda x: seen.append(transitions(x)) or seen[-1])
+    gathered, update = loop._gathered, loop.update
+    monkeypatch.setattr(loop, "_gathered", lambda x: seen.append(gathered(x)) or seen[-1])
     monkeypatch.setattr(loop, "update", lambda x, rates: seen.append(x) or update(x, rates))
     agent.learn(61)
-    raw, batch = seen
+    raw, batch = paired(*seen[0]), seen[1]
     for when in ("obs", "next"):
         acted_on = loop.policy.encode(part(raw, when))["vector"]
         np.testing.assert_array_equal(batch[f"{when}.vector"][0], acted_on)
@@ -187,7 +188,7 @@ def test_new_goals_and_rewards_are_in_range_and_encoded_as_in_acting(monkeypatch
 
 def test_new_rewards_are_shaped_as_stored_ones_are():
     loop = loop_of(learner_on(Sparse, reward_shift=-1.0, reward_scale=3.0).learn(20))
-    assert set(loop._transitions(np.arange(20).repeat(5))["reward"]) == {-3.0, 0.0}
+    assert set(loop._gathered(np.arange(20).repeat(5))[0]["reward"]) == {-3.0, 0.0}
 
 
 def test_a_method_that_mistakes_a_batch_is_called_row_by_row():

@@ -26,9 +26,18 @@ def bytes_a_row(options: OffPolicyOptions, obs: Fields, action: Fields) -> int:
     return (
         row_bytes(frame_fields(obs, options.frame_stack))
         + row_bytes(step_fields(action))
+        + 1
         + 9 * options.prioritized
         + 16 * bool(options.her)
     )
+
+
+def paired(steps: Arrays, both: Arrays) -> Arrays:
+    """`both` holds the observations followed by the next ones. These become obs.* and next.*."""
+    batch = dict(steps)
+    for key, x in both.items():
+        batch[f"obs.{key}"], batch[f"next.{key}"] = x[: len(x) // 2], x[len(x) // 2 :]
+    return batch
 
 
 class Replay:
@@ -44,6 +53,7 @@ class Replay:
         self.has_idle_rows = False  # their reward is NaN
         self.newest_next: Arrays = {}
         self.last_obs: dict[int, Arrays] = {}  # by row; what followed a truncation
+        self.breaks = np.zeros(self.capacity, bool)  # by slot; rows that are newest or truncated
 
     def __len__(self) -> int:
         return min(self.count, self.capacity)
@@ -64,14 +74,16 @@ class Replay:
             reward[list(idle)] = np.nan
         self.observations.add(obs)
         self.steps.add(action | {"reward": reward, "terminated": terminated})
-        if self.priorities:
-            slots = np.arange(self.count, self.count + self.width) % self.capacity
-            self.priorities.add(slots, ~np.isnan(reward))
+        before = range(self.count - self.width, self.count)
+        self.breaks[self._newest_slots()] = [row in self.last_obs for row in before]
         if self.count >= self.capacity and self.last_obs:
             for row in range(self.count - self.capacity, self.count - self.capacity + self.width):
                 self.last_obs.pop(row, None)
         self.count += self.width
-        self.newest_next = next_obs
+        self.newest_next, slots = next_obs, self._newest_slots()
+        self.breaks[slots] = True
+        if self.priorities:
+            self.priorities.add(np.arange(slots.start, slots.stop), ~np.isnan(reward))
         for index in truncated.nonzero()[0].tolist():
             self.cut(index)
 
@@ -83,41 +95,52 @@ class Replay:
 
     def transitions(self, rows: Array) -> Arrays:
         """Raw obs.*, the action, the summed reward, discount = gamma^k (1 - terminated), next.*."""
-        newest = self.count - self.width
-        batch = self.steps.get(rows)
-        reward, terminated = batch.pop("reward"), batch.pop("terminated")
-        last, discount = rows, np.full(len(rows), self.options.gamma)
-        for _ in range(self.options.n_steps - 1):
-            going = ~terminated & (last < newest) & ~self._was_cut(last)
-            last = last + self.width * going
-            following = self.steps.get(last)
-            reward = reward + going * discount * following["reward"]
-            discount = np.where(going, discount * self.options.gamma, discount)
-            terminated = following["terminated"]
+        return paired(*self.gathered(rows))
+
+    def gathered(self, rows: Array) -> tuple[Arrays, Arrays]:
+        """The same in two parts: all but the observations, and obs followed by next."""
+        batch, last = self._summed(rows)
         both = self.observations.get(np.concatenate([rows, last + self.width]))
-        obs = {key: x[: len(rows)] for key, x in both.items()}
-        next_obs = {key: x[len(rows) :] for key, x in both.items()}
-        batch |= {"reward": reward, "discount": discount * ~terminated}
-        return batch | prefixed("obs", obs) | prefixed("next", self._corrected(next_obs, last))
+        self._correct(both, last, len(rows))
+        return batch, both
+
+    def _summed(self, rows: Array) -> tuple[Arrays, Array]:
+        """The action, reward and discount of up to n steps from each row, and the last of them."""
+        n, gamma = self.options.n_steps, self.options.gamma
+        if n == 1:
+            batch = self.steps.get(rows)
+            batch["discount"] = gamma * ~batch.pop("terminated")
+            return batch, rows
+        ahead = np.arange(n)[:, None]
+        window = rows + self.width * ahead  # [n, rows]
+        steps = self.steps.get(np.minimum(window, self.count - 1).ravel())
+        reward, terminated = (steps.pop(key).reshape(n, -1) for key in ("reward", "terminated"))
+        ends = terminated | self.breaks[window % self.capacity]
+        ends[-1] = True
+        taken = ends.argmax(axis=0)  # steps after the first
+        batch = {key: x[: len(rows)] for key, x in steps.items()}
+        batch["reward"] = np.where(ahead <= taken, reward * gamma**ahead, 0.0).sum(axis=0)
+        batch["discount"] = gamma ** (taken + 1) * ~terminated[taken, np.arange(len(rows))]
+        return batch, rows + self.width * taken
 
     def next_observations(self, rows: Array) -> Arrays:
-        return self._corrected(self.observations.get(rows + self.width), rows)
-
-    def _corrected(self, following: Arrays, rows: Array) -> Arrays:
-        """The observations a step after `rows`, with the ones that were kept aside put in."""
-        newest = self.count - self.width
-        for i in ((rows >= newest) | self._was_cut(rows)).nonzero()[0].tolist():
-            row = int(rows[i])
-            for key, x in following.items():
-                x[i] = (
-                    self.last_obs[row][key] if row < newest else self.newest_next[key][row - newest]
-                )
+        following = self.observations.get(rows + self.width)
+        self._correct(following, rows, 0)
         return following
 
-    def _was_cut(self, rows: Array) -> Array:
-        if not self.last_obs:
-            return np.zeros(len(rows), bool)
-        return np.fromiter(map(self.last_obs.__contains__, rows.tolist()), bool, len(rows))
+    def _correct(self, obs: Arrays, rows: Array, start: int) -> None:
+        """From `start` on, `obs` is a step after `rows`. Put in the ones that were kept aside."""
+        newest = self.count - self.width
+        for i in self.breaks[rows % self.capacity].nonzero()[0].tolist():
+            row = int(rows[i])
+            for key, x in obs.items():
+                x[start + i] = (
+                    self.last_obs[row][key] if row < newest else self.newest_next[key][row - newest]
+                )
+
+    def _newest_slots(self) -> slice:
+        start = (self.count - self.width) % self.capacity
+        return slice(start, start + self.width)
 
     def draw(
         self, shape: tuple[int, int], beta: float, rng: np.random.Generator
@@ -169,5 +192,6 @@ class Replay:
             self.steps.flush()
         for i, row in enumerate(state["cut_rows"].tolist()):
             self.last_obs[row] = {key: x[i].copy() for key, x in state["last_obs"].items()}
+        self.breaks[state["cut_rows"] % self.capacity] = self.breaks[self._newest_slots()] = True
         if self.priorities:
             self.priorities.restore(state["priorities"])

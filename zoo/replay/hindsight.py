@@ -12,7 +12,7 @@ import numpy as np
 from zoo.errors import EnvError
 from zoo.replay.buffer import Replay
 from zoo.replay.ring import Fields
-from zoo.seam import Array, Arrays, State, prefixed
+from zoo.seam import Array, Arrays, State
 from zoo.settings.options import OffPolicyOptions
 
 RELABELLED = 0.8  # the share of drawn rows that get another goal
@@ -69,13 +69,15 @@ class Hindsight(Replay):
         """Observations whose goal is the one that they have achieved."""
         return raw | {self.desired: raw[self.achieved].astype(raw[self.desired].dtype)}
 
-    def relabelled(self, rows: Array, rng: np.random.Generator, judge: Judge) -> Arrays:
-        """As `transitions`, with most rows given a goal that they or a later step achieved."""
-        batch = self.transitions(rows)
+    def relabelled(
+        self, rows: Array, rng: np.random.Generator, judge: Judge
+    ) -> tuple[Arrays, Arrays]:
+        """As `gathered`, with most rows given a goal that they or a later step achieved."""
+        batch, both = self.gathered(rows)
         chosen = (rng.random(len(rows)) < RELABELLED).nonzero()[0]
         if not len(chosen):
-            return batch
-        first, dtype = rows[chosen], batch[f"obs.{self.desired}"].dtype
+            return batch, both
+        first, dtype = rows[chosen], both[self.desired].dtype
         left = self._steps_left(first)
         goal = self._reached(first + self.width * rng.integers(left)).astype(dtype)
 
@@ -91,12 +93,11 @@ class Hindsight(Replay):
         batch["reward"][chosen] = (taken * reward * gamma**ahead).sum(axis=1)
         batch["discount"][chosen] = gamma**steps * ~terminated.any(axis=1)
         next_obs = self.next_observations(first + self.width * (steps - 1))
-        for key, x in prefixed("next", next_obs).items():
-            batch[key][chosen] = x
+        for key, x in next_obs.items():
+            both[key][len(rows) + chosen] = x
         in_each_frame = goal[:, None] if self.options.frame_stack > 1 else goal
-        for when in ("obs", "next"):
-            batch[f"{when}.{self.desired}"][chosen] = in_each_frame
-        return batch
+        both[self.desired][chosen] = both[self.desired][len(rows) + chosen] = in_each_frame
+        return batch, both
 
     def _outcomes(
         self, rows: Array, goals: Array, checked: Array, judge: Judge

@@ -5,6 +5,16 @@ import numpy as np
 from zoo.seam import Array, State
 
 FANOUT = 32  # a wide tree has few levels, and each level is a handful of NumPy calls
+MOST_ROOTS = 4096  # a running sum over this many costs less than another level
+
+
+def _sums(rows: Array) -> Array:
+    return np.einsum("ij->i", rows)  # several times faster than sum over so short an axis
+
+
+def _found(running: Array, mass: Array) -> Array:
+    """Where each mass falls in a running sum. Rounding never leads to an entry of zero."""
+    return running.searchsorted(np.minimum(mass, np.nextafter(running[-1], 0.0)), side="right")
 
 
 class Priorities:
@@ -13,15 +23,23 @@ class Priorities:
     def __init__(self, capacity: int, alpha: float) -> None:
         self.alpha, self.largest = alpha, 1.0
         self.levels: list[Array] = []  # leaves first, each [nodes above, FANOUT]
-        while not self.levels or len(self.levels[-1]) > 1:
+        while not self.levels or capacity > MOST_ROOTS:
             capacity = -(-capacity // FANOUT)
             self.levels.append(np.zeros((capacity, FANOUT)))
+        self.leaves, self.roots = self.levels[0].reshape(-1), np.zeros(capacity)
+        self.changed: list[Array] = []  # leaves whose sums are brought up to date at the next draw
 
     def _set(self, slots: Array, values: Array | float) -> None:
-        for level in self.levels:
-            level.reshape(-1)[slots] = values
-            slots = slots // FANOUT
-            values = level[slots].sum(axis=1)
+        self.leaves[slots] = values
+        self.changed.append(slots)
+        if len(self.changed) > MOST_ROOTS:
+            self._refresh()
+
+    def _refresh(self) -> None:
+        nodes, self.changed = np.concatenate(self.changed), []
+        for level, above in zip(self.levels, [*self.levels[1:], self.roots], strict=True):
+            nodes = nodes // FANOUT
+            above.reshape(-1)[nodes] = _sums(level.take(nodes, axis=0))
 
     def add(self, slots: Array, drawn: Array | bool = True) -> None:
         """New rows take the largest priority so far, unless they are never to be drawn."""
@@ -36,25 +54,28 @@ class Priorities:
         self, shape: tuple[int, int], beta: float, rng: np.random.Generator
     ) -> tuple[Array, Array]:
         """Slots [G, B], one from each of B equal strata, and their importance weights."""
+        if self.changed:
+            self._refresh()
         strata = (np.arange(shape[1]) + rng.random(shape)) / shape[1]
-        mass = strata.ravel() * self.levels[-1].sum()
-        rows, slots = np.arange(mass.size), np.zeros(mass.size, np.int64)
+        running = self.roots.cumsum()
+        mass = strata.ravel() * running[-1]
+        slots = found = _found(running, mass)
         for level in reversed(self.levels):
-            children = level[slots]
-            running = children.cumsum(axis=1)
-            mass = mass.clip(0.0, np.nextafter(running[:, -1], 0.0))  # rounding must not overshoot
-            child = (running > mass[:, None]).argmax(axis=1)
-            mass = mass - (running[rows, child] - children[rows, child])
-            slots = slots * FANOUT + child
-        priority = self.levels[0].reshape(-1)[slots].reshape(shape)
+            # All the draws' children share one running sum. Each mass keeps its distance from
+            # the end of its own node.
+            to_end = running[found] - mass
+            running = level.take(slots, axis=0).cumsum()
+            mass = np.maximum(running[FANOUT - 1 :: FANOUT] - to_end, 0.0)
+            found = _found(running, mass)
+            slots = slots[found // FANOUT] * FANOUT + found % FANOUT
+        priority = self.leaves[slots].reshape(shape)
         # (n p)^-beta over the batch's largest: n and the total cancel
         return slots.reshape(shape), (priority.min(axis=1, keepdims=True) / priority) ** beta
 
     def state(self, size: int) -> State:
-        return {"largest": self.largest, "leaves": self.levels[0].reshape(-1)[:size]}
+        return {"largest": self.largest, "leaves": self.leaves[:size]}
 
     def restore(self, state: State) -> None:
-        self.largest, values = state["largest"], state["leaves"]
-        for level in self.levels:
-            level.reshape(-1)[: len(values)] = values
-            values = level.sum(axis=1)
+        self.largest, self.leaves[: len(state["leaves"])] = state["largest"], state["leaves"]
+        for level, above in zip(self.levels, [*self.levels[1:], self.roots], strict=True):
+            above.reshape(-1)[: len(level)] = _sums(level)

@@ -50,7 +50,8 @@ class Ring:
 
     def get(self, numbers: Array) -> Arrays:
         numbers = numbers - self.first
-        if self.waiting and numbers.max() >= self.stored:  # seldom, once the ring is well filled
+        # Seldom so, once the ring is well filled. On few rows, argmax is much faster than max.
+        if self.waiting and numbers[numbers.argmax()] >= self.stored:
             self.flush()
         rows = self.buffer._encode_sample(numbers % self.capacity)
         return {

@@ -1,6 +1,7 @@
 """Running statistics of observations and returns."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,15 +19,20 @@ class RunningMoments:
         self.mean, self.var, self.count = np.zeros(shape), np.ones(shape), 0
 
     def update(self, rows: Array) -> None:
-        self.count += len(rows)
-        share = len(rows) / self.count
-        if len(rows) == 1:  # one environment: skip two reductions on every step
-            mean, var = rows[0], 0.0
+        """This runs on every step, so it makes as few NumPy calls as it can."""
+        count = len(rows)
+        self.count += count
+        share = count / self.count
+        if count == 1:
+            shift = rows[0] - self.mean
+            self.var = (1.0 - share) * (self.var + share * shift * shift)
         else:
-            mean, var = rows.mean(axis=0, dtype=np.float64), rows.var(axis=0, dtype=np.float64)
-        shift = mean - self.mean
+            rows = rows.astype(np.float64)
+            mean = np.add.reduce(rows) / count
+            rows -= mean
+            shift, squares = mean - self.mean, np.add.reduce(rows * rows)
+            self.var = (1.0 - share) * (self.var + share * shift * shift) + squares / self.count
         self.mean = self.mean + share * shift
-        self.var = (1.0 - share) * (self.var + share * shift**2) + share * var
 
     def state(self) -> Arrays:
         return {
@@ -68,6 +74,15 @@ class ReturnScale:
                 self.discounted = returns[t] * carried[t]
             self.moments.update(returns.ravel())
 
+    def observe_step(self, reward: Array, ended: Sequence[int]) -> None:
+        """One step's rewards [N], and the environments whose episodes ended at it."""
+        if self.moments is not None:
+            returns = self.discounted + reward
+            self.moments.update(returns)
+            self.discounted = returns * self.gamma
+            for index in ended:
+                self.discounted[index] = 0.0
+
     def __call__(self, reward: Array) -> Array:
         return reward if self.moments is None else reward / return_deviation(self.moments)
 
@@ -76,4 +91,6 @@ def shape_reward(options: Options, reward: Array) -> Array:
     """Clip, shift, then scale."""
     if options.reward_clip is not None:
         reward = reward.clip(-options.reward_clip, options.reward_clip)
+    if options.reward_shift == 0 and options.reward_scale == 1:
+        return reward
     return (reward + options.reward_shift) * options.reward_scale

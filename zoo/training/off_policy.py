@@ -8,9 +8,9 @@ import numpy as np
 from zoo.algorithms import exploration
 from zoo.algorithms.base import OffPolicy
 from zoo.envs.goals import goal_keys
-from zoo.replay.buffer import Replay
+from zoo.replay.buffer import Replay, paired
 from zoo.replay.hindsight import Hindsight
-from zoo.seam import Array, Arrays, State, part, prefixed
+from zoo.seam import Array, Arrays, State
 from zoo.settings.schedules import Progress, linear
 from zoo.training import normalizers
 from zoo.training.loop import Loop
@@ -41,7 +41,7 @@ class OffPolicyLoop(Loop):
         reward = normalizers.shape_reward(options, reward)
         self.replay.add(raw, action, reward, terminated, truncated, next_obs, idle)
         if self.hindsight is None:
-            self.scale.observe(self._sized(reward)[None], (terminated | truncated)[None])
+            self.scale.observe_step(self._sized(reward), ended)
         else:
             infos = [self._call(index, "latest_goal_info") for index in range(self.n_envs)]
             self.hindsight.note(infos, ended)
@@ -59,14 +59,11 @@ class OffPolicyLoop(Loop):
         shape = self.algorithm.gradient_steps(), self.options.batch_size
         beta = linear(self.options.priority_beta, 1.0, progress)
         rows, weight = self.replay.draw(shape, beta, self.streams["replay"])
-        flat = self._transitions(rows)
-        batch = {key: x for key, x in flat.items() if not key.startswith(("obs.", "next."))}
-        batch["reward"] = self.scale(batch["reward"])  # replay holds them unscaled
-        for when in ("obs", "next"):
-            batch |= prefixed(when, self.policy.encode(part(flat, when)))
-        batches = {key: x.reshape(shape + x.shape[1:]) for key, x in batch.items()} | {
-            "weight": weight
-        }
+        steps, both = self._gathered(rows)
+        steps["reward"] = self.scale(steps["reward"])  # replay holds them unscaled
+        batch = paired(steps, self.policy.encode(both))
+        batches = {key: x.reshape(shape + x.shape[1:]) for key, x in batch.items()}
+        batches["weight"] = weight
         batches = self.algorithm.prepare(batches, self.streams, self.last_update, self.steps)
         if "bonus_weight" in batches:
             batches["bonus_weight"] = batches["bonus_weight"] / self.policy.reward_unit()
@@ -82,13 +79,13 @@ class OffPolicyLoop(Loop):
         least = bonus * self.options.reward_scale
         return np.where(np.abs(reward) < least, least, reward)
 
-    def _transitions(self, rows: Array) -> Arrays:
+    def _gathered(self, rows: Array) -> tuple[Arrays, Arrays]:
         if self.hindsight is None:
-            return self.replay.transitions(rows)
-        flat = self.hindsight.relabelled(rows, self.streams["hindsight"], self._judge)
+            return self.replay.gathered(rows)
+        steps, both = self.hindsight.relabelled(rows, self.streams["hindsight"], self._judge)
         if self.scale.moments is not None:  # the episodes themselves may never have earned anything
-            self.scale.moments.update(self._sized(flat["reward"]))
-        return flat
+            self.scale.moments.update(self._sized(steps["reward"]))
+        return steps, both
 
     def _judge(
         self, achieved: Array, desired: Array, infos: Sequence[str]
