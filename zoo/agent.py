@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self
 from zoo.envs.making import Env
 from zoo.envs.source import EnvLike
 from zoo.envs.trust import trust_flags
-from zoo.errors import OptionError, SpaceError, ZooWarning
+from zoo.errors import OptionError, ZooWarning
 from zoo.export.video import recording, render_without_a_screen
 from zoo.seam import Array, Arrays, Learner, State
 from zoo.settings.config import PathLike, as_path
@@ -21,6 +21,7 @@ from zoo.storage.directory import RunDirectory
 from zoo.system.extras import needs
 from zoo.system.files import writing, written_whole
 from zoo.training import acting, evaluation, learning, planning, saving, starting
+from zoo.training.episode_actor import EpisodeActor
 from zoo.training.evaluation import Evaluation
 from zoo.training.session import Session, Stage
 
@@ -162,18 +163,26 @@ class Agent:
     def predict(self, obs: Any, deterministic: bool = True, action_mask: Any = None) -> Any:
         """An action inside the action space, or a batch of them for a batch of observations.
 
-        A policy that was trained with action masks needs `action_mask`.
+        A policy that was trained with action masks needs `action_mask`. One with memory is
+        refused: use `actor`.
         """
         policy = self._policy
+        acting.check_has_no_memory(policy, "predict")
         act = acting.policy_actor(policy, deterministic, self._rng)
         encoded, batched = policy.from_user(obs, action_mask)
-        if action_mask is None and self._run.plan.masked:
-            raise SpaceError(
-                "This policy was trained with action masks, so it has never learned to avoid "
-                "forbidden actions. Pass action_mask, from info['action_mask'] or action_masks()."
-            )
+        acting.check_has_mask(policy, action_mask)
         action, _ = act(encoded, {})
         return policy.actions.batched(action) if batched else policy.actions.for_each(action)[0]
+
+    def actor(self, deterministic: bool = True, n_envs: int | None = None) -> EpisodeActor:
+        """A function for your own loop, which keeps the memory and the frame stack between calls.
+
+        Call `act.reset()` at each episode's start, and `act(obs, action_mask=None)` at each step.
+        With `n_envs` it takes batches of that size, and `act.reset(done)` restarts some of them.
+        """
+        if n_envs is not None:
+            n_envs = whole_number("n_envs", n_envs, 1)
+        return EpisodeActor(self._policy, deterministic, self._rng, n_envs)
 
     def value(self, obs: Any, action_mask: Any = None) -> Any:
         """The state's value in the environment's reward units: a float, or an array for a batch.
@@ -181,6 +190,7 @@ class Agent:
         Scaling and normalisation are undone. `reward_shift` and `reward_clip` are not.
         """
         policy = self._policy
+        acting.check_has_no_memory(policy, "value")
         encoded, batched = policy.from_user(obs, action_mask)
         values = policy.value(encoded)
         return values if batched else float(values[0])
@@ -191,13 +201,8 @@ class Agent:
         "probabilities" (VPG, PPO) and "q" (Branching DQN, in reward units; -inf where masked) are
         lists with an array for each branch. "mean" and "std" are flat, in the environment's units.
         """
-        policy = self._policy
-        encoded, batched = policy.from_user(obs, action_mask)
-        raw = policy.network()(encoded)
-        found = policy.algorithm.interpret(raw, policy.reward_unit(), policy.actions.affine)
-        if batched:
-            return found
-        return {k: [y[0] for y in x] if isinstance(x, list) else x[0] for k, x in found.items()}
+        acting.check_has_no_memory(self._policy, "outputs")
+        return acting.interpreted(self._policy, *self._policy.from_user(obs, action_mask))
 
     def evaluate(
         self,

@@ -85,7 +85,7 @@ def _only_job(planned: grid.Grid) -> Job:
 
 
 def _search_space(algorithm: str, given: dict[str, Any]) -> SearchSpace:
-    space = {k: x for k, x in registry.algorithm(algorithm).search.items() if k not in given}
+    space = registry.algorithm(algorithm).search_space(given)
     if not space:
         raise OptionError("Every option that would be searched is given. Leave some out.")
     return space

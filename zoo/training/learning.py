@@ -77,6 +77,10 @@ class Learning:
         self.run, self.goal, self.display, self.globals = run, goal, display, private
         self.loop, self.history, self.directory = run.ready(), run.history, run.directory
         self.options, self.total = run.plan.options, planning.default_length(run.plan)
+        # The steps at which this call and the whole run end, at or just past their goals.
+        self.end, self.last = (
+            planning.last_step(run.policy.algorithm, x) for x in (goal, self.total)
+        )
         self.eval_freq = self.options.eval_freq
         if self.eval_freq and run.plan.has_eval_env and run.envs.given.eval_env is None:
             self.eval_freq = 0  # another environment's scores would displace the best policy
@@ -107,7 +111,6 @@ class Learning:
             run.stage = Stage.READY
         if not caught:
             self.history.add_logged(self.loop.steps)
-        run.overshoot = max(self.loop.steps - self.goal, 0)
         self._checkpoint(draw=True)
         self._report()
         if raised:
@@ -137,7 +140,7 @@ class Learning:
         loop, envs = self.loop, self.run.envs
         total = None if self.run.plan.open_ended else self.total
         next_duty = 0
-        while loop.steps < self.goal and not caught:
+        while loop.steps < self.end and not caught:
             if envs.disturbed:
                 self._attach()
             before = loop.steps
@@ -149,7 +152,7 @@ class Learning:
                     error if hasattr(error, "__notes__") else None
                 )
             if loop.steps >= next_duty:
-                next_duty = self._duties(before, total)
+                next_duty = self._duties(before, total and self.last)
             if time.monotonic() >= self.next_report:
                 self._report()
                 if self.options.checkpoint_freq is None and self.clock >= self.next_checkpoint:
@@ -174,14 +177,14 @@ class Learning:
             self.history.add_logged(self.loop.steps)
         return any(answer is not None and not answer for answer in answers)
 
-    def _duties(self, before: int, total: int | None) -> int:
+    def _duties(self, before: int, last: int | None) -> int:
         """Do what falls due by the step count, and return the step at which more may."""
         options, history, steps = self.options, self.history, self.loop.steps
-        finishes = total is not None and before < total <= steps
+        finishes = last is not None and before < last <= steps
         if self.eval_freq and (finishes or crossed(before, steps, self.eval_freq)):
             self._evaluate()
             if self.run.stopped:
-                self.goal, finishes = min(self.goal, steps), True
+                self.goal, self.end, finishes = min(self.goal, steps), steps, True
         if finishes or crossed(before, steps, options.log_freq):
             self._tick()
             self.row_due = True
@@ -190,7 +193,7 @@ class Learning:
                 history.add_metrics(steps, self.run.policy.algorithm.report(history.take_means()))
         if crossed(before, steps, options.checkpoint_freq or 0):
             self._checkpoint()
-        intervals = options.log_freq, self.eval_freq, options.checkpoint_freq, total
+        intervals = options.log_freq, self.eval_freq, options.checkpoint_freq, last
         return min((steps // interval + 1) * interval for interval in intervals if interval)
 
     def _scored_on(self) -> State:
@@ -256,7 +259,10 @@ class Learning:
             self.display.show(self.loop.steps, steering.news(self.options, self.history))
 
     def _checkpoint(self, draw: bool = False) -> None:
-        run = self.run
+        run, steps = self.run, self.loop.steps
+        # While a rollout remains to be finished, the run counts as one step short of its goal.
+        reached = self.goal if steps >= self.end else self.goal - 1
+        run.overshoot = max(steps - reached, 0)
         self._tick()
         run.note_compiling()
         if not run.envs.disturbed:
