@@ -44,7 +44,9 @@ class Replay:
     def __init__(self, options: OffPolicyOptions, obs: Fields, action: Fields) -> None:
         self.options, self.width = options, options.n_envs
         self.capacity = options.buffer_size // self.width * self.width
-        self.observations = Frames(self.capacity, obs, self.width, options.frame_stack)
+        self.observations = Frames(
+            self.capacity, obs, self.width, options.frame_stack, options.frame_padding
+        )
         self.steps = Ring(self.capacity, step_fields(action))
         self.priorities = (
             Priorities(self.capacity, options.priority_alpha) if options.prioritized else None

@@ -4,6 +4,7 @@ import numpy as np
 
 from zoo.replay.ring import Fields, Ring
 from zoo.seam import Array, Arrays
+from zoo.settings.padding import Padding, padding_frame
 
 AGE = "age"
 
@@ -17,14 +18,18 @@ def frame_fields(obs: Fields, depth: int) -> Fields:
 
 
 class Frames:
-    """Row i's stack is the newest frames of rows i, i - N, ..., padded with its episode's first.
+    """Row i's stack is the newest frames of rows i, i - N, ..., padded as `padding` says.
 
     The ring has `depth` - 1 more steps than the replay, for the stacks of the oldest rows.
     """
 
-    def __init__(self, capacity: int, obs: Fields, width: int, depth: int) -> None:
+    def __init__(
+        self, capacity: int, obs: Fields, width: int, depth: int, padding: Padding = "first"
+    ) -> None:
         self.width, self.depth, self.extra = width, depth, (depth - 1) * width
         self.stacked = [key for key in obs if key != "mask"] if depth > 1 else []
+        parts = [(obs[key][0][1:], obs[key][1]) for key in self.stacked]
+        self.padding = padding_frame(padding, parts) if parts else None
         self.ring = Ring(capacity + self.extra, frame_fields(obs, depth))
         self.ring.first = -self.extra
         self.ages = np.zeros(self.ring.capacity if self.stacked else 0, np.int16)
@@ -90,4 +95,7 @@ class Frames:
         frames = self.ring.get((rows[:, None] - self.width * back).ravel())
         del frames[AGE]
         stacks = {key: x.reshape(len(rows), self.depth, *x.shape[1:]) for key, x in frames.items()}
+        if self.padding:
+            for key, frame in zip(self.stacked, self.padding, strict=True):
+                stacks[key][back < np.arange(self.depth)[::-1]] = frame
         return {key: x if key in self.stacked else x[:, -1] for key, x in stacks.items()}

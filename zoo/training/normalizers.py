@@ -53,15 +53,26 @@ def standardize(x: Array, moments: RunningMoments, bound: float, epsilon: float)
     return np.minimum(np.maximum((x - mean) / deviation, -bound), bound)
 
 
-def return_deviation(moments: RunningMoments) -> float:
-    """What rewards are divided by. Constant returns have no deviation: their size is the floor."""
-    return max(math.sqrt(moments.var), 0.2 * abs(float(moments.mean)), TINY)
+class ReturnMoments(RunningMoments):
+    def __init__(self, options: Options) -> None:
+        super().__init__()
+        self.stepwise, self.bound = options.reward_scaling == "stepwise", options.scaled_reward_clip
+
+    def deviation(self) -> float:
+        """What rewards are divided by. Constant returns have none: their size is the floor."""
+        if self.stepwise:
+            return math.sqrt(self.var + 1e-8)
+        return max(math.sqrt(self.var), 0.2 * abs(float(self.mean)), TINY)
+
+    def scaled(self, reward: Array) -> Array:
+        reward = reward / self.deviation()
+        return reward if self.bound is None else reward.clip(-self.bound, self.bound)
 
 
 class ReturnScale:
     """Divides rewards by the running deviation of discounted returns, if given `moments`."""
 
-    def __init__(self, moments: RunningMoments | None, count: int, gamma: float) -> None:
+    def __init__(self, moments: ReturnMoments | None, count: int, gamma: float) -> None:
         self.moments, self.gamma = moments, gamma
         self.discounted = np.zeros(count)  # each episode's return so far
 
@@ -84,7 +95,18 @@ class ReturnScale:
                 self.discounted[index] = 0.0
 
     def __call__(self, reward: Array) -> Array:
-        return reward if self.moments is None else reward / return_deviation(self.moments)
+        return reward if self.moments is None else self.moments.scaled(reward)
+
+    def of_rollout(self, reward: Array, ended: Array) -> Array:
+        """Observes [T, N] rewards, and scales them."""
+        if self.moments is None or not self.moments.stepwise:
+            self.observe(reward, ended)
+            return self(reward)
+        scaled = np.empty_like(reward)
+        for t in range(len(reward)):
+            self.observe(reward[t : t + 1], ended[t : t + 1])
+            scaled[t] = self(reward[t])
+        return scaled
 
 
 def shape_reward(options: Options, reward: Array) -> Array:

@@ -65,7 +65,7 @@ class OffPolicyLoop(Loop):
         batches = {key: x.reshape(shape + x.shape[1:]) for key, x in batch.items()}
         batches["weight"] = weight
         batches = self.algorithm.prepare(batches, self.streams, self.last_update, self.steps)
-        if "bonus_weight" in batches:
+        if self.algorithm.bonus_weight() is not None:
             batches["bonus_weight"] = batches["bonus_weight"] / self.policy.reward_unit()
         self.last_update = self.steps
         self.replay.reprioritize(

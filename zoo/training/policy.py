@@ -20,13 +20,24 @@ from zoo.settings.plan import Plan
 from zoo.training import normalizers
 from zoo.training.normalizers import RunningMoments
 from zoo.training.own import inputs, matching, record
+from zoo.training.tensors import as_arrays
 
 LARGEST_IN_NUMPY = 50_000_000  # multiplications a step, above which the backend acts faster
 
 
 def observation_codec(space: Any, options: Options, mask_size: int = 0) -> ObservationCodec:
     stacked, own = options.frame_stack > 1, options.encoder is not None
-    return ObservationCodec(space, options.dtype, stacked, mask_size, options.image_encoder, own)
+    return ObservationCodec(
+        space,
+        options.dtype,
+        stacked,
+        mask_size,
+        options.image_encoder,
+        own,
+        image_features=options.image_features,
+        scale_bytes=options.scale_bytes,
+        standardized=options.normalize_keys,
+    )
 
 
 class Policy:
@@ -34,7 +45,9 @@ class Policy:
 
     def __init__(self, plan: Plan) -> None:
         options, kind = plan.options, registry.algorithm(plan.algorithm)
-        self.actions = actions = ActionCodec(tree.from_json(plan.action_space), kind.bins(options))
+        space = tree.from_json(plan.action_space)
+        rescale = getattr(options, "rescale_actions", True)
+        self.actions = actions = ActionCodec(space, kind.bins(options), rescale)
         self.observations = codec = observation_codec(
             tree.from_json(plan.observation_space),
             options,
@@ -55,7 +68,7 @@ class Policy:
         shapes = Shapes(vector, images, actions.branches, actions.continuous, plan.masked, own)
         self.algorithm = algorithm = kind(options, shapes, actions.binned)
 
-        self.moments: dict[str, RunningMoments] = {}
+        self.moments: dict[str, Any] = {}
         self._normalize = None
         if options.normalize_obs and self.observations.box_size:
             moments = RunningMoments((codec.box_size,))
@@ -69,7 +82,7 @@ class Policy:
                 epsilon=options.obs_epsilon,
             )
         if options.normalize_reward:
-            self.moments["returns"] = RunningMoments()
+            self.moments["returns"] = normalizers.ReturnMoments(options)
 
         self.names = [*algorithm.weight_shapes, *algorithm.target_weights]
         self.handed_out = False  # the user has the learner, and may write to its model
@@ -91,7 +104,7 @@ class Policy:
     def reward_unit(self) -> float:
         """The environment's reward that one unit of value stands for."""
         returns = self.moments.get("returns")
-        deviation = normalizers.return_deviation(returns) if returns else 1.0
+        deviation = returns.deviation() if returns else 1.0
         return deviation / self.algorithm.options.reward_scale
 
     @property
@@ -181,6 +194,7 @@ class Policy:
     def from_user(self, obs: Any, action_mask: Any) -> tuple[Arrays, bool]:
         """Encode one observation or a batch, and say which it was. No mask allows everything."""
         try:
+            obs, action_mask = as_arrays(obs), as_arrays(action_mask)
             raw, batched = self.observations.from_user(obs)
             if action_mask is not None:
                 masks, count = action_mask if batched else [action_mask], len(raw["0"])

@@ -7,14 +7,15 @@ channels last) and "mask". This is what networks take.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from zoo.envs.spaces import tree
-from zoo.errors import NonFiniteError, SpaceError
+from zoo.errors import NonFiniteError, OptionError, SpaceError
 from zoo.seam import SMALL_SIDE, Array, Arrays, Image
 from zoo.settings.options import ImageEncoder
 
@@ -74,6 +75,9 @@ def chosen_cnn(leaf: tree.Leaf, shape: tuple[int, int, int], choice: ImageEncode
     small = max(shape[:2]) <= SMALL_SIDE
     if choice == "flat":
         return None
+    if choice == "nature":
+        fits = is_bytes(leaf) and min(shape[:2]) >= NATURE_MIN_SIDE
+        return fitting_cnn(shape, 255.0) if fits else None
     if is_bytes(leaf) and (choice == "pixels" or not small):
         return fitting_cnn(shape, 255.0)
     if choice == "grid":
@@ -104,8 +108,16 @@ class ObservationCodec:
         mask_size: int,
         image_encoder: ImageEncoder = "pixels",
         own_encoder: bool = False,
+        *,
+        image_features: int | None = None,
+        scale_bytes: bool = True,
+        standardized: Collection[str] = (),
     ) -> None:
-        self.own_encoder = own_encoder
+        self.own_encoder, self.image_features = own_encoder, image_features
+        self.scale_bytes, self.standardized = scale_bytes, standardized
+        for name in standardized:
+            if not isinstance(space, spaces.Dict) or name not in map(str, space.spaces):
+                raise OptionError(f"normalize_keys names {name!r}, which is no key of {space}.")
         self.space, self.dtype, self.mask_size = space, np.dtype(dtype), mask_size
         self.leaves = {str(i): leaf for i, leaf in enumerate(tree.leaves(space, "observation"))}
         self.fields: dict[str, tuple[tuple[int, ...], np.dtype[Any]]] = {}
@@ -143,12 +155,18 @@ class ObservationCodec:
                 is_table = len(shape) - stacked == 2 and max(height, width) <= SMALL_SIDE
                 choice = "flat" if is_table else "pixels"
             if image := chosen_cnn(leaf, (height, width, math.prod(channels)), choice):
-                self.images[key] = axes, image
+                self.images[key] = (
+                    axes,
+                    replace(image, features=self.image_features or image.features),
+                )
                 return
         # The user's encoder may look whole numbers up in an embedding, or use them as a mask.
         are_codes = self.own_encoder and self.fields[key][1].kind != "f" and not is_bytes(leaf)
-        if isinstance(leaf, spaces.Box) and not are_codes:
-            self.boxes[key] = math.prod(shape), is_bytes(leaf)
+        path = self.leaves[key][0]
+        is_left_out = self.standardized and str(path[0]) not in self.standardized
+        if isinstance(leaf, spaces.Box) and not (are_codes or is_left_out):
+            is_divided = is_bytes(leaf) and (self.scale_bytes or len(shape) - stacked == 3)
+            self.boxes[key] = math.prod(shape), is_divided
         elif isinstance(leaf, spaces.Box | spaces.MultiBinary):
             self.bits[key] = math.prod(shape)
         else:
@@ -204,7 +222,7 @@ class ObservationCodec:
         self, raw: Arrays, largest: float
     ) -> tuple[int, SpaceError | NonFiniteError] | None:
         """The first row that no network can take, and why."""
-        for key in self.boxes:
+        for key in self.boxes | self.bits:
             x = raw[key]
             if x.dtype.kind != "f" or math.sqrt(np.vdot(x, x)) <= largest:  # the quickest look
                 continue
