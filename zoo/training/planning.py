@@ -18,6 +18,7 @@ from zoo.settings import presets
 from zoo.settings.config import PathLike, blaming, merged
 from zoo.settings.options import OffPolicyOptions, Options, validate
 from zoo.settings.plan import Plan
+from zoo.training import starting
 from zoo.training.own import finding
 from zoo.training.policy import observation_codec
 
@@ -55,6 +56,10 @@ def resolve(
     with blaming(origins.get("algorithm")):
         name = registry.algorithm_name(algorithm)
     early = _common(given, origins)
+    if early.init_from is not None:
+        options_type = registry.algorithm(name).options_type
+        given = starting.inherited(options_type, early.init_from, given) | given
+        early = _common(given, origins)
     if early.encoder_kwargs and "encoder" not in given:
         raise OptionError("encoder_kwargs are for a class of your own. Pass it as encoder.")
     with blaming(origins.get("encoder")):
