@@ -15,7 +15,7 @@ COMMANDS = {
     "train": "train an algorithm on an environment",
     "resume": "continue a run, in either backend",
     "eval": "play episodes with a saved policy",
-    "export": "write a saved policy as an ONNX model",
+    "export": "write a saved policy as a model that runs without this package",
     "parity": "check that both backends compute the same thing",
     "check": "check another implementation against ours, and name how it differs",
     "sweep": "train and score many runs, here or on a Ray cluster",
@@ -24,6 +24,24 @@ COMMANDS = {
     "plot": "draw learning curves with their intervals",
     "explain": "show an algorithm or topic in both frameworks, side by side",
     "list": "show the algorithms, backends and presets, or one algorithm's options",
+}
+EXAMPLES = {
+    "train": [
+        "ppo CartPole-v1 --out runs/cartpole",
+        "sac Pendulum-v1 --backend tensorflow --steps 20000 --learning-rate 1e-3",
+        "ppo shop:Shop --env-kwargs price=3 --log-info profit --init-from runs/shop",
+    ],
+    "resume": ["runs/cartpole", "runs/cartpole --steps 200000 --backend tensorflow"],
+    "eval": ["runs/cartpole --episodes 20 --best", "runs/pendulum --env-kwargs g=12"],
+    "export": ["runs/cartpole --out policy.onnx"],
+    "parity": ["ppo"],
+    "check": ["ppo sb3"],
+    "sweep": ["ppo CartPole-v1 --backends torch tensorflow --seeds 10 --out runs/both"],
+    "tune": ["ppo Acrobot-v1 --steps 100000 --trials 30 --out runs/study"],
+    "compare": ["runs/both", "runs/shops --metric profit"],
+    "plot": ["runs/both --out both.png"],
+    "explain": ["td3"],
+    "list": ["ppo"],
 }
 WRITE_FILES = (
     "train",

@@ -12,7 +12,7 @@ from zoo.experiments import scores
 
 
 def main(words: Sequence[str]) -> int:
-    parser = flags.saved_run_parser("eval")
+    parser = flags.Parser("eval")
     parser.add_argument(
         "--episodes", type=flags.count, metavar="N", help="[default: 10, or 1 with --video]"
     )
@@ -25,6 +25,7 @@ def main(words: Sequence[str]) -> int:
     parser.add_argument("--video", metavar="F", help="record the episodes as an .mp4 or .gif")
     parser.add_argument("--json", action="store_true", help="print mean, std, returns and lengths")
     parser.add_argument("--save-score", action="store_true", help="score it for `zoo compare`")
+    flags.add_saved_run(parser)
     found = parser.read(words)
     other_ways = found.best, found.stochastic, found.seed is not None, found.max_steps
     if found.save_score and any(other_ways):

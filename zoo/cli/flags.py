@@ -3,27 +3,44 @@
 import argparse
 import ast
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
 from zoo.algorithms import registry
-from zoo.cli import COMMANDS
+from zoo.cli import COMMANDS, EXAMPLES
 from zoo.envs.trust import Untrusted
 from zoo.errors import OptionError, suggest
 from zoo.settings.config import TABLES, blaming, or_none, read_config
 from zoo.settings.options import Options
+from zoo.settings.schedules import FORMS, as_text
 
 OWN_FLAGS = ("total_steps", "env_kwargs", "encoder_kwargs", "wrappers")
+MAIN_OPTIONS = (
+    *("seed", "preset", "learning_rate", "n_envs"),
+    *("log_info", "stop_at", "init_from"),
+)
+
+
+class Formatter(argparse.RawDescriptionHelpFormatter):
+    """The usage line leaves the flags out, since a run has about eighty."""
+
+    def add_usage(self, usage: Any, actions: Any, groups: Any, prefix: Any = None) -> None:
+        needed = [action for action in actions if action.required or not action.option_strings]
+        flags = argparse.Action([], "options", nargs="?", metavar="OPTIONS")
+        super().add_usage(usage, [*needed, flags], [], prefix)
 
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, **settings: Any) -> None:
         summary = COMMANDS[command]
         description = f"{summary[0].upper()}{summary[1:]}."
-        super().__init__(f"zoo {command}", description=description, allow_abbrev=False, **settings)
+        if examples := EXAMPLES.get(command):
+            description += "\n\nfor example:" + "".join(f"\n  zoo {command} {x}" for x in examples)
+        settings |= {"formatter_class": Formatter, "allow_abbrev": False}
+        super().__init__(f"zoo {command}", description=description, **settings)
 
     def error(self, message: str) -> NoReturn:
         raise OptionError(f"{message}. See `{self.prog} --help`.")
@@ -75,6 +92,8 @@ def allowed(field: FieldInfo) -> str:
             return ", ".join(get_args(annotation))
     if _is_switch(field):
         return "true, false"
+    if any(getattr(rule, "func", None) is as_text for rule in field.metadata):
+        return FORMS
     signs = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
     limits = [
         (sign, getattr(rule, key, None)) for rule in field.metadata for key, sign in signs.items()
@@ -87,13 +106,17 @@ def shown(value: Any) -> str:
 
 
 def add_options(parser: Parser, fields: dict[str, FieldInfo], names: Iterable[str] = ()) -> None:
-    group = parser.add_argument_group("options of the run")
+    """The main ones join the command's own flags, which help shows first."""
+    others = parser.add_argument_group("options of the run")
     for name in names or [name for name in fields if name not in OWN_FLAGS]:
+        group = parser if name in MAIN_OPTIONS and not names else others
         field, flag = fields[name], name.replace("_", "-")
         notes = "; ".join(
             filter(None, [allowed(field), "" if names else f"default {shown(field.default)}"])
         )
-        text = f"{field.description} [{notes}]".replace("%", "%%")
+        text = (f"{field.description} [{notes}]" if notes else f"{field.description}").replace(
+            "%", "%%"
+        )
         common: dict[str, Any] = {"dest": f"option.{name}", "default": argparse.SUPPRESS}
         if _is_switch(field):
             group.add_argument(
@@ -148,6 +171,10 @@ def add_wrappers(parser: Parser, dest: str, text: str) -> None:
     parser.add_argument("--wrapper", "--wrappers", dest=dest, help=text, **settings)
 
 
+def add_env_kwargs(parser: Parser, text: str) -> None:
+    parser.add_argument("--env-kwargs", nargs="+", action="extend", metavar="K=V", help=text)
+
+
 def add_encoder_kwargs(parser: Parser, text: str) -> None:
     parser.add_argument("--encoder-kwargs", nargs="+", action="extend", metavar="K=V", help=text)
 
@@ -157,14 +184,21 @@ def training_parser(
     words: Sequence[str],
     steps: str = "the preset's, else 100,000",
     algorithms: Sequence[str] = (),
+    lead: Callable[[Parser], None] = lambda parser: None,
 ) -> Parser:
-    """ALGO ENV and the options of that algorithm, which the words or their config file name."""
+    """ALGO ENV and the options of that algorithm, which the words or their config file name.
+
+    `lead` adds the command's own flags, which help shows first.
+    """
     parser = Parser(command, epilog=f"`zoo {command} ALGO --help` adds that algorithm's options.")
     parser.add_argument("algorithm", metavar="ALGO", nargs="?", help=", ".join(registry.ALGORITHMS))
     parser.add_argument(
         "env", metavar="ENV", nargs="?", help="a Gymnasium id, module:Id or module:Class"
     )
-    parser.add_argument("--config", metavar="F", help="a TOML file of options; flags go over it")
+    lead(parser)
+    parser.add_argument(
+        "--config", metavar="F", help="a TOML or RL Zoo YAML file of options; flags go over it"
+    )
     parser.add_argument(
         "--steps",
         "--total-steps",
@@ -173,13 +207,7 @@ def training_parser(
         metavar="N",
         help=f"environment steps [default: {steps}]",
     )
-    parser.add_argument(
-        "--env-kwargs",
-        nargs="+",
-        action="extend",
-        metavar="K=V",
-        help="arguments for the environment",
-    )
+    add_env_kwargs(parser, "arguments for the environment")
     add_encoder_kwargs(parser, "arguments for the encoder's class")
     add_wrappers(parser, "wrappers", "module:Class(key=value); repeat it, innermost first")
     fields = dict(Options.model_fields)
@@ -206,8 +234,7 @@ def _algorithm_named(words: Sequence[str]) -> str | None:
         return name and registry.algorithm_name(name)
 
 
-def saved_run_parser(command: str) -> Parser:
-    parser = Parser(command)
+def add_saved_run(parser: Parser) -> None:
     parser.add_argument("directory", metavar="DIR", help="a run directory")
     parser.add_argument(
         "--backend", metavar="B", help="torch or tensorflow (tf) [default: the run's]"
@@ -222,7 +249,6 @@ def saved_run_parser(command: str) -> Parser:
         action="store_true",
         help="go on although the environment is not the one that the run was trained on",
     )
-    return parser
 
 
 def add_own_code(parser: Parser) -> None:

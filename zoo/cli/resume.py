@@ -14,13 +14,14 @@ from zoo.training.steering import STOPPING
 
 
 def main(words: Sequence[str]) -> int:
-    parser = flags.saved_run_parser("resume")
+    parser = flags.Parser("resume")
     parser.add_argument(
         "--steps",
         type=flags.count,
         metavar="TOTAL",
         help="the step to stop at [default: total_steps]",
     )
+    flags.add_saved_run(parser)
     flags.add_options(parser, Options.model_fields, ADJUSTABLE)
     found = parser.read(words)
 

@@ -14,14 +14,15 @@ from zoo.storage.checkpoint import manifest_path
 from zoo.system.signals import exit_on_signals
 
 
-def main(words: Sequence[str]) -> int:
-    parser = flags.training_parser("train", words)
+def _own_flags(parser: flags.Parser) -> None:
     parser.add_argument("--backend", metavar="B", help="torch or tensorflow (tf)")
     parser.add_argument(
         "--out", metavar="DIR", help="the run directory [default: a new one in runs/]"
     )
-    found = parser.read(words)
 
+
+def main(words: Sequence[str]) -> int:
+    found = flags.training_parser("train", words, lead=_own_flags).read(words)
     options = flags.training_options(found)
     with make(found.algorithm, found.env, found.backend, config=found.config, **options) as agent:
         agent.check_plan()
