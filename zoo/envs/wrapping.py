@@ -121,10 +121,13 @@ def _stack_frames(env: Env, frames: int, padding: Padding) -> Env:
     stack: Any = FrameStackObservation(own, frames, padding_type="zero" if frame else "reset")
     if frame:  # Gymnasium's own padding stays inside the space, so it may not be zero
         stack.padding_value = tree.assemble(env.observation_space, iter(frame))
-    leaves = tree.leaves(env.observation_space, "observation")
-    stacked = (_stacked(leaf, frames) for _, leaf in leaves)
-    stack.observation_space = tree.assemble(env.observation_space, stacked, as_space=True)
+    stack.observation_space = stacked_space(env.observation_space, frames)
     return stack
+
+
+def stacked_space(space: Space[Any], frames: int) -> Space[Any]:
+    stacked = (_stacked(leaf, frames) for _, leaf in tree.leaves(space, "observation"))
+    return tree.assemble(space, stacked, as_space=True)
 
 
 def _stacked(leaf: tree.Leaf, frames: int) -> Space[Any]:

@@ -1,4 +1,4 @@
-"""Options in a TOML file."""
+"""Options in a file."""
 
 import os
 import tomllib
@@ -11,6 +11,7 @@ import tomli_w
 
 from zoo.errors import OptionError
 from zoo.settings.arguments import NONE
+from zoo.settings.sb3 import rl_zoo
 from zoo.system import files
 
 PathLike = str | os.PathLike[str]
@@ -36,7 +37,12 @@ def blaming(file: PathLike | None) -> Iterator[None]:
 
 
 def read_config(path: PathLike) -> dict[str, Any]:
-    """Its options, spelled as flags or keywords, and perhaps algorithm, env and backend."""
+    """Its options, spelled as flags or keywords, and perhaps algorithm, env and backend.
+
+    An RL Zoo file has options for each environment, so planning reads it, as "config".
+    """
+    if rl_zoo.is_file(path):
+        return {"config": os.fspath(path)}
     try:
         table = tomllib.loads(as_path(path, "A config file").read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -20,6 +20,7 @@ from zoo.errors import OptionError, suggest
 from zoo.settings.arguments import EncoderKeywords, Keywords, Wrappers
 from zoo.settings.classes import Classes
 from zoo.settings.padding import Padding
+from zoo.settings.sb3.names import pointer, pointer_for_value
 from zoo.settings.schedules import Schedule
 
 
@@ -81,8 +82,10 @@ class Options(BaseModel):
 
     seed: Count = option(0, "source of every random number", ge=0)
     total_steps: Count | None = option(None, "length of the run, and of its schedules", ge=1)
-    preset: Literal["auto", "none"] = option(
-        "auto", "start from the preset that was tuned for this very task, if there is one"
+    preset: Literal["auto", "none", "sb3"] = option(
+        "auto",
+        "start from the preset that was tuned for this very task, if there is one; from none; or "
+        "from Stable-Baselines3's defaults and meanings",
     )
     finish_rollout: bool = option(False, "go on past the last step asked for, to the next update")
 
@@ -304,7 +307,9 @@ AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 def suggest_option(name: str, known: Iterable[str]) -> str:
     """By its letters alone, "steps" is nearer to n_steps, which is no run's length."""
-    return suggest("total_steps" if name == "steps" or "timesteps" in name else name, known)
+    if name == "steps" or "timesteps" in name:
+        return suggest("total_steps", known)
+    return pointer(name) or suggest(name, known)
 
 
 def validate(
@@ -336,4 +341,5 @@ def validate(
                 "vpg, or show the latest observations together with frame_stack."
             )
         raise OptionError(f"{where}{algorithm} has no option {name!r}.{hint}")
-    raise OptionError(f"{where}{name} cannot be {values[name]!r}: {reason[0].lower()}{reason[1:]}.")
+    reason, hint = reason[0].lower() + reason[1:], pointer_for_value(name, values[name])
+    raise OptionError(f"{where}{name} cannot be {values[name]!r}: {reason}.{hint}")

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import gymnasium as gym
+
 from zoo.algorithms import registry
 from zoo.algorithms.base import Algorithm, OnPolicy
-from zoo.envs import goals, making
+from zoo.envs import anatomy, goals, making
 from zoo.envs.source import EnvLike, Source
 from zoo.envs.spaces import tree
 from zoo.envs.spaces.actions import ActionCodec
@@ -15,9 +17,12 @@ from zoo.envs.spaces.observations import ObservationCodec
 from zoo.errors import OptionError, SpaceError, ZooError, ZooWarning
 from zoo.seam import State
 from zoo.settings import presets
-from zoo.settings.config import PathLike, blaming, merged
+from zoo.settings.config import TABLES, PathLike, blaming, merged
 from zoo.settings.options import OffPolicyOptions, Options, validate
 from zoo.settings.plan import Plan
+from zoo.settings.sb3 import defaults as sb3
+from zoo.settings.sb3 import rl_zoo
+from zoo.settings.sb3.values import spelled_out
 from zoo.training import starting
 from zoo.training.own import finding
 from zoo.training.policy import observation_codec
@@ -55,6 +60,9 @@ def resolve(
         raise OptionError("Name an algorithm and an environment, such as ppo and CartPole-v1.")
     with blaming(origins.get("algorithm")):
         name = registry.algorithm_name(algorithm)
+    if isinstance(env, str) and env in rl_zoo.POLICIES:
+        raise OptionError(f"Leave {env} out: the observation space picks the network.")
+    given, origins = _in_our_terms(name, env, given, origins)
     early = _common(given, origins)
     if early.init_from is not None:
         options_type = registry.algorithm(name).options_type
@@ -72,12 +80,50 @@ def resolve(
         is_atari = isinstance(env, str) and making.is_atari(making.find(env))
         given["atari"] = is_atari and early.env_kwargs.get("obs_type") != "ram"
     for_env: dict[str, Any] = dict(presets.ATARI) if given["atari"] else {}
+    if early.preset == "sb3":
+        for_env = sb3.COMMON | for_env | (sb3.ATARI if given["atari"] else {})
     source = Source(env, _common(for_env | given, origins))
     try:
         return _plan(name, backend, source, for_env, given, origins), source
     except BaseException:
         source.close()
         raise
+
+
+def _in_our_terms(
+    name: str, env: EnvLike, given: dict[str, Any], origins: dict[str, str]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Puts an RL Zoo file's entry under what was given, and reads Stable-Baselines3's forms."""
+    if (file := given.pop("config", None)) is not None:
+        entry, where = rl_zoo.options(file, name, *_identity(env), given)
+        origins = {key: where for key in entry if key not in given} | origins
+        for table in TABLES:
+            if table in entry and isinstance(given.get(table), dict):
+                given[table] = entry[table] | given[table]
+        given = entry | given
+    elif given.get("preset") != "sb3":
+        return given, origins
+    sb3.check_has_counterpart(name)
+    spelled: dict[str, Any] = {}
+    for key, value in given.items():
+        with blaming(origins.get(key)):
+            found = spelled_out(key, value)
+        spelled |= {k: x for k, x in found.items() if k == key or k not in given}
+    return spelled, origins
+
+
+def _identity(env: Any) -> tuple[str | None, bool]:
+    """The id or class name that a file would know it by, and whether it is an Atari game."""
+    if isinstance(env, str):
+        factory = making.find(env)
+        spec = next(iter(getattr(factory, "args", ())), None)
+        return getattr(spec, "id", env.rpartition(":")[2]), making.is_atari(factory)
+    if isinstance(env, type):
+        return env.__name__, False
+    if isinstance(env, gym.Env):
+        spec = anatomy.spec_of(env)
+        return spec.id if spec else type(env.unwrapped).__name__, hasattr(env.unwrapped, "ale")
+    return None, False
 
 
 def _common(given: dict[str, Any], origins: dict[str, str]) -> Options:
@@ -100,7 +146,10 @@ def _plan(
     defaults = kind.defaults(seen.pixels, bool(actions.continuous))
     if seen.pixels and (seen.vector_size or len(seen.images) > 1):
         defaults.pop("net_arch", None)  # a lone CNN needs no more layers, but parts must be mixed
-    if given.get("memory"):
+    if source.options.preset == "sb3":
+        is_dict = isinstance(facts.observation_space, gym.spaces.Dict)
+        defaults = sb3.preset(name, bool(seen.images), is_dict, given)
+    elif given.get("memory"):
         defaults |= kind.memory_defaults(seen.pixels, bool(actions.continuous))
     if "reward_scale" in given and not issubclass(kind, OnPolicy):
         defaults["normalize_reward"] = False  # it would undo the scale that the user chose
@@ -272,8 +321,10 @@ def summary(plan: Plan, algorithm: Algorithm[Any]) -> str:
         rhythm = f"rollouts of {options.n_envs:,} x {options.n_steps:,} = {between:,} steps"
     else:
         rhythm = f"an update every {between:,} from step {first:,}"
+    preset = f"the preset for {plan.preset}" if plan.preset else "no preset"
+    if options.preset == "sb3":
+        preset = "Stable-Baselines3's defaults"
     return (
-        f"{plan.algorithm} on {plan.env_name}, with "
-        f"{f'the preset for {plan.preset}' if plan.preset else 'no preset'}: {total:,} steps, "
+        f"{plan.algorithm} on {plan.env_name}, with {preset}: {total:,} steps, "
         f"{rhythm}, {updates:,} updates of {each:,} gradient step{'' if each == 1 else 's'}."
     )

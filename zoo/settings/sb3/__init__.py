@@ -1,0 +1,1 @@
+"""Stable-Baselines3's defaults, names and settings files, in terms of our options."""
