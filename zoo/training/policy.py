@@ -14,10 +14,10 @@ from zoo.envs.spaces import tree
 from zoo.envs.spaces.actions import ActionCodec
 from zoo.envs.spaces.observations import ObservationCodec
 from zoo.errors import SpaceError, ZooError
-from zoo.seam import Array, Arrays, Learner, Rates, Shapes, part, prefixed
+from zoo.seam import Array, Arrays, Image, Learner, Rates, Shapes, part, prefixed
 from zoo.settings.options import Options
 from zoo.settings.plan import Plan
-from zoo.training import normalizers
+from zoo.training import hardware, normalizers
 from zoo.training.normalizers import RunningMoments
 from zoo.training.own import inputs, matching, record
 from zoo.training.tensors import as_arrays
@@ -38,6 +38,15 @@ def observation_codec(space: Any, options: Options, mask_size: int = 0) -> Obser
         scale_bytes=options.scale_bytes,
         standardized=options.normalize_keys,
     )
+
+
+def convolved(image: Image) -> int:
+    """The multiplications in an image's convolutions."""
+    (height, width, _), total = image.shape, 0
+    for channels, (filters, kernel, stride) in zip(image.channels, image.convs, strict=True):
+        height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+        total += height * width * kernel**2 * channels * filters
+    return total
 
 
 class Policy:
@@ -90,8 +99,11 @@ class Policy:
         self.stored: Arrays = {}
         self._snapshot: Arrays | None = None
         self._settled: Arrays | None = None  # see `network`
-        cost = algorithm.size(algorithm.acting_weights) * options.n_envs
-        self._acts_in_numpy = not (shapes.pixels or own) and cost <= LARGEST_IN_NUMPY
+        self._plan = plan
+        self._stand_in: Learner | None = None  # see `_learner_to_act`
+        self._row_cost = algorithm.size(algorithm.acting_weights) + sum(map(convolved, images))
+        is_small = self._row_cost * options.n_envs <= LARGEST_IN_NUMPY
+        self._acts_in_numpy = is_small and not (shapes.pixels or own)
 
     def encode(self, raw: Arrays) -> Arrays:
         return self.observations.encode(raw, self._normalize)
@@ -116,7 +128,7 @@ class Policy:
         return self._snapshot
 
     def changed(self) -> None:
-        self._snapshot = self._settled = None
+        self._snapshot = self._settled = self._stand_in = None
 
     def note_user_writes(self) -> None:
         if self.handed_out:
@@ -144,7 +156,24 @@ class Policy:
             self._settled = {name: weight.view() for name, weight in weights.items()}
             for weight in self._settled.values():
                 weight.flags.writeable = False
-        return partial(self.infer_with, self._settled)
+        return partial(self._infer_quickly, self._settled)
+
+    def _infer_quickly(self, weights: Arrays, obs: Arrays) -> Arrays:
+        is_large = self._row_cost * len(next(iter(obs.values()))) > LARGEST_IN_NUMPY
+        if is_large and (learner := self._learner_to_act()):
+            return learner.infer(obs)
+        return self.infer_with(weights, obs)
+
+    def _learner_to_act(self) -> Learner | None:
+        """A policy that has not trained here gets one that only acts, if its backend is here."""
+        plan = self._plan
+        if plan.options.encoder:
+            return None
+        if self.learner is None and self._stand_in is None and registry.installed(plan.backend):
+            on_cpu = plan.with_options(device="cpu", threads=None)
+            self._stand_in, _ = hardware.new_learner(on_cpu, self.algorithm, {})
+            self._stand_in.import_state(self._stand_in.export_state() | self.stored)
+        return self.learner or self._stand_in
 
     def value(self, obs: Arrays) -> Array:
         algorithm, weights = self.algorithm, self.current(list(self.algorithm.weight_shapes))
