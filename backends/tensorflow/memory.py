@@ -3,6 +3,7 @@
 import keras
 import tensorflow as tf
 
+from backends.tensorflow.engine.recurrence import unroll
 from backends.tensorflow.engine.runtime import Tensor
 from backends.tensorflow.layers import built, dense
 
@@ -26,22 +27,14 @@ class Memory(keras.Layer):
         """The next state, where x = entry(features) and y = recurrent(h)."""
         raise NotImplementedError
 
-    def step(self, x: Tensor, state: Tensor) -> Tensor:
-        return self.cell(x, self.recurrent(state[:, : self.size]), state)
-
     def call(self, features: Tensor, state: Tensor, ended: Tensor | None = None) -> Tensor:
         """The state after each row. With `ended` [L, K], the rows are K sequences, time first."""
         x = self.entry(features)
         if ended is None:
-            return self.step(x, state)
+            return self.cell(x, self.recurrent(state[:, : self.size]), state)
         xs, given = tf.reshape(x, [*ended.shape, -1]), tf.reshape(state, [*ended.shape, -1])
         starts = tf.concat([tf.ones_like(ended[:1]), ended[:-1]], axis=0)[:, :, None]
-
-        def advance(before: Tensor, now: tuple[Tensor, Tensor, Tensor]) -> Tensor:
-            x_t, given_t, starts_t = now
-            return self.step(x_t, tf.where(starts_t, given_t, before))
-
-        return tf.reshape(tf.scan(advance, (xs, given, starts), given[0]), state.shape)
+        return tf.reshape(unroll(self.cell, self.recurrent, xs, given, starts), state.shape)
 
 
 class GRU(Memory):

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from backends.torch.engine import recurrence
+
 
 class Memory(nn.Module):
     """The first `size` columns of its state are h, which the heads read."""
@@ -26,6 +28,8 @@ class Memory(nn.Module):
         x = self.entry(features)
         if ended is None:
             return self.step(x, state)
+        if recurrence.is_wanted(x):  # the same loop, in a form that is quick to compile
+            return recurrence.unroll(x, state, ended, self.recurrent)
         xs, given = x.unflatten(0, ended.shape).unbind(), state.unflatten(0, ended.shape)
         states = [self.step(xs[0], given[0])]
         for t in range(1, len(ended)):
