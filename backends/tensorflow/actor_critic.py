@@ -13,7 +13,7 @@ from backends.tensorflow.engine.state import trainable
 from backends.tensorflow.layers import MLP, Encoder
 from backends.tensorflow.learner import Learner
 from backends.tensorflow.memory import CELLS
-from backends.tensorflow.optim import Adam
+from backends.tensorflow.optim import OPTIMIZERS, Adam
 from zoo.seam import Setup, part
 from zoo.settings.options import OnPolicyOptions
 
@@ -85,10 +85,12 @@ class OnPolicyLearner(Learner[OptionsT]):
         return self.shapes.own is not None and self.shapes.own.has_modes
 
     def make_optimizers(self) -> list[Adam]:
-        eps = self.options.adam_eps
+        options = self.options
+        kind = OPTIMIZERS[options.optimizer]
+        eps = options.adam_eps if kind is Adam else options.rms_prop_eps
         return [
-            Adam("actor", trainable(self.model, "encoder", "memory", "actor", "log_std"), eps),
-            Adam("critic", trainable(self.model, "critic"), eps),
+            kind("actor", trainable(self.model, "encoder", "memory", "actor", "log_std"), eps),
+            kind("critic", trainable(self.model, "critic"), eps),
         ]
 
     @no_gradient()

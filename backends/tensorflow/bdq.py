@@ -9,7 +9,7 @@ from backends.tensorflow.engine.compiler import control_flow
 from backends.tensorflow.engine.runtime import Tensor, Tensors
 from backends.tensorflow.layers import MLP, Encoder
 from backends.tensorflow.learner import Learner
-from backends.tensorflow.losses import squared_error, td_target
+from backends.tensorflow.losses import huber_error, squared_error, td_target
 from zoo.seam import Setup, part
 from zoo.settings.algorithm_options import BDQOptions
 
@@ -22,7 +22,7 @@ class Branching(keras.Model):
         self.encoder = Encoder(setup)
         width = (self.encoder.features, *options.net_arch)[-1]
         self.trunk = MLP(self.encoder.features, options.net_arch, None, options)
-        self.state_value = MLP(width, options.value_arch, 1, options)
+        self.state_value = MLP(width, options.value_arch, 1, options) if options.dueling else None
         self.advantages = [
             MLP(width, options.advantage_widths(d), size, options)
             for d, size in enumerate(shapes.branches)
@@ -32,8 +32,10 @@ class Branching(keras.Model):
     def q_values(self, obs: Tensors) -> list[Tensor]:
         """One unmasked [B, size] per branch."""
         trunk = self.trunk(self.encoder(obs))
-        v = self.state_value(trunk)
         advantages = [stream(trunk) for stream in self.advantages]
+        if self.state_value is None:
+            return advantages
+        v = self.state_value(trunk)
         return [v + a - tf.reduce_mean(a, axis=1, keepdims=True) for a in advantages]
 
     def call(self, obs: Tensors) -> Tensors:
@@ -55,16 +57,19 @@ class BDQ(Learner[BDQOptions]):
     def targets(self, batch: Tensors) -> Tensor:
         """y = r + discount mean_d Q'_d(s', argmax Q_d(s'))."""
         next_obs = part(batch, "next")
-        online = split(self.model(next_obs)["q"], self.shapes.branches)
-        pairs = zip(self.target.q_values(next_obs), online, strict=True)
+        values = self.target.q_values(next_obs)
+        ranking = self.model.q_values(next_obs) if self.options.double_q else values
+        allowed = forbid(tf.concat(ranking, axis=1), next_obs)
+        pairs = zip(values, split(allowed, self.shapes.branches), strict=True)
         next_q = tf.stack([pick(target, tf.argmax(q_d, axis=1)) for target, q_d in pairs])
         return td_target(batch["reward"], batch["discount"], tf.reduce_mean(next_q, axis=0))
 
     def losses(self, batch: Tensors, y: Tensor) -> Tensors:
         branches = self.model.q_values(part(batch, "obs"))
         q = [pick(q_d, batch["discrete"][:, d]) for d, q_d in enumerate(branches)]
+        error = huber_error if self.options.huber else squared_error
         return {
-            "loss": tf.reduce_mean([squared_error(q_d, y, batch["weight"]) for q_d in q]),
+            "loss": tf.reduce_mean([error(q_d, y, batch["weight"]) for q_d in q]),
             "q": tf.reduce_mean(q),
             "td_error": tf.reduce_sum(tf.abs(tf.stack(q) - y), axis=0),
         }
@@ -75,10 +80,17 @@ class BDQ(Learner[BDQOptions]):
             metrics = self.losses(batch, y)
         gradients = optim.differentiate(tape, metrics["loss"], self.trained)
         if self.options.scale_trunk_gradient:
+            streams = len(self.shapes.branches) + self.options.dueling
             for name in self.trained:
                 if name.startswith(("encoder.", "trunk.")):
-                    gradients[name] = gradients[name] / (len(self.shapes.branches) + 1)
+                    gradients[name] = gradients[name] / streams
         return metrics, gradients
+
+    def move_target(self) -> None:
+        if self.options.tau == 1:
+            optim.copy(self.target_variables, self.variables)
+        else:
+            optim.polyak(self.target_variables, self.variables, self.options.target_step)
 
     def q_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         metrics, gradients = self.loss_gradients(batch, rates)
@@ -89,5 +101,5 @@ class BDQ(Learner[BDQOptions]):
     @control_flow
     def train_step(self, batch: Tensors, rates: Tensors) -> Tensors:
         if batch["copy_target"]:
-            optim.copy(self.target_variables, self.variables)
+            self.move_target()
         return self.q_step(batch, rates)

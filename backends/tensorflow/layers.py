@@ -19,12 +19,18 @@ def gelu(x: Tensor) -> Tensor:
     return 0.5 * x * (1.0 + tf.math.erf(x / math.sqrt(2.0)))
 
 
+def leaky_relu(x: Tensor) -> Tensor:
+    """With PyTorch's slope. tf.nn.leaky_relu would round it to float32."""
+    return tf.where(x > 0, x, 0.01 * x)
+
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": tf.tanh,
     "relu": tf.nn.relu,
     "gelu": gelu,
     "silu": tf.nn.silu,
     "elu": tf.nn.elu,
+    "leaky_relu": leaky_relu,
 }
 
 

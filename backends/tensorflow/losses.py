@@ -19,6 +19,14 @@ def squared_error(prediction: Tensor, target: Tensor, weight: Tensor | None = No
     return tf.reduce_mean(error if weight is None else weight * error)
 
 
+def huber_error(prediction: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
+    """mean(w h(prediction - target)), where h(x) is x^2 / 2 up to |x| = 1, and then |x| - 1/2."""
+    check_per_sample(prediction, target, target if weight is None else weight)
+    size = tf.abs(prediction - target)
+    error = tf.where(size < 1.0, 0.5 * tf.square(size), size - 0.5)
+    return tf.reduce_mean(error if weight is None else weight * error)
+
+
 def td_target(reward: Tensor, discount: Tensor, next_value: Tensor) -> Tensor:
     """y = r + discount V'(s'), carrying no gradient."""
     check_per_sample(reward, discount, next_value)

@@ -1,4 +1,4 @@
-"""Clipping, Adam and Polyak averaging."""
+"""Clipping, Adam, RMSprop and Polyak averaging."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,6 +9,7 @@ from backends.tensorflow.engine.runtime import Tensor, Tensors
 from zoo.settings.options import Options
 
 BETA1, BETA2 = 0.9, 0.999
+RMS_ALPHA = 0.99
 
 
 def differentiate(tape: tf.GradientTape, loss: Tensor, weights: Tensors) -> Tensors:
@@ -41,11 +42,38 @@ class Adam(FlatOptimizer):
         t = tf.cast(self.count, tf.float64)
         self.m += (1.0 - self.beta1) * (g - self.m)  # m = b1 m + (1 - b1) g
         self.v += (1.0 - BETA2) * (g * g - self.v)
-        if decay:
-            self.w *= 1.0 - rate * decay
+        self.shrink(rate, decay)
         step_size = rate / tf.cast(1.0 - self.beta1**t, g.dtype)  # so step_size m = rate m_hat
         v_hat = self.v / tf.cast(1.0 - BETA2**t, g.dtype)
         self.w -= step_size * self.m / (tf.sqrt(v_hat) + self.eps)
+
+    def shrink(self, rate: Tensor, decay: float) -> None:
+        if decay:
+            self.w *= 1.0 - rate * decay
+
+
+class RMSprop(Adam):
+    """The formula of torch.optim.RMSprop: no momentum, so m is unused, and no bias correction."""
+
+    def step(self, g: Tensor, rate: Tensor, decay: float) -> None:
+        self.count += 1
+        self.v += (1.0 - RMS_ALPHA) * (tf.square(g) - self.v)
+        self.shrink(rate, decay)
+        self.w -= rate * g / self.divisor()
+
+    def divisor(self) -> Tensor:
+        return tf.sqrt(self.v) + self.eps
+
+
+class RMSpropTF(RMSprop):
+    """TensorFlow 1's: eps is under the root, and v starts at 1, of which alpha^t is left."""
+
+    def divisor(self) -> Tensor:
+        start = tf.cast(RMS_ALPHA ** tf.cast(self.count, tf.float64), self.v.dtype)
+        return tf.sqrt(self.v + start + self.eps)
+
+
+OPTIMIZERS = {"adam": Adam, "rmsprop": RMSprop, "rmsprop_tf": RMSpropTF}
 
 
 def descend(

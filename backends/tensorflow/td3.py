@@ -12,7 +12,7 @@ from backends.tensorflow.learner import Learner
 from backends.tensorflow.losses import squared_error, td_target
 from zoo.seam import Setup, part
 from zoo.settings.algorithm_options import TD3Options
-from zoo.settings.options import Options
+from zoo.settings.options import OffPolicyOptions, Options
 
 
 class Actor(keras.Layer):
@@ -28,11 +28,11 @@ class Actor(keras.Layer):
 
 
 class Critic(keras.Layer):
-    def __init__(self, setup: Setup[Options]) -> None:
+    def __init__(self, setup: Setup[OffPolicyOptions]) -> None:
         super().__init__(dtype=setup.options.dtype)
         options, shapes = setup.options, setup.shapes
         self.encoder = Encoder(setup)
-        self.mlp = MLP(self.encoder.features + shapes.continuous, options.net_arch, 1, options)
+        self.mlp = MLP(self.encoder.features + shapes.continuous, options.critic_widths, 1, options)
         self.built = True
 
     def call(self, obs: Tensors, action: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from backends.torch.engine.state import trainable
 from backends.torch.layers import MLP, Encoder
 from backends.torch.learner import Learner
 from backends.torch.memory import CELLS
-from backends.torch.optim import Adam
+from backends.torch.optim import OPTIMIZERS, Adam
 from zoo.seam import Setup, part
 from zoo.settings.options import OnPolicyOptions
 
@@ -84,10 +84,12 @@ class OnPolicyLearner(Learner[OptionsT]):
         return self.shapes.own is not None and self.shapes.own.has_modes
 
     def make_optimizers(self) -> list[Adam]:
-        eps = self.options.adam_eps
+        options = self.options
+        kind = OPTIMIZERS[options.optimizer]
+        eps = options.adam_eps if kind is Adam else options.rms_prop_eps
         return [
-            Adam("actor", trainable(self.model, "encoder", "memory", "actor", "log_std"), eps),
-            Adam("critic", trainable(self.model, "critic"), eps),
+            kind("actor", trainable(self.model, "encoder", "memory", "actor", "log_std"), eps),
+            kind("critic", trainable(self.model, "critic"), eps),
         ]
 
     @torch.no_grad()

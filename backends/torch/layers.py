@@ -18,6 +18,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
     "silu": F.silu,
     "elu": F.elu,
+    "leaky_relu": F.leaky_relu,
 }
 
 

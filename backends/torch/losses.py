@@ -1,5 +1,6 @@
 """Pieces of losses. Per-sample quantities have shape [B]."""
 
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -14,6 +15,13 @@ def squared_error(prediction: Tensor, target: Tensor, weight: Tensor | None = No
     """mean(w (prediction - target)^2)."""
     check_per_sample(prediction, target, target if weight is None else weight)
     error = (prediction - target).square()
+    return (error if weight is None else weight * error).mean()
+
+
+def huber_error(prediction: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
+    """mean(w h(prediction - target)), where h(x) is x^2 / 2 up to |x| = 1, and then |x| - 1/2."""
+    check_per_sample(prediction, target, target if weight is None else weight)
+    error = F.huber_loss(prediction, target, reduction="none")
     return (error if weight is None else weight * error).mean()
 
 

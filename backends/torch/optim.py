@@ -1,4 +1,4 @@
-"""Clipping, Adam and Polyak averaging."""
+"""Clipping, Adam, RMSprop and Polyak averaging."""
 
 from collections.abc import Iterable, Sequence
 
@@ -10,6 +10,7 @@ from backends.torch.engine.runtime import Tensors
 from zoo.settings.options import Options
 
 BETA1, BETA2 = 0.9, 0.999
+RMS_ALPHA = 0.99
 
 
 def differentiate(loss: Tensor, weights: Tensors) -> Tensors:
@@ -40,11 +41,38 @@ class Adam(FlatOptimizer):
         t = self.count.double()
         self.m.lerp_(g, 1.0 - self.beta1)  # m = b1 m + (1 - b1) g
         self.v.lerp_(g * g, 1.0 - BETA2)
-        if decay:
-            self.w *= 1.0 - rate * decay
+        self.shrink(rate, decay)
         step_size = rate / (1.0 - self.beta1**t).to(g.dtype)  # so step_size m = rate m_hat
         v_hat = self.v / (1.0 - BETA2**t).to(g.dtype)
         self.w -= step_size * self.m / (v_hat.sqrt() + self.eps)
+
+    def shrink(self, rate: Tensor, decay: float) -> None:
+        if decay:
+            self.w *= 1.0 - rate * decay
+
+
+class RMSprop(Adam):
+    """The formula of torch.optim.RMSprop: no momentum, so m is unused, and no bias correction."""
+
+    def step(self, g: Tensor, rate: Tensor, decay: float) -> None:
+        self.count += 1
+        self.v.lerp_(g.square(), 1.0 - RMS_ALPHA)
+        self.shrink(rate, decay)
+        self.w -= rate * g / self.divisor()
+
+    def divisor(self) -> Tensor:
+        return self.v.sqrt() + self.eps
+
+
+class RMSpropTF(RMSprop):
+    """TensorFlow 1's: eps is under the root, and v starts at 1, of which alpha^t is left."""
+
+    def divisor(self) -> Tensor:
+        start = (RMS_ALPHA ** self.count.to(torch.float64)).to(self.v.dtype)
+        return (self.v + start + self.eps).sqrt()
+
+
+OPTIMIZERS = {"adam": Adam, "rmsprop": RMSprop, "rmsprop_tf": RMSpropTF}
 
 
 def descend(

@@ -11,7 +11,7 @@ from backends.torch.learner import Learner, detached
 from backends.torch.losses import squared_error, td_target
 from zoo.seam import Setup, part
 from zoo.settings.algorithm_options import TD3Options
-from zoo.settings.options import Options
+from zoo.settings.options import OffPolicyOptions, Options
 
 
 class Actor(nn.Module):
@@ -26,11 +26,11 @@ class Actor(nn.Module):
 
 
 class Critic(nn.Module):
-    def __init__(self, setup: Setup[Options]) -> None:
+    def __init__(self, setup: Setup[OffPolicyOptions]) -> None:
         super().__init__()
         options, shapes = setup.options, setup.shapes
         self.encoder = Encoder(setup)
-        self.mlp = MLP(self.encoder.features + shapes.continuous, options.net_arch, 1, options)
+        self.mlp = MLP(self.encoder.features + shapes.continuous, options.critic_widths, 1, options)
 
     def forward(self, obs: Tensors, action: Tensor) -> Tensor:
         return self.mlp(torch.cat([self.encoder(obs), action], dim=1))[:, 0]

@@ -23,7 +23,7 @@ class Fault(NamedTuple):
 
 
 NAF_TARGET = 'self.target.value(part(batch, "next")))\n'
-BDQ_LOSS = 'squared_error(q_d, y, batch["weight"])'
+BDQ_LOSS = 'error(q_d, y, batch["weight"])'
 
 # fmt: off
 FAULTS = [
@@ -103,7 +103,7 @@ FAULTS = [
           BDQ_LOSS, BDQ_LOSS + " / max(self.shapes.branches)"),
     Fault("padding_in_branch_mean", "bdq", "functions", "bdq",
           "a.mean(dim=1, keepdim=True)", "a.sum(dim=1, keepdim=True) / max(self.branches)"),
-    Fault("no_importance_weights", "bdq", "functions", "bdq", BDQ_LOSS, "squared_error(q_d, y)"),
+    Fault("no_importance_weights", "bdq", "functions", "bdq", BDQ_LOSS, "error(q_d, y)"),
     Fault("no_double_q", "bdq", "functions", "bdq",
           "pick(target, q_d.argmax(dim=1))", "target.amax(dim=1)"),
     Fault("Adam's step count stops at 100", "bdq", "shadow", "optim",

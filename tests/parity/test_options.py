@@ -22,7 +22,9 @@ ON_POLICY = {"n_envs": 2, "n_steps": 8}
 VARIANTS = {
     "vpg": (
         Shapes(images=(PICTURE, GRID), branches=(3,)),
-        ON_POLICY | {"net_arch": (), "grad_clip": "tensor", "gae_lambda": 1.0, "vf_coef": 1.0},
+        ON_POLICY
+        | {"net_arch": (), "grad_clip": "tensor", "gae_lambda": 1.0, "vf_coef": 1.0}
+        | {"optimizer": "rmsprop_tf", "rms_prop_eps": 1e-3},
     ),
     "ppo": (
         Shapes(3, (THUMBNAIL, PICTURE), continuous=2),
@@ -42,6 +44,7 @@ VARIANTS = {
             "batch_size": 6,  # so that an epoch's last minibatch is smaller
             "n_epochs": 2,
             "recompute_advantages": False,
+            "optimizer": "rmsprop",
         },
     ),
     "naf": (
@@ -58,7 +61,8 @@ VARIANTS = {
         Shapes(2, (THUMBNAIL,), continuous=1),
         {
             "net_arch": (6,),
-            "activation": "tanh",
+            "critic_arch": (5, 4),
+            "activation": "leaky_relu",
             "policy_delay": 3,
             "gradient_steps": 4,
             "target_noise_clip": 0.2,
@@ -91,6 +95,10 @@ VARIANTS = {
             "value_arch": (),
             "branch_archs": ((5,), (), (4, 3)),
             "scale_trunk_gradient": False,
+            "dueling": False,
+            "double_q": False,
+            "huber": True,
+            "tau": 0.3,
             "grad_clip": "global",
             "activation": "silu",
             "layer_norm": True,
@@ -180,7 +188,8 @@ def test_every_option_that_a_backend_reads_is_varied():
     read = {name for path in sources for name in re.findall(r"options\.(\w+)", path.read_text())}
     every = [make(name, "float64").options for name in VARIANTS for make in (variant, built_in)]
     every += [recurrent(*kind).options for kind in RECURRENT]
-    read = read - {"critic_widths", "advantage_widths"} | {"critic_arch", "branch_archs"}
+    read -= {"critic_widths", "advantage_widths", "target_step"}
+    read |= {"critic_arch", "branch_archs"}
     for name in read - {"dtype", "device", "threads", "compile"}:
         values = {getattr(options, name) for options in every if hasattr(options, name)}
         assert len(values) > 1, f"no variant changes {name}"

@@ -34,6 +34,7 @@ ALGORITHMS = {
 BACKENDS = ("torch", "tensorflow")
 TITLES = {"torch": "PyTorch", "tensorflow": "TensorFlow"}
 ALIASES = {"tf": "tensorflow", "pytorch": "torch"}
+COUNTERPARTS = {"a2c": "vpg", "dqn": "bdq"}
 DECLARED = ("title", "options_type", "spec", "learners", "takes")  # by every algorithm's class
 NEEDED_TO_ACT = ("networks", "infer", "value")  # of its spec
 
@@ -58,6 +59,8 @@ def algorithm_name(name: str) -> str:
     module, _, attribute = str(name).strip().rpartition(":")
     if module and attribute.isidentifier():
         return f"{os.path.normpath(module.removesuffix('.py'))}:{attribute}"
+    if ours := COUNTERPARTS.get(str(name).strip().lower()):
+        raise OptionError(f"{name} is {ours} here. With the preset sb3, it is Stable-Baselines3's.")
     own = ", or name your own as 'module:Class'"
     return _known("algorithm", name, {key: key for key in ALGORITHMS}, own)
 

@@ -35,7 +35,8 @@ class Soft(OffPolicy[SoftOptions]):
         return dict(FOR_PIXELS) if pixels else {}
 
     def bonus_weight(self) -> float | None:
-        return None if isinstance(self.options.ent_coef, str) else self.options.ent_coef
+        alpha = self.options.ent_coef
+        return alpha if self.options.scale_ent_coef and not isinstance(alpha, str) else None
 
     def explorer(self, rng: np.random.Generator) -> Explorer:
         return SquashedGaussian(rng)
@@ -58,7 +59,7 @@ class Soft(OffPolicy[SoftOptions]):
         shape = batches["continuous"].shape
         noise, next_noise = streams["policy noise"].standard_normal((2, *shape))
         batches = batches | {"noise": noise, "next_noise": next_noise}
-        if (alpha := self.bonus_weight()) is not None:
+        if (alpha := self.options.ent_coef) != "auto":
             batches["bonus_weight"] = np.full(shape[0], alpha)
         return batches
 

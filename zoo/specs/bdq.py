@@ -3,6 +3,8 @@
 Q_d = V + A_d - mean(A_d)
 y = r + discount mean_d Q'_d(s', argmax Q_d(s'))
 loss = mean(w mean_d (Q_d(s, a_d) - y)^2)
+
+With one branch, `huber`, and neither `dueling` nor `double_q`, it is DQN (Mnih et al. 2015).
 """
 
 from functools import lru_cache
@@ -14,7 +16,7 @@ from zoo.seam import Array, Arrays, Rates, Setup, part, prefixed
 from zoo.settings.algorithm_options import BDQOptions
 from zoo.specs import Differentiate, optim
 from zoo.specs.distributions import best, forbid, pick, split
-from zoo.specs.losses import squared_error, td_target
+from zoo.specs.losses import huber_error, squared_error, td_target
 from zoo.specs.model import Model, Optimizer
 from zoo.specs.networks import MLP, Encoder
 
@@ -27,14 +29,16 @@ class Branching(Model):
         self.encoder = Encoder("encoder", setup)
         width, scale = (self.encoder.features, *options.net_arch)[-1], options.head_scale
         self.trunk = MLP("trunk", self.encoder.features, options.net_arch, None, options)
-        self.state_value = MLP("state_value", width, options.value_arch, 1, options)
+        self.state_value = None
+        if options.dueling:
+            self.state_value = MLP("state_value", width, options.value_arch, 1, options)
         self.advantages = [
             MLP(f"advantages.{d}", width, options.advantage_widths(d), n, options, head_scale=scale)
             for d, n in enumerate(branches)
         ]
         layers = self.encoder, self.trunk, self.state_value, *self.advantages
-        # N + 1 streams send gradient into the trunk, which may take their mean.
-        share = 1.0 / (len(branches) + 1) if options.scale_trunk_gradient else 1.0
+        # Every stream sends gradient into the trunk, which may take their mean.
+        share = 1.0 / (len(branches) + options.dueling) if options.scale_trunk_gradient else 1.0
         super().__init__(
             *layers,
             optimizers={"q": Optimizer("loss", layers)},
@@ -58,7 +62,9 @@ def advantages(setup: Setup[BDQOptions], weights: Arrays, obs: Arrays) -> tuple[
 def q_values(setup: Setup[BDQOptions], weights: Arrays, obs: Arrays) -> Array:
     """The branches side by side, unmasked: [B, sum(branches)]."""
     trunk, branches = advantages(setup, weights, obs)
-    v = networks(setup).state_value(weights, trunk)
+    if (state_value := networks(setup).state_value) is None:
+        return np.concatenate(branches, axis=1)
+    v = state_value(weights, trunk)
     return np.concatenate([v + a - a.mean(axis=1, keepdims=True) for a in branches], axis=1)
 
 
@@ -78,8 +84,11 @@ def value(setup: Setup[BDQOptions], weights: Arrays, obs: Arrays) -> Array:
 
 def targets(setup: Setup[BDQOptions], state: Arrays, batch: Arrays) -> Arrays:
     next_obs, branches = part(batch, "next"), setup.shapes.branches
-    greedy = best(infer(setup, state, next_obs)["q"], branches)
-    next_q = chosen(q_values(setup, part(state, "target"), next_obs), greedy, branches)
+    target = part(state, "target")
+    greedy = best(
+        infer(setup, state if setup.options.double_q else target, next_obs)["q"], branches
+    )
+    next_q = chosen(q_values(setup, target, next_obs), greedy, branches)
     return {"y": td_target(batch["reward"], batch["discount"], np.mean(next_q, axis=0))}
 
 
@@ -88,8 +97,9 @@ def losses(
 ) -> Arrays:
     y, branches = targets["y"], setup.shapes.branches
     q = chosen(q_values(setup, weights, part(batch, "obs")), batch["discrete"], branches)
+    error = huber_error if setup.options.huber else squared_error
     return {
-        "loss": np.mean([squared_error(q_d, y, batch["weight"]) for q_d in q]),
+        "loss": np.mean([error(q_d, y, batch["weight"]) for q_d in q]),
         "q": np.mean(q),
         "td_error": np.sum([np.abs(q_d - y) for q_d in q], axis=0),
     }
@@ -102,6 +112,8 @@ def step(
     rates: Rates,
     differentiate: Differentiate,
 ) -> Arrays:
-    if batch["copy_target"]:
+    if batch["copy_target"] and setup.options.tau < 1:
+        state = optim.polyak(state, setup.options.target_step)
+    elif batch["copy_target"]:
         state = state | prefixed("target", {name: state[name] for name in part(state, "target")})
     return optim.descend(setup.options, state, {"q": differentiate(state)}, rates)

@@ -32,12 +32,17 @@ def elu(x: Array) -> Array:
     return np.maximum(x, 0.0) + (np.exp(np.minimum(x, 0.0)) - 1.0)
 
 
+def leaky_relu(x: Array) -> Array:
+    return np.maximum(x, 0.01 * x)
+
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,
     "relu": relu,
     "gelu": gelu,
     "silu": silu,
     "elu": elu,
+    "leaky_relu": leaky_relu,
 }
 
 

@@ -1,13 +1,14 @@
-"""Clipping, Adam and Polyak averaging, over the canonical state."""
+"""Clipping, Adam, RMSprop and Polyak averaging, over the canonical state."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from zoo.seam import Array, Arrays
-from zoo.settings.options import Options
+from zoo.settings.options import OnPolicyOptions, Options
 
 BETA1, BETA2 = 0.9, 0.999
+RMS_ALPHA = 0.99
 
 
 def norm(gradients: Iterable[Array]) -> Array:
@@ -42,6 +43,16 @@ def adam(
     return [w - rate * m_hat / (np.sqrt(v_hat) + eps), m, v]
 
 
+def rmsprop(
+    w: Array, g: Array, m: Array, v: Array, t: int, rate: float, options: OnPolicyOptions
+) -> list[Array]:
+    """In TensorFlow 1's, eps is under the root, and v starts at 1, of which alpha^t is left."""
+    v, eps = RMS_ALPHA * v + (1.0 - RMS_ALPHA) * g**2, options.rms_prop_eps
+    as_in_tf = options.optimizer == "rmsprop_tf"
+    divisor = np.sqrt(v + RMS_ALPHA**t + eps) if as_in_tf else np.sqrt(v) + eps
+    return [w * (1.0 - rate * options.weight_decay) - rate * g / divisor, m, v]
+
+
 def descend(
     options: Options,
     state: Arrays,
@@ -49,7 +60,7 @@ def descend(
     rates: dict[str, float],
     beta1: float = BETA1,
 ) -> Arrays:
-    """Clip one loss's gradients, grouped by optimiser, and take an Adam step with each."""
+    """Clip one loss's gradients, grouped by optimiser, and take a step with each."""
     gradients = {name: g for group in groups.values() for name, g in group.items()}
     if options.max_grad_norm is not None:
         together = {
@@ -67,7 +78,10 @@ def descend(
         for name in group:
             keys = name, f"adam.m.{name}", f"adam.v.{name}"
             w, m, v = (state[key] for key in keys)
-            moved = adam(w, gradients[name], m, v, t, rates[optimizer], eps, decay, beta1)
+            if isinstance(options, OnPolicyOptions) and options.optimizer != "adam":
+                moved = rmsprop(w, gradients[name], m, v, t, rates[optimizer], options)
+            else:
+                moved = adam(w, gradients[name], m, v, t, rates[optimizer], eps, decay, beta1)
             new.update(zip(keys, moved, strict=True))
     return new
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from zoo.seam import Array, Arrays, Rates, Setup, part
 from zoo.settings.algorithm_options import TD3Options
-from zoo.settings.options import Options
+from zoo.settings.options import OffPolicyOptions, Options
 from zoo.specs import Differentiate, optim
 from zoo.specs.layers import Layer
 from zoo.specs.losses import squared_error, td_target
@@ -37,10 +37,10 @@ class Actor(Layer):
 class Critic(Layer):
     """Q(s, a) [B]."""
 
-    def __init__(self, name: str, setup: Setup[Options]) -> None:
+    def __init__(self, name: str, setup: Setup[OffPolicyOptions]) -> None:
         self.encoder = Encoder(f"{name}.encoder", setup)
         inputs = self.encoder.features + setup.shapes.continuous
-        self.mlp = MLP(f"{name}.mlp", inputs, setup.options.net_arch, 1, setup.options)
+        self.mlp = MLP(f"{name}.mlp", inputs, setup.options.critic_widths, 1, setup.options)
         super().__init__(self.encoder, self.mlp)
 
     def __call__(self, weights: Arrays, obs: Arrays, action: Array) -> Array:

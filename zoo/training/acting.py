@@ -68,4 +68,7 @@ def interpreted(policy: Policy, obs: Arrays, batched: bool) -> dict[str, Any]:
 
 
 def uniform_actor(policy: Policy, rng: np.random.Generator) -> Actor:
-    return lambda obs, state: (uniform_action(policy.algorithm.shapes, obs, rng), state)
+    return lambda obs, state: (
+        policy.actions.spread(uniform_action(policy.algorithm.shapes, obs, rng)),
+        state,
+    )
