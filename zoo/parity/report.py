@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from zoo.parity.results import Result
-from zoo.system import tables
+from zoo.system import notebooks, tables
 
 UNITS = {"functions": "cases", "update": "cases", "shadow": "steps", "free": "env steps"}
 
 
-@dataclass
+@dataclass(repr=False)
 class Report:
     results: list[Result]
     directory: Path | None = None
@@ -48,7 +48,12 @@ class Report:
 
         draw(self.results, path)
 
-    def __str__(self) -> str:
+    def _repr_html_(self) -> str:
+        picture = self.directory and self.directory / "gaps.png"
+        shown = notebooks.image(picture.read_bytes()) if picture and picture.exists() else ""
+        return notebooks.element("pre", self) + shown
+
+    def __repr__(self) -> str:
         lines = []
         for (algorithm, env), group in groupby(self.results, lambda r: (r.algorithm, r.env)):
             results = list(group)

@@ -10,6 +10,7 @@ from typing import Any
 
 from zoo.algorithms import registry
 from zoo.errors import OptionError, suggest
+from zoo.system import notebooks
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,25 @@ class Section:
     code: dict[str, str]  # by backend; empty where it has no such thing
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Topic:
     equation: str
     sections: list[Section]
+
+    def __repr__(self) -> str:
+        blocks = [self.equation]
+        for section in self.sections:
+            sources = [f"# {registry.TITLES[key]}\n{x}" for key, x in section.code.items()]
+            blocks += [f"== {section.title}", *sources, section.note]
+        return "\n\n".join(filter(None, blocks))
+
+    def _repr_html_(self) -> str:
+        blocks = [notebooks.element("pre", self.equation)]
+        for section in self.sections:
+            sources = {registry.TITLES[key]: x for key, x in section.code.items()}
+            blocks += [notebooks.element("h4", section.title), notebooks.side_by_side(sources)]
+            blocks.append(notebooks.element("p", section.note))
+        return "".join(blocks)
 
 
 @cache
@@ -71,6 +87,14 @@ def _whole(name: str) -> list[Section]:
 
 def _equation(name: str) -> str:
     return (registry.algorithm(name).spec.__doc__ or "").strip()
+
+
+def explain(name: str) -> Topic:
+    """An algorithm or topic in both frameworks, as `zoo explain` shows it.
+
+    A notebook shows the two side by side. Elsewhere, print it.
+    """
+    return topic(str(name))
 
 
 def topic(name: str) -> Topic:
