@@ -7,6 +7,7 @@ import numpy as np
 from zoo.envs.spaces import tree
 from zoo.errors import OptionError, SpaceError
 from zoo.seam import Array, Arrays
+from zoo.settings.padding import padding_frame
 from zoo.training import acting
 from zoo.training.policy import Policy
 
@@ -75,11 +76,16 @@ class EpisodeActor:
         return self._seen
 
     def _stacked(self, obs: Any) -> Arrays:
-        """[B, frames, ...] for each leaf, oldest first. An episode's first frame fills it."""
-        stacks = {}
-        for key in self._policy.observations.leaves:
+        """[B, frames, ...] for each leaf, oldest first."""
+        codec, stacks = self._policy.observations, {}
+        parts = [(codec.fields[key][0][1:], codec.fields[key][1]) for key in codec.leaves]
+        padding = padding_frame(self._policy.algorithm.options.frame_padding, parts)
+        for index, key in enumerate(codec.leaves):
             newest = self._frames(obs, key)[:, None]
-            stack = stacks[key] = newest.repeat(self._depth, axis=1)
+            dtype = np.result_type(newest, codec.fields[key][1])
+            stack = stacks[key] = newest.astype(dtype).repeat(self._depth, axis=1)
+            if padding is not None:
+                stack[:, :-1] = padding[index]
             if self._stacks:
                 going_on = ~self._starts
                 stack[going_on, :-1] = self._stacks[key][going_on, 1:]
@@ -96,6 +102,8 @@ class EpisodeActor:
                 f"shape {wanted}, not {frames.shape}. Pass the newest frame alone; for several "
                 "environments, make the actor with n_envs."
             )
+        if frames.dtype.kind not in "biuf":
+            raise SpaceError(f"The observation holds {frames.dtype} values. Pass numbers.")
         return frames.reshape(-1, *shape)
 
 

@@ -143,8 +143,7 @@ class OnPolicyLoop(Loop):
 
     def _training_reward(self) -> Array:
         reward = normalizers.shape_reward(self.options, self.rest.arrays["reward"])
-        self.scale.observe(reward, self.rest.arrays["ended"])
-        return self.scale(reward)
+        return self.scale.of_rollout(reward, self.rest.arrays["ended"])
 
     def state(self) -> State:
         return super().state() | {

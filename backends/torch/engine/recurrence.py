@@ -87,7 +87,7 @@ def _lstm(x: Array, weight: Array, bias: Array, steps: Any) -> Array:
 
 
 def _gru(x: Array, weight: Array, bias: Array, steps: Any) -> Array:
-    """Saves the reset gate, the update gate, the recurrent part of the new value, and that value."""
+    """Saves the two gates, the recurrent part of the new value, and that value."""
     gates = np.empty((len(x), 4, *x.shape[2:]), x.dtype)
     bias = bias[:, None].repeat(x.shape[-1], axis=1)
     for z, x_t, (state, new) in zip(gates, x, steps, strict=True):
