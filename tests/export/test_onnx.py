@@ -213,7 +213,7 @@ def test_other_operations_of_a_new_policy(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "activation, message",
     [
-        (np.arctan, "arctan, which has no ONNX translation"),
+        (np.arctan, "arctan, which cannot be exported"),
         (lambda x: x[::-1], "indexing"),
         (lambda x: x if x[0, 0] > 0 else -x, "branches on"),
         (lambda x: x + np.zeros(x.shape, x.dtype), "batch's size"),

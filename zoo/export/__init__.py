@@ -1,1 +1,1 @@
-"""A policy outside this package: as an ONNX model, or as a video of it playing."""
+"""A policy outside this package: as a model in one of five formats, or as a video of it playing."""

@@ -1,40 +1,17 @@
 """The user's own encoder as an ONNX graph, written by its framework's exporter."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import onnx
 from onnx import helper
 
 from zoo.errors import ZooError, describe
-from zoo.export.graph import ENCODER_OPSET
-from zoo.seam import Array, Arrays, EncoderRunner
+from zoo.seam import Arrays, EncoderRunner
 
-Exported = tuple[onnx.ModelProto, Array]
-_DONE: ContextVar[dict[tuple[int, ...], Exported]] = ContextVar("exported")
+ENCODER_OPSET = 18  # the oldest that PyTorch's exporter writes
 
 
-@contextmanager
-def exporting_once() -> Iterator[None]:
-    """A policy is traced twice with the same arrays, and an exporter takes seconds."""
-    token = _DONE.set({})
-    try:
-        yield
-    finally:
-        _DONE.reset(token)
-
-
-def encoder_model(runner: EncoderRunner, weights: Arrays) -> Exported:
-    """The model, and the features of some observations."""
-    done, key = _DONE.get(), tuple(map(id, weights.values()))
-    if key not in done:
-        done[key] = _exported(runner, weights), runner.features(weights, runner.blueprint.example)
-    return done[key]
-
-
-def _exported(runner: EncoderRunner, weights: Arrays) -> onnx.ModelProto:
+def encoder_model(runner: EncoderRunner, weights: Arrays) -> onnx.ModelProto:
     cannot = f"The encoder {runner.blueprint.kind.__name__} cannot be exported"
     try:
         model: onnx.ModelProto = runner.onnx(weights, ENCODER_OPSET)

@@ -1,98 +1,106 @@
-"""ONNX operations as a web of Python objects, and the model that some outputs need of it."""
+"""A policy as a list of array operations, which every format is translated from.
+
+Axis 0 is the batch in every node but a constant, and may have any size. The operations:
+
+    input, constant (value, and the weight's name if it is one)
+    those in ELEMENTWISE, and where         NumPy's functions, on operands of one dtype
+    cast, reshape                           to the node's own dtype and shape
+    transpose (axes), slice (axis, start, stop), take (axis, index), concatenate (axis)
+    argmax (axis), and mean, max, sum (axis, keepdims)
+    matmul, conv (strides)                  with a kernel [in, out] or [H, W, in, out]
+    encoder (runner, weights, keys)         the user's own, on the encoded observation's `keys`
+
+`zoo.export.layers` replaces some of them by whole layers.
+"""
 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
-from zoo.errors import ZooError
 from zoo.seam import Array
 
-OPSET = 17
-ENCODER_OPSET = 18  # the oldest that PyTorch's exporter writes
+ELEMENTWISE = (
+    *("add", "subtract", "multiply", "divide", "power", "maximum", "minimum"),
+    *("negative", "absolute", "sqrt", "exp", "log", "tanh", "erf", "rint"),
+    *("equal", "less", "greater", "logical_or", "logical_and"),
+)
 _serials = itertools.count()
 
 
 class Node:
-    """One operation. An input is another node, or a constant array."""
+    """One operation. `shape` leaves out the batch."""
 
-    def __init__(self, op: str, *inputs: Node | Array, **attributes: Any) -> None:
-        self.op, self.inputs, self.attributes = op, inputs, attributes
+    def __init__(
+        self, op: str, inputs: Iterable[Node], shape: Iterable[int], dtype: Any, **attributes: Any
+    ) -> None:
+        self.op, self.inputs, self.attributes = op, tuple(inputs), attributes
+        self.shape, self.dtype = tuple(shape), np.dtype(dtype)
         self.serial = next(_serials)  # inputs exist first, so this is an order to run them in
 
+    def __getitem__(self, attribute: str) -> Any:
+        return self.attributes[attribute]
 
-class Unknown(Node):
-    """A NumPy call with no translation. It is an error only if an output depends on it."""
-
-
-class Subgraph(Node):
-    """A whole model with one output, as a framework's exporter wrote it."""
-
-    def __init__(self, model: onnx.ModelProto, *inputs: Node) -> None:
-        super().__init__("encoder", *inputs)
-        self.model = model
+    def on(self, inputs: Iterable[Node], dtype: Any = None) -> Node:
+        """The same operation on other inputs."""
+        return Node(self.op, inputs, self.shape, dtype or self.dtype, **self.attributes)
 
 
-def element_type(dtype: np.dtype[Any]) -> int:
-    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+def constant(value: Array, name: str = "") -> Node:
+    return Node("constant", (), value.shape, value.dtype, value=value, name=name)
 
 
-def described(name: str, example: Array, rows: str = "batch") -> onnx.ValueInfoProto:
-    shape: list[str | int] = [rows, *example.shape[1:]]
-    return helper.make_tensor_value_info(name, element_type(example.dtype), shape)
+@dataclass(frozen=True)
+class Graph:
+    inputs: dict[str, Node]
+    outputs: dict[str, Node]
+    arguments: dict[str, Any]  # obs, action_mask and state: the inputs' names, nested as they are
+    result: Any  # the outputs' names, nested likewise
+    about: dict[str, str]  # for the formats that hold metadata
+
+    def nodes(self) -> list[Node]:
+        """The inputs and all that the outputs depend on, in an order to run them in."""
+        found, waiting = set(), [*self.inputs.values(), *self.outputs.values()]
+        while waiting:
+            if (node := waiting.pop()) not in found:
+                found.add(node)
+                waiting += node.inputs
+        return sorted(found, key=lambda node: node.serial)
+
+    def run(self, given: dict[str, Any], step: Callable[..., Any]) -> dict[str, Any]:
+        """The outputs, where `step(node, *inputs)` gives each node's result in any terms."""
+        results = {node: given[name] for name, node in self.inputs.items()}
+        for node in self.nodes():
+            if node not in results:
+                results[node] = step(node, *(results[x] for x in node.inputs))
+        return {name: results[node] for name, node in self.outputs.items()}
+
+    def rewritten(self, rule: Callable[[Node, dict[Node, Node]], Node]) -> Graph:
+        """`rule` is given each node and what the earlier ones became, and says what it becomes."""
+        new: dict[Node, Node] = {}
+        for node in self.nodes():
+            new[node] = rule(node, new)
+        inputs = {name: new[node] for name, node in self.inputs.items()}
+        outputs = {name: new[node] for name, node in self.outputs.items()}
+        return replace(self, inputs=inputs, outputs=outputs)
 
 
-def _needed(outputs: list[Node]) -> list[Node]:
-    found, waiting = set(), list(outputs)
-    while waiting:
-        if (node := waiting.pop()) not in found:
-            found.add(node)
-            waiting += [x for x in node.inputs if isinstance(x, Node)]
-    return sorted(found, key=lambda node: node.serial)
+def nested(names: Any, values: dict[str, Any]) -> Any:
+    """The dictionaries and tuples of `names`, with a value in place of each name."""
+    if isinstance(names, dict):
+        return {key: nested(part, values) for key, part in names.items()}
+    if isinstance(names, tuple):
+        return tuple(nested(part, values) for part in names)
+    return values[names]
 
 
-def build(
-    inputs: dict[Node, onnx.ValueInfoProto], outputs: dict[Node, onnx.ValueInfoProto]
-) -> onnx.ModelProto:
-    names = {node: info.name for node, info in (inputs | outputs).items()}
-    nodes = []
-    constants: list[onnx.TensorProto] = []
-
-    needed = _needed(list(outputs))
-    opset = ENCODER_OPSET if any(isinstance(node, Subgraph) for node in needed) else OPSET
-
-    def name_of(x: Node | Array) -> str:
-        if isinstance(x, Node):
-            return names[x]
-        constants.append(numpy_helper.from_array(x, f"/constant{len(constants)}"))
-        return str(constants[-1].name)
-
-    for index, node in enumerate(needed):
-        if isinstance(node, Unknown):
-            raise ZooError(
-                f"The policy uses NumPy's {node.op}, which has no ONNX translation here. "
-                "Add one to zoo/export/tracing.py."
-            )
-        if node not in inputs:
-            name = names.setdefault(node, f"/{node.op}{index}")
-            given = [name_of(x) for x in node.inputs]
-            if isinstance(node, Subgraph):
-                inner = onnx.compose.add_prefix_graph(node.model.graph, f"{name}/")
-                for outer, info in zip(given, inner.input, strict=True):
-                    nodes.append(helper.make_node("Identity", [outer], [info.name]))
-                nodes += [*inner.node, helper.make_node("Identity", [inner.output[0].name], [name])]
-                constants += inner.initializer
-                continue
-            attributes = dict(node.attributes)
-            if opset >= 18 and "axes" in attributes:  # a reduction takes them as an input there
-                given.append(name_of(np.array(attributes.pop("axes"), np.int64)))
-            nodes.append(helper.make_node(node.op, given, [name], **attributes))
-    graph = helper.make_graph(
-        nodes, "policy", list(inputs.values()), list(outputs.values()), constants
-    )
-    # The oldest file version that has these operations, so that older runtimes read it.
-    return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
+def fresh(name: str, taken: set[str]) -> str:
+    """The name, with as many trailing underscores as make it new. It is then taken."""
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name

@@ -1,34 +1,87 @@
-"""The deterministic policy as an ONNX model, found by tracing the code that `predict` runs."""
+"""The deterministic policy as a graph, found by tracing the code that `predict` runs."""
 
 import json
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import onnx
 
 import zoo
 from zoo.envs.spaces import tree
 from zoo.errors import ZooError
-from zoo.export import graph
-from zoo.export.encoder import exporting_once
-from zoo.export.graph import Node
+from zoo.export.graph import Graph, Node, fresh
 from zoo.export.tracing import Traced
 from zoo.seam import Arrays
 from zoo.settings.plan import Plan
 from zoo.training.policy import Policy
 
-MASK = "action_mask"
+MASK, STATE = "action_mask", "state"
+# The options that shape observations outside the model, which its user has to apply.
+SHAPING = ("atari", "atari_life_loss", "atari_fire", "frame_stack", "frame_padding")
 
 
-def _fresh(wanted: Iterable[str], taken: list[str]) -> list[str]:
-    """ONNX has one namespace, and an observation may well have a key named "action"."""
-    start = len(taken)
-    for name in wanted:
-        while name in taken:
-            name += "_"
-        taken.append(name)
-    return taken[start:]
+def traced(policy: Policy, plan: Plan) -> Graph:
+    weights = policy.current(policy.algorithm.acting_weights)
+    with np.errstate(all="ignore"):  # the example's values are of no interest
+        graph, other = (_trace(policy, weights, batch, _about(plan)) for batch in (2, 3))
+    nodes = graph.nodes()
+    for node in nodes:
+        if node.op == "unknown":
+            raise ZooError(
+                f"The policy uses NumPy's {node['what']}, which cannot be exported. Write that "
+                "part with the operations that zoo/export/graph.py lists."
+            )
+    if len(nodes) != len(other.nodes()) or not all(map(_alike, nodes, other.nodes())):
+        raise ZooError(
+            "The policy builds an array from the batch's size, so it cannot be exported. "
+            "Let that array broadcast instead."
+        )
+    names = {id(weight): name for name, weight in weights.items()}
+    for node in nodes:
+        if node.op == "constant":
+            node.attributes["name"] = names.get(id(node["value"]), "")
+    return graph
+
+
+def _trace(policy: Policy, weights: Arrays, batch: int, about: dict[str, str]) -> Graph:
+    observations, actions, algorithm = policy.observations, policy.actions, policy.algorithm
+    taken: set[str] = set()  # there is one namespace, and an observation may have a key "action"
+    inputs: dict[str, Node] = {}
+
+    def given(name: str, shape: tuple[int, ...], dtype: Any) -> Any:
+        x = Traced(np.ones((batch, *shape), dtype), "input")
+        inputs[fresh(name, taken)] = x.node
+        return x
+
+    raw = {
+        key: given(_input_name(path), *observations.fields[key])
+        for key, (path, _) in observations.leaves.items()
+    }
+    arguments = {"obs": tree.assemble(observations.space, iter(inputs))}
+    choices = sum(actions.choices)
+    if observations.mask_size:
+        flags = given(MASK, (choices,), np.int8).astype(bool)
+        arguments[MASK] = list(inputs)[-1]
+        columns = np.arange(observations.mask_size)  # those past the choices are a Box's bins
+        raw["mask"] = flags[:, columns % choices]
+        if actions.binned:
+            raw["mask"] = np.logical_or(raw["mask"], columns >= choices)
+
+    encoded = policy.encode(raw)
+    if size := algorithm.model.state_size:
+        encoded["memory"] = given(STATE, (size,), observations.dtype)
+        arguments[STATE] = list(inputs)[-1]
+
+    found: dict[str, Any] = policy.infer_with(weights, encoded)
+    leaves: list[Any] = actions.decode(algorithm.greedy(found))
+    outputs = {
+        fresh(".".join(map(str, ("action", *path))), taken): x.node
+        for path, x in zip(actions.parts, leaves, strict=True)
+    }
+    result = tree.assemble(actions.space, iter(outputs))
+    if size:
+        name = fresh(f"next_{STATE}", taken)
+        outputs[name], result = found["memory"].node, (result, name)
+    return Graph(inputs, outputs, arguments, result, about)
 
 
 def _input_name(path: tree.Path) -> str:
@@ -37,61 +90,26 @@ def _input_name(path: tree.Path) -> str:
     return ".".join(map(str, path if by_key else ("obs", *path)))
 
 
-def _trace(policy: Policy, weights: Arrays, batch: int) -> onnx.ModelProto:
-    observations, actions, algorithm = policy.observations, policy.actions, policy.algorithm
-    taken: list[str] = []
-    inputs: dict[Node, onnx.ValueInfoProto] = {}
+def _alike(one: Node, other: Node) -> bool:
+    if (one.op, one.shape) != (other.op, other.shape):
+        return False
+    return one.op != "constant" or np.array_equal(one["value"], other["value"], equal_nan=True)
 
-    def given(name: str, shape: tuple[int, ...], dtype: Any) -> Any:
-        x = Traced(np.ones((batch, *shape), dtype), Node("input"))
-        inputs[x.node] = graph.described(_fresh([name], taken)[0], x.value)
-        return x
 
-    raw = {
-        key: given(_input_name(path), *observations.fields[key])
-        for key, (path, _) in observations.leaves.items()
+def _about(plan: Plan) -> dict[str, str]:
+    """A model is made to be shared, so it names no argument, wrapper or path."""
+    described = plan.to_json()
+    shaping = {key: described["options"][key] for key in SHAPING}
+    return {
+        "version": zoo.__version__,
+        "algorithm": plan.algorithm.rpartition(":")[2],
+        "env": plan.env_name.rpartition(":")[2],
+        "env_options": json.dumps(shaping),
+        **{key: json.dumps(described[key]) for key in ("observation_space", "action_space")},
     }
-    choices = sum(actions.choices)
-    if observations.mask_size:
-        flags = given(MASK, (choices,), np.int8).astype(bool)
-        columns = np.arange(observations.mask_size)  # those past the choices are a Box's bins
-        raw["mask"] = np.logical_or(flags[:, columns % choices], columns >= choices)
-
-    outputs = policy.infer_with(weights, policy.encode(raw))
-    leaves: list[Any] = actions.decode(algorithm.greedy(outputs))
-    names = _fresh((".".join(map(str, ("action", *path))) for path in actions.parts), taken)
-    return graph.build(
-        inputs,
-        {
-            Node("Identity", x.node): graph.described(name, x.value)
-            for name, x in zip(names, leaves, strict=True)
-        },
-    )
-
-
-def _without_module(name: str) -> str:
-    return name.rpartition(":")[2]
 
 
 def onnx_model(policy: Policy, plan: Plan) -> bytes:
-    weights = policy.current(policy.algorithm.acting_weights)
-    with exporting_once(), np.errstate(all="ignore"):  # the example's values are of no interest
-        model = _trace(policy, weights, batch=2)
-        if model != _trace(policy, weights, batch=3):
-            raise ZooError(
-                "The policy builds an array from the batch's size, so it cannot be exported. "
-                "Let that array broadcast instead."
-            )
-    model.producer_name, model.producer_version = "parity-zoo", zoo.__version__
-    described = plan.to_json()
-    # A model is made to be shared, so it names no argument, wrapper or path: those may be private.
-    about = {
-        "algorithm": _without_module(plan.algorithm),
-        "env": _without_module(plan.env_name),
-    }
-    shaping = {key: described["options"][key] for key in ("atari", "frame_stack")}
-    about["env_options"] = json.dumps(shaping)
-    about |= {key: json.dumps(described[key]) for key in ("observation_space", "action_space")}
-    onnx.helper.set_model_props(model, about)
-    onnx.checker.check_model(model, full_check=True)
-    return bytes(model.SerializeToString())
+    from zoo.export.to_onnx import serialized
+
+    return serialized(traced(policy, plan))
