@@ -49,8 +49,19 @@ class FromVecEnv(VectorEnv[Any, Any, Any]):
                 "action_masks() method, or pass the function that makes one environment."
             )
         truncated = ended & np.array([bool(info.get("TimeLimit.truncated")) for info in infos])
-        found = self._masks()
+        # A VecEnv's info is the step's own, even where a reset has followed it.
+        found = self._masks() | {"final_info": infos}
         if ended.any():
             found["final_obs"] = [info.get("terminal_observation") for info in infos]
-            found["episode"] = [info.get("episode") for info in infos]
         return obs, rewards, ended & ~truncated, truncated, found
+
+    def call(self, name: str, *arguments: Any, **keywords: Any) -> Any:
+        return self.vec_env.env_method(name, *arguments, **keywords)
+
+    def get_attr(self, name: str) -> Any:
+        return self.vec_env.get_attr(name)
+
+    def set_attr(self, name: str, values: list[Any]) -> None:
+        """The VecEnv's own would write to the outermost wrapper, where nothing reads it."""
+        for index, value in enumerate(values):
+            self.vec_env.env_method("set_wrapper_attr", name, value, indices=index)

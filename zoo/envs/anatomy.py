@@ -55,6 +55,11 @@ def is_stock(env: Env) -> bool:
     return not user_layers(env) and not any(map(inspect.isfunction, held))
 
 
+def remembers_episodes(env: Env) -> bool:
+    """Of the stock environments, these two keep their Box2D world from one episode to the next."""
+    return any(x.__name__ in ("BipedalWalker", "CarRacing") for x in type(env.unwrapped).__mro__)
+
+
 def active_wrappers(env: Any) -> list[str]:
     """The names of the wrappers that change the task, other than ours."""
     *wrappers, _ = map(type, layers(env))

@@ -1,10 +1,15 @@
 """Checks what environments return, and copies it into arrays. Errors name the environment."""
 
+import copy
 import math
-from typing import Any
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
+from gymnasium import spaces
 
+from zoo.envs.spaces import tree
 from zoo.envs.spaces.actions import ActionCodec
 from zoo.envs.spaces.observations import ObservationCodec
 from zoo.errors import EnvError, NonFiniteError, ZooError
@@ -19,7 +24,12 @@ class StepChecker:
         self, observations: ObservationCodec, actions: ActionCodec, options: Options
     ) -> None:
         self.observations, self.actions = observations, actions
-        self.first = 0  # the number of the first environment that it checks
+        self.numbers: Sequence[int] = range(sys.maxsize)  # of the environment in each row
+        self.logged = options.log_info
+        self.is_choice = isinstance(actions.space, spaces.Discrete) and not actions.space.start
+        # The shape and dtype of an observation that needs only copying, if there is such a one.
+        is_array = isinstance(observations.space, tree.LEAF_TYPES) and not observations.mask_size
+        self.usual_obs = observations.fields["0"] if is_array else (None, None)
         self.wants_masks = options.action_masks and bool(actions.choices)
         # Variances square observations and add them up: in float64, if they are normalised first.
         squared_in = "float64" if options.normalize_obs else options.dtype
@@ -27,12 +37,22 @@ class StepChecker:
         largest = float(np.finfo(options.dtype).max) / options.reward_scale
         self.reward_bound = math.inf if options.reward_clip else largest
 
+    def numbered(self, numbers: Sequence[int]) -> Self:
+        """The same, for a pool that has only those environments."""
+        other = copy.copy(self)
+        other.numbers = numbers
+        return other
+
     def located(self, index: int, error: ZooError) -> ZooError:
-        return type(error)(f"In environment {self.first + index}, {error}")
+        found = type(error)(f"In environment {self.numbers[index]}, {error}")
+        vars(found)["environment"] = self.numbers[index]
+        return found
 
     def write(self, raw: Arrays, index: int, obs: Any, info: Any, ended: bool = False) -> None:
         try:
             self.observations.write(raw, index, obs)
+            if type(info) is not dict and not isinstance(info, Mapping):
+                raise EnvError(f"info is {info!r}. Return a dict.")
             if self.observations.mask_size:
                 if "action_mask" in info:
                     raw["mask"][index] = self.actions.mask(info["action_mask"], ended)
@@ -47,10 +67,6 @@ class StepChecker:
                 )
         except ZooError as error:
             raise self.located(index, error) from None
-        except TypeError:
-            if isinstance(info, dict):
-                raise
-            raise self.located(index, EnvError(f"info is {info!r}. Return a dict.")) from None
 
     def reward(self, index: int, value: Any) -> float:
         try:

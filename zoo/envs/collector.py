@@ -6,10 +6,11 @@ environment the same seed, lasting state and actions brings it to the same place
 
 import warnings
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo.envs.changes import ASSIGNED, Request
 from zoo.envs.pools import Pool, Script, join
 from zoo.envs.survey import Facts
 from zoo.errors import ZooWarning
@@ -59,7 +60,23 @@ class Collector:
         # rewards that come only at an episode's end.
         self.earlier: list[tuple[int, float] | None] = [None] * count
         self.counters: dict[str, str] = {}  # of the first environment, likewise
-        self.has_state = self.may_hide_state = False
+        # The user's changes to each environment since its last seeded reset.
+        self.changes: list[list[State]] = [[] for _ in range(count)]
+        self.has_state = self.may_hide_state = self.was_changed = False
+        self.episode_infos: list[dict[str, float]] = []  # beside the latest step's `scores`
+
+    def hold(self, pool: Pool, facts: Facts) -> None:
+        """Take a pool whose first episodes have not begun, so that the user can reach it."""
+        self._note(pool, facts)
+        if pool is not self.pool and self.has_state:
+            for index, state in enumerate(self.lasting):
+                pool.call(index, "restore", state)
+        self.pool = pool
+
+    def _note(self, pool: Pool, facts: Facts) -> None:
+        self.was_changed |= any(ASSIGNED in state for state in self.lasting)
+        self.has_state = (facts.has_state or self.was_changed) and pool.seeds_episodes
+        self.may_hide_state = not (facts.stock or facts.has_state) and pool.seeds_episodes
 
     def attach(self, pool: Pool, facts: Facts) -> tuple[Arrays, list[int]]:
         """Bring a pool to the episodes in progress, and start afresh those that it misses.
@@ -68,17 +85,20 @@ class Collector:
         Returns the observations from before, and the environments whose episodes were cut there.
         """
         before, everyone, is_new = self.obs, range(len(self.seeds)), pool is not self.pool
-        self.has_state = facts.has_state
-        self.may_hide_state = not (facts.stock or facts.has_state) and pool.seeds_episodes
+        self._note(pool, facts)
         if not before:
+            self.hold(pool, facts)
             self.seeded_from = [self._state_of(pool, index) for index in everyone]
-            self.obs, self.pool = pool.start(self.seeds), pool
+            self.obs = pool.start(self.seeds)
             return before, []
         lasting, actions = self.lasting_states(), self._stacked_actions()
         forgetful = self._replay_earlier(pool, actions) if is_new else []
         taken = [self._part(actions, i, self.seeded[i]) for i in everyone]
         now = pool.replay(
-            [Script(self.seeds[i], self.seeded_from[i], taken[i], not is_new) for i in everyone]
+            [
+                Script(self.seeds[i], self.seeded_from[i], taken[i], not is_new, self.changes[i])
+                for i in everyone
+            ]
         )
         lost = [
             i
@@ -117,7 +137,7 @@ class Collector:
             for i, own in enumerate(self.earlier)
             if own and self.clock - own[0] <= len(self.actions) and self.seeded[i] >= 0
         }
-        if not (known and self.may_hide_state):
+        if not (known and self.may_hide_state) or self.was_changed:
             return []
         scripts = [
             Script((seed - 1) % 2**31, {}, self._part(actions, i, known[i][0], self.seeded[i]))
@@ -154,39 +174,57 @@ class Collector:
                 self.earlier[index] = self.seeded[index], float(self.returns[index])
             seed = self.seeds[index] = (self.seeds[index] + 1) % 2**31
             self.seeded[index], self.seeded_from[index] = self.clock, self._state_of(pool, index)
+            self.changes[index] = []
         for key, first in pool.reset(index, seed).items():
             obs[key][index] = first[0]
         self.returns[index], self.began[index] = 0.0, self.clock
 
+    def reach(self, request: Request) -> list[Any]:
+        """Each environment's answer. What has changed is noted, to be repeated on resume."""
+        assert self.pool is not None
+        answers = self.pool.reach(request)
+        for index, (_, change) in enumerate(answers):
+            if change:
+                self.has_state = self.was_changed = True
+                if self.obs:
+                    self.changes[index].append(change | {"after": self.clock - self.seeded[index]})
+        return [answer for answer, _ in answers]
+
+    def infos(self) -> list[dict[str, Any]]:
+        """The latest step's. They are copied, or fetched from other processes, only now."""
+        return [{} for _ in self.seeds] if self.pool is None else self.pool.infos()
+
     def step(self, action: Arrays) -> Transition:
         pool = self.pool
         assert pool is not None
-        next_obs, reward, terminated, truncated, reports = pool.step(action)
+        next_obs, reward, terminated, truncated, endings = pool.step(action)
         self.clock += 1
         idle = [i for i, x in enumerate(self.began) if x == self.clock] if pool.resets_late else []
         self.actions.append(action)
         self.returns += reward
-        obs, scores = next_obs, []
-        if ended := (terminated | truncated).nonzero()[0].tolist():
+        obs, scores, self.episode_infos = next_obs, [], []
+        if endings:
             truncated = truncated & ~terminated
             obs = {key: x.copy() for key, x in next_obs.items()}
-            for index in ended:
+            for index, (report, info) in endings.items():
                 total, length = float(self.returns[index]), self.clock - self.began[index]
-                report = reports.get(index, (total, length))
+                report = report or (total, length)
                 due = self.clock - self.seeded[index] >= self.steps_a_seed
                 if report == "unsure":  # a lost life, perhaps, after which no seed would be used
                     self._next_episode(pool, index, obs, reseed=due and bool(truncated[index]))
                     if not pool.call(index, "went_on"):
                         scores.append((total, length))
+                        self.episode_infos.append(info)
                 else:
                     self._next_episode(pool, index, obs, reseed=due)
                     scores.append((report[0], report[1] or length))
+                    self.episode_infos.append(info)
                 self.began[index] += pool.resets_late
             self._forget_old_actions()
         self.obs = obs
         if idle:
             terminated[idle] = True
-        return Transition(next_obs, reward, terminated, truncated, ended, idle, scores)
+        return Transition(next_obs, reward, terminated, truncated, [*endings], idle, scores)
 
     def _forget_old_actions(self) -> None:
         oldest = min(self.seeded)
@@ -217,12 +255,13 @@ class Collector:
 
     def state(self) -> State:
         self.lasting_states()
-        return {name: getattr(self, name) for name in SAVED} | {"actions": self._stacked_actions()}
+        state = {name: getattr(self, name) for name in SAVED} | {"actions": self._stacked_actions()}
+        return state | ({"changes": self.changes} if any(self.changes) else {})
 
     def restore(self, state: State) -> None:
         for name in SAVED:
             setattr(self, name, state[name])
-        actions = state["actions"]
+        actions, self.changes = state["actions"], state.get("changes", self.changes)
         for row in zip(*actions.values(), strict=True):
             self.actions.append(dict(zip(actions, row, strict=True)))
 

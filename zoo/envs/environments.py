@@ -1,14 +1,15 @@
 """A run's environments for training and evaluation, and whether they are the ones that it had."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from zoo.envs import fingerprint, lasting, reading, trust
 from zoo.envs.checking import StepChecker
 from zoo.envs.making import find
-from zoo.envs.pools import Pool
+from zoo.envs.pools import LocalPool, Pool
 from zoo.envs.source import EnvLike, Source
 from zoo.envs.spaces import tree
 from zoo.envs.survey import Facts
@@ -26,6 +27,24 @@ class Given:
     wrappers: tuple[str, ...] | None = None
     eval_env: EnvLike | None = None
     allow_env_change: bool = False
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What an evaluation asks for."""
+
+    checker: StepChecker
+    env: EnvLike | None = None
+    env_kwargs: Mapping[str, Any] | None = None  # over the run's own
+    episodes_at_once: int = 1  # at most
+    here: bool = False  # in this process
+    drawn: bool = False  # rendering to arrays
+
+
+class Playground(NamedTuple):
+    pool: Pool
+    width: int  # how many of its environments may be played
+    facts: Facts
 
 
 class Environments:
@@ -84,18 +103,17 @@ class Environments:
     def _matching(self, env: EnvLike, **changes: Any) -> Source:
         source, plan = Source(env, self._options_for(env).model_copy(update=changes)), self.plan
         trained = [plan.observation_space, plan.action_space]
-        if plan.fingerprint is None and trained == [
-            *map(tree.to_json, source.facts.declared_spaces)
-        ]:
-            return source  # format 1 read the spaces before the first reset
-        for role, expected in zip(("observation_space", "action_space"), trained, strict=True):
-            if tree.to_json(found := getattr(source.facts, role)) != expected:
-                source.close()
-                raise SpaceError(
-                    f"The environment's {role} is {found}, but the agent was made for "
-                    f"{tree.from_json(expected)}. Pass the environment and wrappers that it was "
-                    "trained with."
-                )
+        declared = (
+            [*map(tree.to_json, source.facts.declared_spaces)] if not plan.fingerprint else []
+        )
+        # Format 1, which has no fingerprint, read the spaces before the first reset.
+        if trained != declared and (role := source.other_space(plan)):
+            source.close()
+            raise SpaceError(
+                f"The environment's {role} is {getattr(source.facts, role)}, but the agent was "
+                f"made for {tree.from_json(getattr(plan, role))}. Pass the environment and "
+                "wrappers that it was trained with."
+            )
         return source
 
     def _is_trained_on(self, env: EnvLike) -> bool:
@@ -106,18 +124,27 @@ class Environments:
             inner is not None and inner is getattr(x, "unwrapped", None) for x in instances
         )
 
+    def _is_the_runs_own(self, env: EnvLike | None) -> bool:
+        return env is None or (env is self.given.env and self._is_trained_on(env))
+
     def evaluation_source(self) -> Source:
         """Of the periodic evaluations, and of any other that names no environment."""
         env = self.given.eval_env
-        if env is None or (env is self.given.env and self._is_trained_on(env)):
+        if env is None or self._is_the_runs_own(env):
             return self.source()
         if self._eval_source is None:
             with self._protecting_training(env):
                 self._eval_source = self._apart(env)
         return self._eval_source
 
-    def _apart(self, env: EnvLike) -> Source:
-        source = self._matching(env, **({} if callable(env) else {"vec_env": "auto"}))
+    def _apart(self, env: EnvLike, env_kwargs: Mapping[str, Any] | None = None) -> Source:
+        """Opening it plays it a little."""
+        changes: dict[str, Any] = {}
+        if not callable(env) or self.plan.options.vec_env not in ("sync", "subprocess"):
+            changes["vec_env"] = "auto"
+        if env_kwargs:
+            changes["env_kwargs"] = {**self._options_for(env).env_kwargs, **env_kwargs}
+        source = self._matching(env, **changes)
         self.disturbed |= self._may_disturb(source)
         return source
 
@@ -143,41 +170,67 @@ class Environments:
             for instance in instances:
                 instance.end_evaluation()
 
+    def for_evaluation(self, wanted: Wanted, state: State) -> AbstractContextManager[Playground]:
+        """Environments to play, given the `state` that outlives a reset in training."""
+        env, has_eval_env = wanted.env, self.given.eval_env is not None
+        if wanted.env_kwargs:
+            return self._on_named(self._trusted() if env is None else env, wanted, state)
+        if env is not None and (has_eval_env or not self._is_the_runs_own(env)):
+            return self._on_named(env, wanted, state)
+        if self._is_the_runs_own(self.given.eval_env):
+            return self._on_own(wanted, state)
+        return self._on_eval_env(wanted, state)
+
     @contextmanager
-    def for_evaluation(
-        self, env: EnvLike | None, checker: StepChecker, state: State, here: bool, drawn: bool
-    ) -> Iterator[tuple[Pool, Facts]]:
-        """A pool of one environment, with the `state` that outlives a reset in training."""
-        if env is not None and env is self.given.env and self._is_trained_on(env):
-            env = None if self.given.eval_env is None else env
+    def _on_own(self, wanted: Wanted, state: State) -> Iterator[Playground]:
+        source = self.source()
+        self.disturbed |= source.evaluation_borrows
+        with self._opened(source, wanted, state, keep=True) as playground:
+            yield playground
+
+    @contextmanager
+    def _on_eval_env(self, wanted: Wanted, state: State) -> Iterator[Playground]:
+        source = self.evaluation_source()
+        self.disturbed = self.disturbed or self._may_disturb(source)
+        with (
+            self._protecting_training(self.given.eval_env),
+            self._opened(source, wanted, lasting.statistics_only(state), keep=True) as playground,
+        ):
+            yield playground
+
+    @contextmanager
+    def _on_named(self, env: EnvLike, wanted: Wanted, state: State) -> Iterator[Playground]:
+        with (
+            self._protecting_training(env),
+            closing(self._apart(env, wanted.env_kwargs)) as source,
+            self._opened(source, wanted, lasting.statistics_only(state), keep=False) as playground,
+        ):
+            yield playground
+
+    @contextmanager
+    def _opened(
+        self, source: Source, wanted: Wanted, state: State, keep: bool
+    ) -> Iterator[Playground]:
+        """The usual pool is kept for the next evaluation, if `keep`."""
+        new_pool = partial(source.evaluation_pool, wanted.checker, wanted.here, wanted.drawn)
         with ExitStack() as stack:
-            source = self.evaluation_source() if env is None else None
-            if source is not self._source or source is None:
-                stack.enter_context(self._protecting_training(env or self.given.eval_env))
-                state = lasting.statistics_only(state)
+            if keep and not wanted.drawn and not (wanted.here and source.isolated):
+                pool = self._eval_pool = self._eval_pool or new_pool()
             else:
-                self.disturbed |= source.evaluation_borrows
-            if source is None:
-                assert env is not None
-                source = self._apart(env)
-                stack.callback(source.close)
-            if env is None and not drawn and not (here and source.isolated):
-                self._eval_pool = self._eval_pool or source.evaluation_pool(checker, here, drawn)
-                pool = self._eval_pool
-            else:
-                pool = source.evaluation_pool(checker, here, drawn)
-                stack.callback(pool.close)
-            self.disturbed |= source is not self._source and self._may_disturb(source)
-            pool.call(0, "begin_evaluation", state)
+                pool = stack.enter_context(closing(new_pool()))
+            width = source.widen(pool, wanted.episodes_at_once)
+            for index in range(width):
+                pool.call(index, "begin_evaluation", state)
+                if isinstance(pool, LocalPool):
+                    stack.callback(pool.envs[index].end_evaluation)
             try:
-                yield pool, source.facts
+                yield Playground(pool, width, source.facts)
             except BaseException:
-                if source.isolated:  # its process may have died
+                if not isinstance(pool, LocalPool):  # its process may have died
                     self._close_evaluation_pool()
                 raise
-            finally:
-                if not source.isolated:
-                    pool.call(0, "end_evaluation")
+            if not isinstance(pool, LocalPool):
+                pool.call(0, "end_evaluation")
 
     def _close_evaluation_pool(self) -> None:
         pool, self._eval_pool = self._eval_pool, None

@@ -64,16 +64,6 @@ def info_text(info: Any) -> str:
     return json.dumps(info, default=_plain, skipkeys=True)
 
 
-def step_info(infos: dict[str, Any], index: int) -> dict[str, Any]:
-    """The info of one environment's step, out of a vector environment's."""
-    info = {
-        key: step_info(value, index) if isinstance(value, dict) else value[index]
-        for key, value in infos.items()
-        if f"_{key}" in infos and infos[f"_{key}"][index]
-    }
-    return dict(info.get("final_info", info))
-
-
 def _plain(value: Any) -> Any:
     if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in "biuf":
         return None

@@ -44,7 +44,7 @@ def _moments(layer: Any) -> Any:
 
 def state_of(layer: Any) -> State:
     if hasattr(type(layer), "state_dict"):
-        return {"value": _saveable(layer.state_dict(), f"{type(layer).__name__}.state_dict()")}
+        return {"value": saveable(layer.state_dict(), f"{type(layer).__name__}.state_dict()")}
     state = {name: np.array(getattr(_moments(layer), name)) for name in ("mean", "var", "count")}
     if isinstance(layer, NormalizeReward):
         state["discounted_reward"] = np.array(layer.discounted_reward)
@@ -62,14 +62,14 @@ def restore(layer: Any, state: State) -> None:
         layer.discounted_reward = state["discounted_reward"]
 
 
-def _saveable(value: Any, where: str) -> Any:
+def saveable(value: Any, where: str) -> Any:
     """A copy, as a checkpoint will give it back. What it would not give back is refused."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return value.copy()
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-        return {key: _saveable(x, f"{where}[{key!r}]") for key, x in value.items()}
+        return {key: saveable(x, f"{where}[{key!r}]") for key, x in value.items()}
     if isinstance(value, list | tuple):
-        return [_saveable(x, f"{where}[{index}]") for index, x in enumerate(value)]
+        return [saveable(x, f"{where}[{index}]") for index, x in enumerate(value)]
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):

@@ -1,13 +1,24 @@
 """One environment, with all its randomness following the seed and its lasting state at hand."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
 
-from zoo.envs import anatomy, attributes, goals, lasting, making, randomness, reading
+from zoo.envs import (
+    anatomy,
+    attributes,
+    changes,
+    goals,
+    infos,
+    lasting,
+    making,
+    randomness,
+    reading,
+)
 from zoo.envs.attributes import Snapshot
+from zoo.envs.changes import ASSIGNED
 from zoo.envs.making import Env
 from zoo.envs.scoring import Scorer
 from zoo.errors import SpaceError
@@ -31,6 +42,8 @@ class ManagedEnv:
         self.evaluated: tuple[Snapshot, Snapshot] | None = None  # before and after
         self.has_goals, self.judge = goals.is_goal_env(env), goals.Judge(env)
         self.goal_info = "{}"  # the latest step's info as text, if it has goals
+        self.noted: dict[Any, Any] = {}  # the last value of each key of this episode's infos
+        self.assignments = changes.Assignments(env)
         self.action_space: gym.Space[Any] | None = None  # as its first reset left it
         self.step = env.step if self.stock else self._step
         if not self.stock:
@@ -47,6 +60,7 @@ class ManagedEnv:
             if seed is not None and not self.stock:
                 self._seed(seed)
             result = making.reset(self.env, seed)
+        self.noted = dict(result[1])
         if not self.stock and (space := self.env.action_space) is not self.action_space:
             if self.action_space is not None and space != self.action_space:
                 raise SpaceError(
@@ -70,12 +84,16 @@ class ManagedEnv:
     def state(self) -> State:
         """All that a seeded reset does not decide."""
         state = {name: lasting.state_of(layer) for name, layer in self.holders.items()}
+        if self.assignments.values:
+            state[ASSIGNED] = dict(self.assignments.values)
         if self.borrowed and not self.stock:
             generators = randomness.own_generators(self.env)
             state |= {name: randomness.generator_state(x) for name, x in generators.items()}
         return state
 
     def restore(self, state: State) -> None:
+        if ASSIGNED in state:
+            self.assignments.become(state[ASSIGNED])
         for name, layer in self.holders.items():
             if name in state:
                 lasting.restore(layer, state[name])
@@ -83,6 +101,28 @@ class ManagedEnv:
             for name, generator in randomness.own_generators(self.env).items():
                 if name in state:
                     randomness.restore_generator(generator, state[name])
+
+    def go_back_to(self, state: State) -> None:
+        """Restore a whole `state()`, which undoes the user's later changes too."""
+        self.restore({ASSIGNED: {}} | state)
+
+    def reach(self, request: changes.Request) -> tuple[Any, State]:
+        """The answer to the user, and the change that `repeat` takes, if there was one."""
+        with self.globals:
+            if request.verb == "get":
+                return changes.carry_out(self.env, request), {}
+            before = self.state()
+            answer, assigned = self.assignments.perform(request)
+        after = self.state().items()
+        moved = {k: x for k, x in after if k != ASSIGNED and not changes.same(x, before.get(k))}
+        return answer, {ASSIGNED: assigned, "state": moved} if assigned or moved else {}
+
+    def repeat(self, change: State) -> None:
+        self.assignments.apply(change[ASSIGNED])
+        self.restore(change["state"])
+
+    def last_values(self, required: Collection[str] = ()) -> dict[str, float]:
+        return infos.numbers_in(self.noted, required) if self.noted else {}
 
     def latest_goal_info(self) -> str:
         return self.goal_info
@@ -106,7 +146,7 @@ class ManagedEnv:
         for layer in frozen:
             layer.update_running_mean = True
         self.keeps_generators = self.borrowed
-        self.restore(state)
+        self.go_back_to(state)
         self.evaluated = (before, attributes.snapshot(self.env))
 
     def undo_evaluation(self) -> None:
@@ -122,7 +162,7 @@ class ManagedEnv:
         now = attributes.snapshot(self.env) if its_own and self.borrowed else []
         if now:
             attributes.put_back(self.at_reset)
-        self.restore(state)
+        self.go_back_to(state)
         try:
             yield
         finally:

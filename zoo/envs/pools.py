@@ -1,25 +1,31 @@
-"""Several environments stepped together, in this process or in subprocesses.
+"""Several environments stepped together.
 
 A pool's `step` returns the true next observation even where an episode ends; `reset` follows.
 """
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import psutil
 
-from zoo.envs import goals, making
+from zoo.envs import goals, infos, making
+from zoo.envs.changes import Request
 from zoo.envs.checking import StepChecker
 from zoo.envs.managed import ManagedEnv
 from zoo.envs.scoring import Report
 from zoo.errors import OptionError, SpaceError
 from zoo.seam import Array, Arrays, State
 from zoo.system.machine import free_memory
-from zoo.system.remote import Remote
 
 HEAVY = 2**23  # bytes; less than this cannot be told from noise
+Maker = Callable[[], ManagedEnv]
+
+
+class Ending(NamedTuple):
+    report: Report | None
+    info: dict[str, float]  # the last value of each number that the episode's infos had
 
 
 class Outcome(NamedTuple):
@@ -27,7 +33,7 @@ class Outcome(NamedTuple):
     reward: Array
     terminated: Array
     truncated: Array
-    reports: dict[int, Report]  # of the episodes that ended and have one
+    endings: dict[int, Ending]  # by row, of the episodes that ended
 
 
 class Script(NamedTuple):
@@ -37,6 +43,7 @@ class Script(NamedTuple):
     state: State  # what outlives a reset, as it was before the seeded one
     actions: Arrays  # [T, ...]; empty if there were none
     its_own: bool = False  # this very object took them, and has been evaluated on since
+    changes: Sequence[State] = ()  # the user's, each made "after" that many of the actions
 
 
 class Replayed(NamedTuple):
@@ -58,10 +65,16 @@ class Pool(Protocol):
 
     def step(self, action: Arrays) -> Outcome: ...
 
+    def infos(self) -> list[dict[str, Any]]:
+        """Copies of the latest step's."""
+
     def replay(self, scripts: Sequence[Script]) -> list[Replayed]: ...
 
     def call(self, index: int, method: str, *arguments: Any) -> Any:
         """A method of one `ManagedEnv`."""
+
+    def reach(self, request: Request) -> list[tuple[Any, State]]:
+        """Each environment's answer to the user, and what has changed in it."""
 
     def close(self) -> None: ...
 
@@ -83,20 +96,38 @@ def _check_room(each: int, more: int) -> None:
 
 
 class LocalPool:
+    """In this process, one after another."""
+
     seeds_episodes, resets_late = True, False
 
-    def __init__(self, makers: Sequence[Callable[[], ManagedEnv]], checker: StepChecker) -> None:
+    def __init__(self, makers: Sequence[Maker], checker: StepChecker) -> None:
         self.envs: list[ManagedEnv] = []
-        self.checker, self.reports = checker, dict[int, Report]()
+        self.checker = checker
+        self.latest: list[Any] = []  # the infos, as they were returned
+        self.bytes_each = 0
         try:
             for make in makers:
                 before = _resident() if len(self.envs) == 1 else None
-                self.envs.append(make())
+                self.add(make())
                 if before is not None:  # the first has loaded whatever they share
-                    _check_room(_resident() - before, len(makers) - 2)
+                    self.bytes_each = _resident() - before
+                    _check_room(self.bytes_each, len(makers) - 2)
         except BaseException:
             self.close()
             raise
+        # Gymnasium's own environments check a Python int sooner than they do NumPy's.
+        self.takes_ints = checker.is_choice and all(env.stock for env in self.envs)
+
+    def add(self, env: ManagedEnv) -> None:
+        self.envs.append(env)
+        self.latest.append({})
+
+    def only(self, rows: Sequence[int]) -> Self:
+        """A pool of some of these environments. Closing it is left to this one."""
+        part = copy.copy(self)
+        part.envs, part.latest = [self.envs[i] for i in rows], [{}] * len(rows)
+        part.checker = self.checker.numbered([self.checker.numbers[i] for i in rows])
+        return part
 
     def start(self, seeds: Sequence[int]) -> Arrays:
         return join([self.reset(index, seed) for index, seed in enumerate(seeds)])
@@ -106,107 +137,85 @@ class LocalPool:
         self.checker.write(raw, index, *self.envs[index].reset(seed))
         return self.checker.checked({key: x[index : index + 1] for key, x in raw.items()}, index)
 
-    def _step_one(self, raw: Arrays, index: int, action: Any) -> tuple[float, bool, bool]:
-        env = self.envs[index]
-        try:
-            obs, reward, terminated, truncated, info = env.step(action)
-        except SpaceError as error:  # from under the frame stack
-            raise self.checker.located(index, error) from None
-        except (ValueError, TypeError) as error:
-            making.explain_bad_step(error)
-            raise
-        terminated, truncated = bool(terminated), bool(truncated)
-        ended = terminated or truncated
-        self.checker.write(raw, index, obs, info, ended)
-        if ended and (report := env.scorer.report(info)):
-            self.reports[index] = report
-        if env.has_goals:
-            env.goal_info = goals.info_text(info)
-        return self.checker.reward(index, reward), terminated, truncated
-
     def step(self, action: Arrays) -> Outcome:
-        count, self.reports = len(self.envs), {}
-        raw, reward = self.checker.observations.empty(count), np.empty(count)
-        terminated, truncated = np.empty(count, bool), np.empty(count, bool)
-        for i, own in enumerate(self.checker.actions.for_each(action)):
-            reward[i], terminated[i], truncated[i] = self._step_one(raw, i, own)
-        return Outcome(self.checker.checked(raw), reward, terminated, truncated, self.reports)
+        checker, latest, count = self.checker, self.latest, len(self.envs)
+        actions = (
+            action["discrete"].ravel().tolist()
+            if self.takes_ints
+            else checker.actions.for_each(action)
+        )
+        raw, rewards, endings = checker.observations.empty(count), [], {}
+        terminated, truncated = np.zeros(count, bool), np.zeros(count, bool)
+        rows, bound = raw["0"], checker.reward_bound
+        shape, dtype = checker.usual_obs
+        # This loop is most of our cost with a cheap environment, so the usual case calls nothing.
+        for index, env in enumerate(self.envs):
+            try:
+                obs, reward, is_over, is_cut, info = env.step(actions[index])
+            except SpaceError as error:  # from under the frame stack
+                raise checker.located(index, error) from None
+            except (ValueError, TypeError) as error:
+                making.explain_bad_step(error)
+                raise
+            ended = is_over or is_cut
+            if (
+                type(obs) is np.ndarray
+                and obs.dtype is dtype
+                and obs.shape == shape
+                and type(info) is dict
+                and "action_mask" not in info
+            ):
+                rows[index] = obs
+            else:
+                checker.write(raw, index, obs, info, bool(ended))
+            if type(reward) is not float or not -bound < reward < bound:
+                reward = checker.reward(index, reward)
+            rewards.append(reward)
+            if info:
+                env.noted.update(info)
+            if env.has_goals:
+                env.goal_info = goals.info_text(info)
+            if ended:
+                terminated[index], truncated[index] = bool(is_over), bool(is_cut)
+                endings[index] = Ending(env.scorer.report(info), env.last_values(checker.logged))
+                info = infos.copied(info)  # the reset may write into it
+            latest[index] = info
+        return Outcome(checker.checked(raw), np.array(rewards), terminated, truncated, endings)
+
+    def infos(self) -> list[dict[str, Any]]:
+        return [infos.copied(info) for info in self.latest]
 
     def replay(self, scripts: Sequence[Script]) -> list[Replayed]:
-        return [self._replay_one(index, script) for index, script in enumerate(scripts)]
+        return [self.only([index])._replay(script) for index, script in enumerate(scripts)]
 
-    def _replay_one(self, index: int, script: Script) -> Replayed:
-        env, raw = self.envs[index], self.checker.observations.empty(len(self.envs))
-        length, total, last_total, failed = 0, 0.0, 0.0, False
+    def _replay(self, script: Script) -> Replayed:
+        """For a pool of one."""
+        env, count = self.envs[0], len(next(iter(script.actions.values()), ()))
+        length, total, last_total, changes = 0, 0.0, 0.0, list(script.changes)
         with env.rewound(script.state, script.its_own):
-            self.checker.write(raw, index, *env.reset(script.seed))
-            actions = self.checker.actions.for_each(script.actions) if script.actions else []
+            obs = self.reset(0, script.seed)
             try:
-                for action in actions:
-                    reward, *ends = self._step_one(raw, index, action)
-                    length, total = length + 1, total + reward
-                    if any(ends):
-                        self.checker.write(raw, index, *env.reset(None))
-                        length, total, last_total = 0, 0.0, total
+                for t in range(count + 1):
+                    while changes and changes[0]["after"] == t:
+                        env.repeat(changes.pop(0))
+                    if t < count:
+                        action = {key: x[t : t + 1] for key, x in script.actions.items()}
+                        obs, reward, _, _, endings = self.step(action)
+                        length, total = length + 1, total + float(reward[0])
+                        if endings:
+                            obs, length, total, last_total = self.reset(0, None), 0, 0.0, total
             except Exception:  # with other cards dealt, say, the saved moves may be illegal
-                failed = True
-        obs = {key: x[index : index + 1] for key, x in raw.items()}
-        return Replayed(obs, None if failed else length, total, last_total)
+                return Replayed(obs, None, total, last_total)
+        return Replayed(obs, length, total, last_total)
 
     def call(self, index: int, method: str, *arguments: Any) -> Any:
         return getattr(self.envs[index], method)(*arguments)
+
+    def reach(self, request: Request) -> list[tuple[Any, State]]:
+        return [env.reach(request) for env in self.envs]
 
     def close(self) -> None:
         """Those that are borrowed stay open: their `Source` has them."""
         while self.envs:
             if not (env := self.envs.pop()).borrowed:
                 env.close()
-
-
-class SubprocessPool:
-    """A process for each environment."""
-
-    seeds_episodes, resets_late = True, False
-
-    def __init__(self, makers: Sequence[Callable[[], ManagedEnv]], checker: StepChecker) -> None:
-        self.processes: list[Remote] = []
-        for index, make in enumerate(makers):
-            own = copy.copy(checker)
-            own.first = index
-            try:
-                self.processes.append(Remote(f"Environment {index}", LocalPool, [make], own))
-            except Exception as error:
-                self.close()
-                raise making.cannot_send(error) from error
-
-    def _all(self, method: str, argument: Callable[[int], Any]) -> list[Any]:
-        for index, process in enumerate(self.processes):
-            process.send(method, argument(index))
-        return [process.receive() for process in self.processes]
-
-    def start(self, seeds: Sequence[int]) -> Arrays:
-        return join(self._all("start", lambda i: seeds[i : i + 1]))
-
-    def reset(self, index: int, seed: int | None) -> Arrays:
-        return self.processes[index].call("reset", 0, seed)
-
-    def step(self, action: Arrays) -> Outcome:
-        outcomes = self._all("step", lambda i: {key: x[i : i + 1] for key, x in action.items()})
-        obs, reward, terminated, truncated, reports = zip(*outcomes, strict=True)
-        return Outcome(
-            join(obs),
-            np.concatenate(reward),
-            np.concatenate(terminated),
-            np.concatenate(truncated),
-            {index: own[0] for index, own in enumerate(reports) if own},
-        )
-
-    def replay(self, scripts: Sequence[Script]) -> list[Replayed]:
-        return [own[0] for own in self._all("replay", lambda i: scripts[i : i + 1])]
-
-    def call(self, index: int, method: str, *arguments: Any) -> Any:
-        return self.processes[index].call("call", 0, method, *arguments)
-
-    def close(self) -> None:
-        for process in self.processes:
-            process.close()

@@ -21,14 +21,14 @@ LIBRARIES = {*sys.stdlib_module_names, "numpy", "gymnasium", "scipy", "pandas"}
 
 
 @cache
-def _instructions(code: CodeType) -> list[dis.Instruction]:
+def instructions(code: CodeType) -> list[dis.Instruction]:
     """With those of the comprehensions and functions inside it."""
-    inner = (x for const in code.co_consts if inspect.iscode(const) for x in _instructions(const))
+    inner = (x for const in code.co_consts if inspect.iscode(const) for x in instructions(const))
     return [*dis.get_instructions(code), *inner]
 
 
-def _names(function: FunctionType, *operations: str) -> list[str]:
-    return sorted({x.argval for x in _instructions(function.__code__) if x.opname in operations})
+def names(function: FunctionType, *operations: str) -> list[str]:
+    return sorted({x.argval for x in instructions(function.__code__) if x.opname in operations})
 
 
 def _is_users(function: Any) -> bool:
@@ -51,17 +51,17 @@ def functions_of(layer: Any) -> list[FunctionType]:
         function = waiting.pop()
         if _is_users(function) and function not in found and "render" not in function.__name__:
             found.append(function)
-            for name in _names(function, "LOAD_ATTR", "LOAD_METHOD"):
+            for name in names(function, "LOAD_ATTR", "LOAD_METHOD"):
                 waiting += methods(name)
-            named = filter(_is_users, _outside(function).values())
+            named = filter(_is_users, outside(function).values())
             waiting += [x for x in named if x.__module__ == function.__module__]
     return found
 
 
-def _outside(function: FunctionType) -> dict[str, Any]:
+def outside(function: FunctionType) -> dict[str, Any]:
     """The globals and the enclosing functions' variables that it names."""
-    names = [name for name in _names(function, "LOAD_GLOBAL") if name in function.__globals__]
-    found = {name: function.__globals__[name] for name in names}
+    known = function.__globals__
+    found = {name: known[name] for name in names(function, "LOAD_GLOBAL") if name in known}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
             found[name] = cell.cell_contents
@@ -76,9 +76,9 @@ class Use(NamedTuple):
 
 
 @cache
-def _use(code: CodeType) -> Use:
+def use_of(code: CodeType) -> Use:
     use = Use(set(), set())
-    for _, group in groupby(_instructions(code), lambda x: x.positions and x.positions.lineno):
+    for _, group in groupby(instructions(code), lambda x: x.positions and x.positions.lineno):
         line = list(group)
         loaded = {x.argval for x in line if x.opname in LOADS}
         stored = {x.argval for x in line if x.opname in STORES}
@@ -101,7 +101,7 @@ def _container(before: list[dis.Instruction], change: dis.Instruction) -> set[st
 
 
 def use_by(layer: Any) -> Use:
-    uses = [_use(function.__code__) for function in functions_of(layer)]
+    uses = [use_of(function.__code__) for function in functions_of(layer)]
     return Use(*(set[str]().union(*(use[i] for use in uses)) for i in range(2)))
 
 
@@ -109,9 +109,9 @@ def settings_of(layer: Any) -> dict[str, Any]:
     """The attributes, and the module's constants, that its functions read and never write."""
     written, found = use_by(layer).written, {}
     for function in functions_of(layer):
-        for name in set(_names(function, "LOAD_ATTR")) - written:
+        for name in set(names(function, "LOAD_ATTR")) - written:
             found[name.lstrip("_")] = inspect.getattr_static(layer, name, None)
-        found |= {k: x for k, x in _outside(function).items() if k.isupper() and k not in written}
+        found |= {k: x for k, x in outside(function).items() if k.isupper() and k not in written}
     return found
 
 
@@ -132,10 +132,10 @@ def may_share_state(a: Any, b: Any) -> bool:
     for layer in anatomy.user_layers(a):
         reached = [x for x in vars(layer).values() if id(x) in held]
         for function in functions_of(layer):
-            if _names(function, "STORE_GLOBAL", "STORE_DEREF"):
+            if names(function, "STORE_GLOBAL", "STORE_DEREF"):
                 return True
-            reached += _outside(function).values()
-            reached += [getattr(type(layer), name, None) for name in _names(function, "LOAD_ATTR")]
+            reached += outside(function).values()
+            reached += [getattr(type(layer), name, None) for name in names(function, "LOAD_ATTR")]
         if any(map(_has_state, reached)):
             return True
     return False
@@ -158,7 +158,7 @@ def literals(env: Any) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for function in (x for layer in anatomy.layers(env) for x in functions_of(layer)):
         shape, values = [], []
-        for x in _instructions(function.__code__):
+        for x in instructions(function.__code__):
             is_number = x.opname.endswith("_CONST") and isinstance(x.argval, numbers.Real)
             values += [float(x.argval)] if is_number else []
             if x.opname not in ("NOP", "EXTENDED_ARG"):  # these follow the layout of the lines

@@ -7,14 +7,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
-from zoo.envs import fingerprint, making, survey, vectors
+from zoo.envs import anatomy, fingerprint, making, sharing, spread, survey, vectors
 from zoo.envs.adapters import as_vector
 from zoo.envs.checking import StepChecker
 from zoo.envs.making import Env
 from zoo.envs.managed import ManagedEnv
-from zoo.envs.pools import LocalPool, Pool, SubprocessPool
+from zoo.envs.pools import LocalPool, Maker, Pool
 from zoo.envs.randomness import PrivateGlobals, spare_normal_kept
 from zoo.envs.spaces import tree
 from zoo.envs.survey import Facts, Probe, Survey
@@ -26,6 +27,7 @@ from zoo.settings.plan import Plan
 from zoo.settings.streams import stream
 
 EnvLike = str | Env | VectorEnv[Any, Any, Any] | making.Factory
+MOST_EVALUATION_COPIES, MOST_EVALUATION_BYTES = 16, 2**28
 PASS_A_FUNCTION = "Pass its id or class, or a function that makes a new one each time."
 
 
@@ -67,6 +69,7 @@ class Source:
         self.count: int | None = None  # of a vector's environments
         self.isolated, self.copies_checked = options.vec_env == "subprocess", False
         self.obstacle: str | None = None
+        self._width: int | None = None  # see `widen`
         self.conflict = False  # whether two copies in one process disturb each other
         if self.factory is not None:
             self._survey_factory()
@@ -170,8 +173,14 @@ class Source:
         return fingerprint.also_with(self.facts.fingerprint, fingerprint.arguments(self.given[0]))
 
     def has_spaces_of(self, plan: Plan) -> bool:
-        found = self.facts.observation_space, self.facts.action_space
-        return [*map(tree.to_json, found)] == [plan.observation_space, plan.action_space]
+        return self.other_space(plan) is None
+
+    def other_space(self, plan: Plan) -> str | None:
+        """The name of the first space that is not the plan's."""
+        for role in ("observation_space", "action_space"):
+            if tree.to_json(getattr(self.facts, role)) != getattr(plan, role):
+                return role
+        return None
 
     def is_registered_task(self) -> bool:
         """Whether it is what `gym.make` gives for its id, with nothing changed."""
@@ -231,7 +240,7 @@ class Source:
     def _seed(self, place: str) -> int:
         return int(stream(self.options.seed, f"constructor {place}").integers(2**31))
 
-    def _maker(self, place: str, **extra: Any) -> Callable[[], ManagedEnv]:
+    def _maker(self, place: str, **extra: Any) -> Maker:
         python_random = self.facts.draws_python or self.isolated
         if self.factory is not None:
             return partial(_managed, self._builder(self._seed(place), **extra), python_random)
@@ -243,7 +252,7 @@ class Source:
         if self.vector is not None:
             return vectors.VectorPool(self.vector, checker)
         if self.isolated:
-            return SubprocessPool([self._maker(str(i)) for i in range(count)], checker)
+            return spread.one_process_each([self._maker(str(i)) for i in range(count)], checker)
         own = self.borrowed() if self.evaluation_borrows else []
         makers = [partial(own.__getitem__, i) for i in range(len(own))]
         return LocalPool([*makers, *(self._maker(str(i)) for i in range(len(own), count))], checker)
@@ -254,13 +263,42 @@ class Source:
                 "Single environments cannot be made from this vector environment. Pass eval_env."
             )
 
+    def _own_code(self, env: Env) -> sharing.Code | None:
+        """If more copies of `env`, here or elsewhere, would play alike and disturb nothing."""
+        if self.factory is None or self.evaluation_borrows or not self.facts.repeats:
+            return None
+        code = sharing.contained(env, self.factory, self.options)
+        shares_random = code and code.uses_random and not self.facts.draws_python
+        return None if shares_random else code
+
+    def _side_by_side(self, first: Env) -> int:
+        """How many episodes may be played at once, each as it would be after the others."""
+        code = self._own_code(first)
+        if code is None or sharing.carries_state(code) or anatomy.remembers_episodes(first):
+            return 1
+        held = (x for owner in anatomy.user_objects(first) for x in vars(owner).values())
+        size = sum(x.nbytes for x in held if isinstance(x, np.ndarray))
+        return min(MOST_EVALUATION_COPIES, 1 + MOST_EVALUATION_BYTES // (size + 1))
+
+    def widen(self, pool: Pool, episodes: int) -> int:
+        """Give an evaluation pool more copies, and say how many episodes it can play at once."""
+        if not isinstance(pool, LocalPool) or episodes == 1:
+            return 1
+        if self._width is None:
+            self._width = self._side_by_side(pool.envs[0].env)
+        count = min(self._width, episodes)
+        while len(pool.envs) < count:
+            pool.add(self._maker("evaluation")())
+        return count
+
     def evaluation_pool(self, checker: StepChecker, here: bool, drawn: bool) -> Pool:
         """One environment: in this process if it must be `here`, and rendering if `drawn`."""
         if self.evaluation_borrows:
             return LocalPool([lambda: self.borrowed()[0]], checker)
         self.check_can_evaluate()
         if not drawn or self.facts.render_mode == "rgb_array":
-            kind = SubprocessPool if self.isolated and not (here or self.facts.stock) else LocalPool
+            apart = self.isolated and not (here or self.facts.stock)
+            kind = spread.one_process_each if apart else LocalPool
             return kind([self._maker("evaluation")], checker)
         try:
             return LocalPool([self._maker("evaluation", render_mode="rgb_array")], checker)

@@ -49,6 +49,7 @@ class Facts:
     constants: State = field(default_factory=dict)  # see `anatomy.constants`
     declared_spaces: tuple[Any, ...] = ()  # before the first reset
     registered_as: str | None = None  # the id whose task it is, unchanged
+    repeats: bool = False  # a seed gave the same play again, after other episodes
     has_goals: bool = False  # and a compute_reward, as hindsight needs
 
 
@@ -237,20 +238,23 @@ def compare(a: Probe | Remote, b: Probe | Remote | None) -> Survey:
     except Exception as error:
         return _only_one(facts, error)
     first = trace(a, FEW_STRETCHES if facts.stock else len(STRETCHES))
-    repeatable, conflict = True, None
+    repeatable, repeats, conflict = True, bool(first), None
     with suppress(Exception):  # as for the trace
         draws_python, unseeded = a.call("draws")
         facts = replace(facts, draws_python=draws_python, unseeded=unseeded)
     if b:
         repeatable = _alike(first, trace(b, len(first)))
-        if not _alike(first, trace(a, len(first), beside=b)) and (
+        repeats = _alike(first, trace(a, len(first), beside=b))
+        if not repeats and (
             _alike(first, trace(a, len(first))) or (first and _disturbed_beyond_noise(a, b))
         ):
             conflict = "Copies of the environment disturb one another"
     own = facts.fingerprint
     fixed = {name: x for name, x in own["arguments"].items() if other["arguments"].get(name) == x}
     found = own | {"arguments": fixed, "trace": first if repeatable and first else None}
-    return Survey(replace(facts, fingerprint=found), conflict, repeatable)
+    return Survey(
+        replace(facts, fingerprint=found, repeats=repeats and repeatable), conflict, repeatable
+    )
 
 
 def _only_one(facts: Facts, error: BaseException) -> Survey:

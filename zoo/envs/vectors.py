@@ -12,19 +12,21 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
-from zoo.envs import anatomy, goals, lasting, making, scoring
+from zoo.envs import anatomy, goals, infos, lasting, making, scoring
+from zoo.envs.changes import Request
 from zoo.envs.checking import StepChecker
-from zoo.envs.pools import Outcome, Replayed, Script
+from zoo.envs.pools import Ending, Outcome, Replayed, Script
 from zoo.envs.randomness import PrivateGlobals
 from zoo.envs.spaces.actions import ActionCodec
 from zoo.envs.wrapping import has_mask_method
 from zoo.errors import EnvError, OptionError
-from zoo.seam import Array, Arrays
+from zoo.seam import Array, Arrays, State
 from zoo.settings.options import Options
 from zoo.specs.distributions import best
 
 Vector = VectorEnv[Any, Any, Any]
 VECTOR_ARGUMENTS = ("num_envs", "vectorization_mode", "vector_kwargs")
+ALWAYS_TRACKED = (infos.SUCCESS, "final_info")
 INSTEAD = "Pass the function that makes one environment, and n_envs."
 
 
@@ -105,19 +107,10 @@ def _check_member(env: making.Env, mode: AutoresetMode) -> None:
         )
 
 
-def _info_of(infos: dict[str, Any], index: int) -> dict[str, Any]:
-    """What we read of one environment's info, out of a vector environment's."""
-
-    def row(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: row(x) for key, x in value.items() if not str(key).startswith("_")}
-        return value[index]
-
-    return {
-        key: row(infos[key])
-        for key in ("action_mask", "episode")
-        if key in infos and (f"_{key}" not in infos or infos[f"_{key}"][index])
-    }
+def _info_of(found: dict[str, Any], index: int) -> dict[str, Any]:
+    """What we read of one environment's info on every step."""
+    keys = ("action_mask", "_action_mask", "episode", "_episode")
+    return infos.row_of({key: found[key] for key in keys if key in found}, index)
 
 
 class VectorPool:
@@ -129,52 +122,64 @@ class VectorPool:
         self.vector, self.checker, self.count = vector, checker, vector.num_envs
         self.resets_late = autoreset_mode(vector) is AutoresetMode.NEXT_STEP
         self.current: Arrays = {}
-        self.infos: dict[str, Any] = {}  # of the latest step
+        self.latest: dict[str, Any] = {}  # the latest step's info
+        self.tracked = {name.partition(".")[0] for name in (*checker.logged, *ALWAYS_TRACKED)}
+        self.tracked |= {*checker.logged, *(f"_{name}" for name in self.tracked)}
+        self.noted: list[dict[Any, Any]] = []  # each episode's last values of those keys
         self.judge: goals.Judge | None = None  # with a spare copy, made when first needed
 
-    def _read(self, obs: Any, infos: dict[str, Any], last: Array) -> Arrays:
+    def _read(self, obs: Any, found: dict[str, Any], last: Array) -> Arrays:
         """`last` says which observations end an episode."""
         checker = self.checker
         raw = checker.observations.empty(self.count)
-        if "action_mask" in infos or checker.observations.mask_size:
+        if "action_mask" in found or checker.observations.mask_size:
             for index, one in enumerate(iterate(self.vector.observation_space, obs)):
-                checker.write(raw, index, one, _info_of(infos, index), last[index])
+                checker.write(raw, index, one, _info_of(found, index), last[index])
         else:
             checker.observations.write(raw, slice(None), obs, (self.count,))
         self.current = checker.checked(raw)
         return self.current
 
     def start(self, seeds: Sequence[int]) -> Arrays:
-        obs, infos = self.vector.reset(seed=seeds[0])
-        return {k: x.copy() for k, x in self._read(obs, infos, np.zeros(self.count, bool)).items()}
+        obs, found = self.vector.reset(seed=seeds[0])
+        self.noted = [infos.row_of(found, index) for index in range(self.count)]
+        return {k: x.copy() for k, x in self._read(obs, found, np.zeros(self.count, bool)).items()}
 
     def reset(self, index: int, seed: int | None) -> Arrays:
         return {key: x[index : index + 1] for key, x in self.current.items()}
 
     def step(self, action: Arrays) -> Outcome:
-        obs, rewards, terminated, truncated, infos = self.vector.step(
+        obs, rewards, terminated, truncated, found = self.vector.step(
             self.checker.actions.batched(action)
         )
-        self.infos = infos
+        self.latest = found
         terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
-        ended, reports = terminated | truncated, dict[int, scoring.Report]()
-        raw = self._read(obs, infos, ended & self.resets_late)
+        ended = terminated | truncated
+        raw = self._read(obs, found, ended & self.resets_late)
         if not self.resets_late and ended.any():
-            raw = self._with_last_observations(raw, infos, ended)
-        if "episode" in infos or "final_info" in infos:
-            for index in np.flatnonzero(ended).tolist():
-                info = _info_of(infos, index) | _info_of(infos.get("final_info", {}), index)
-                if report := scoring.reported(info):
-                    reports[index] = report
-        return Outcome(raw, self.checker.rewards(rewards), terminated, truncated, reports)
+            raw = self._with_last_observations(raw, found, ended)
+        endings = {index: self._ending(index) for index in ended.nonzero()[0].tolist()}
+        if tracked := {key: found[key] for key in self.tracked if key in found}:
+            for index in (~ended).nonzero()[0].tolist():
+                self.noted[index] |= infos.copied(infos.of_step(tracked, index))
+        return Outcome(raw, self.checker.rewards(rewards), terminated, truncated, endings)
 
-    def _with_last_observations(self, first: Arrays, infos: dict[str, Any], ended: Array) -> Arrays:
-        if "final_obs" not in infos:
+    def _ending(self, index: int) -> Ending:
+        last = infos.of_step(self.latest, index)
+        noted, self.noted[index] = self.noted[index] | last, {}
+        report = scoring.reported(last) or scoring.reported(_info_of(self.latest, index))
+        return Ending(report, infos.numbers_in(noted, self.checker.logged))
+
+    def infos(self) -> list[dict[str, Any]]:
+        return [infos.copied(infos.of_step(self.latest, index)) for index in range(self.count)]
+
+    def _with_last_observations(self, first: Arrays, found: dict[str, Any], ended: Array) -> Arrays:
+        if "final_obs" not in found:
             raise EnvError("The vector environment ended an episode with no info['final_obs'].")
         raw = {key: x.copy() for key, x in first.items()}
         for index in np.flatnonzero(ended).tolist():
-            info = _info_of(infos.get("final_info", {}), index)
-            self.checker.write(raw, index, infos["final_obs"][index], info, ended=True)
+            info = infos.of_step(found, index)
+            self.checker.write(raw, index, found["final_obs"][index], info, ended=True)
         return self.checker.checked(raw)
 
     def replay(self, scripts: Sequence[Script]) -> list[Replayed]:
@@ -195,13 +200,24 @@ class VectorPool:
 
     def call(self, index: int, method: str, *arguments: Any) -> Any:
         if method == "latest_goal_info":
-            return goals.info_text(goals.step_info(self.infos, index))
+            return goals.info_text(infos.of_step(self.latest, index))
         if method == "judge" and (factory := factory_of(self.vector)):
             if self.judge is None:
                 with PrivateGlobals(0):
                     self.judge = goals.Judge(factory())
             return self.judge(*arguments)
         raise EnvError(f"The copies in this vector environment cannot be reached. {INSTEAD}")
+
+    def reach(self, request: Request) -> list[tuple[Any, State]]:
+        """The vector's own methods do it, and do not show what has changed."""
+        method = {"call": "call", "get": "get_attr", "set": "set_attr"}[request.verb]
+        if not hasattr(self.vector.unwrapped, method):
+            raise EnvError(f"The copies in this vector environment cannot be reached. {INSTEAD}")
+        arguments = request.arguments
+        if request.verb == "set":  # Gymnasium takes a list for a value each
+            arguments = ([copy.deepcopy(arguments[0]) for _ in range(self.count)],)
+        found = getattr(self.vector.unwrapped, method)(request.name, *arguments, **request.keywords)
+        return [(answer, {}) for answer in found or [None] * self.count]
 
     def close(self) -> None:
         """The vector itself is the user's."""

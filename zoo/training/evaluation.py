@@ -1,12 +1,13 @@
 """Whole episodes of a fixed policy. Nothing here leaves a mark on training."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from zoo.envs.environments import Wanted
+from zoo.envs.infos import SUCCESS
 from zoo.envs.making import Env
 from zoo.envs.pools import LocalPool, Pool
 from zoo.envs.randomness import PrivateGlobals, spare_normal_kept
@@ -25,6 +26,8 @@ class Evaluation:
     returns: Array  # true ones: no clipping, shift, scale or normalisation
     lengths: Array
     capped: int = 0  # episodes stopped at the cap
+    # Each episode's last value of every number in `info`; NaN where an episode had none.
+    info: dict[str, Array] = field(default_factory=dict)
 
     @property
     def mean(self) -> float:
@@ -33,6 +36,25 @@ class Evaluation:
     @property
     def std(self) -> float:
         return float(self.returns.std())
+
+    @property
+    def success_rate(self) -> float | None:
+        """The share of episodes that ended with a true info["is_success"], if any reported it."""
+        flags = self.info.get(SUCCESS)
+        if flags is None or np.isnan(flags).all():
+            return None
+        return float(np.mean(np.nan_to_num(flags) != 0))
+
+
+@dataclass
+class Episode:
+    number: int  # in the evaluation, from 1
+    row: int  # of its environment in the pool
+    total: float = 0.0
+    length: int = 0
+    idle: int = 0  # steps with no reward and no FIRE
+    capped: bool = False
+    info: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -43,31 +65,70 @@ class Player:
     cap: int
     fire_actions: Sequence[int]
     watchers: Sequence[Watcher]
-    length: int = 0  # of the episode in progress
 
-    def play(self, seed: int) -> tuple[float, int, bool]:
-        """One episode's return and length, and whether it was stopped at the cap."""
-        pool, total, idle, self.length = self.pool, 0.0, 0, 0
-        obs, state = pool.reset(0, seed), Arrays()
-        self._show()
-        while self.length < self.cap:
-            action, state = self.actor(self.encode(obs), state)
-            if self.fire_actions:  # games such as Breakout wait for FIRE after each lost life
-                if idle >= MOST_IDLE_STEPS:
-                    action = {"discrete": np.array([self.fire_actions[:1]])}
-                idle = 0 if action["discrete"][0, 0] in self.fire_actions else idle + 1
-            obs, reward, terminated, truncated, reports = pool.step(action)
-            total, self.length = total + reward[0], self.length + 1
-            idle = 0 if reward[0] else idle
+    def play(self, seeds: Sequence[int], first: int) -> list[Episode]:
+        """An episode for each seed, side by side. One that ends drops out of the batch."""
+        episodes = going = [Episode(first + row, row) for row in range(len(seeds))]
+        state, steps = Arrays(), 0
+        try:
+            pool = self._narrowed(going)
+            obs = pool.start(seeds)
             self._show()
-            if terminated[0] or truncated[0]:
-                report = reports.get(0, (total, 0))
-                if report != "unsure":
-                    return report[0], report[1] or self.length, False
-                obs = pool.reset(0, None)
-                if not pool.call(0, "went_on"):
-                    return total, self.length, False
-        return pool.call(0, "unscaled", total), self.length, True
+            while going and steps < self.cap:
+                action, state = self.actor(self.encode(obs), state)
+                obs, ended = self._step(pool, going, action)
+                steps += 1
+                if ended:
+                    rows = [row for row in range(len(going)) if row not in ended]
+                    obs, state = ({k: x[rows] for k, x in each.items()} for each in (obs, state))
+                    going = [going[row] for row in rows]
+                    pool = self._narrowed(going)
+        except ZooError as error:
+            episode = episodes[getattr(error, "environment", going[0].row)]
+            where = f"Evaluation episode {episode.number}, step {steps + 1}"
+            raise type(error)(f"{where}: {error}") from error
+        for episode in going:
+            episode.total = self.pool.call(episode.row, "unscaled", episode.total)
+            episode.info, episode.capped = self.pool.call(episode.row, "last_values"), True
+        return episodes
+
+    def _narrowed(self, going: list[Episode]) -> Pool:
+        """Any other kind of pool has just one environment."""
+        pool = self.pool
+        return pool.only([x.row for x in going]) if isinstance(pool, LocalPool) else pool
+
+    def _step(self, pool: Pool, going: list[Episode], action: Arrays) -> tuple[Arrays, list[int]]:
+        """The next observations, and the rows whose episodes are over."""
+        if self.fire_actions:
+            action = self._with_fire(going, action)
+        obs, rewards, _, _, endings = pool.step(action)
+        for episode, reward in zip(going, rewards.tolist(), strict=True):
+            episode.total, episode.length = episode.total + reward, episode.length + 1
+            if reward:
+                episode.idle = 0
+        self._show()
+        ended = []
+        for row, (report, info) in endings.items():
+            episode = going[row]
+            if report == "unsure":  # a lost life, perhaps
+                for key, first in pool.reset(row, None).items():
+                    obs[key][row] = first[0]
+                if pool.call(row, "went_on"):
+                    continue
+            elif report:
+                episode.total, episode.length = report[0], report[1] or episode.length
+            episode.info = info
+            ended.append(row)
+        return obs, ended
+
+    def _with_fire(self, going: list[Episode], action: Arrays) -> Arrays:
+        """Games such as Breakout wait for FIRE after each lost life."""
+        chosen = action["discrete"].copy()
+        for row, episode in enumerate(going):
+            if episode.idle >= MOST_IDLE_STEPS:
+                chosen[row] = self.fire_actions[0]
+            episode.idle = 0 if chosen[row, 0] in self.fire_actions else episode.idle + 1
+        return {"discrete": chosen}
 
     def _show(self) -> None:
         for watcher in self.watchers:
@@ -83,30 +144,37 @@ def evaluate(
     cap: int | None = None,
     watchers: Sequence[Watcher] = (),
     drawn: bool = False,
+    together: bool = False,
+    env_kwargs: Mapping[str, Any] | None = None,
 ) -> Evaluation:
-    """One episode for each seed. `watchers` see every state; a `drawn` one renders to arrays."""
-    policy, results = run.policy, []
-    with ExitStack() as stack:
-        stack.enter_context(spare_normal_kept())
-        stack.enter_context(PrivateGlobals(seeds[0], numpy=False))
-        state = run.environment_state()
-        pool, facts = stack.enter_context(
-            run.envs.for_evaluation(env, policy.checker, state, bool(watchers), drawn)
-        )
+    """One episode for each seed. `watchers` see every state; a `drawn` one renders to arrays.
+
+    Episodes may be played `together` if the actor draws no random numbers. `env_kwargs` are laid
+    over the run's own, for a fresh copy of the environment.
+    """
+    policy, episodes = run.policy, list[Episode]()
+    at_once = len(seeds) if together and not watchers else 1
+    wanted = Wanted(policy.checker, env, env_kwargs, at_once, bool(watchers), drawn)
+    with (
+        spare_normal_kept(),
+        PrivateGlobals(seeds[0], numpy=False),
+        run.envs.for_evaluation(wanted, run.environment_state()) as (pool, width, facts),
+    ):
         cap = cap or run.plan.options.eval_max_steps or facts.episode_cap
         player = Player(pool, policy.encode, actor, cap, facts.fire_actions, watchers)
-        for number, seed in enumerate(seeds, 1):
-            try:
-                results.append(player.play(seed))
-            except ZooError as error:
-                where = f"Evaluation episode {number}, step {player.length + 1}"
-                raise type(error)(f"{where}: {error}") from error
-    returns, lengths, capped = zip(*results, strict=True)
-    if any(capped):
+        for start in range(0, len(seeds), width):
+            episodes += player.play(seeds[start : start + width], start + 1)
+    if capped := sum(x.capped for x in episodes):
         warnings.warn(
-            f"{sum(capped)} of {len(seeds)} evaluation episodes had not ended after {cap:,} steps "
+            f"{capped} of {len(seeds)} evaluation episodes had not ended after {cap:,} steps "
             "and were stopped there. Set eval_max_steps to change the cap.",
             ZooWarning,
             stacklevel=3,
         )
-    return Evaluation(np.array(returns, float), np.array(lengths, np.int64), sum(capped))
+    names = dict.fromkeys([*run.plan.options.log_info, *(k for x in episodes for k in x.info)])
+    return Evaluation(
+        np.array([x.total for x in episodes], float),
+        np.array([x.length for x in episodes], np.int64),
+        capped,
+        {name: np.array([x.info.get(name, np.nan) for x in episodes]) for name in names},
+    )

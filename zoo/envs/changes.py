@@ -1,0 +1,155 @@
+"""What the user does to an environment through `agent.envs`, and the attributes that it changes.
+
+A change is kept as the values that attributes were left with. Being data, it can go into a
+checkpoint and to the evaluation copies without any method being called again.
+"""
+
+import copy
+import pickle
+import warnings
+from collections import Counter
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+
+from zoo.envs import anatomy, attributes, lasting
+from zoo.envs.making import Env
+from zoo.errors import EnvError, ZooWarning, suggest
+from zoo.seam import State
+
+ASSIGNED = "assigned"  # the key of the changes in an environment's lasting state
+ABSENT = object()
+
+
+class Request(NamedTuple):
+    verb: Literal["call", "get", "set"]
+    name: str
+    arguments: tuple[Any, ...] = ()  # for "set", the value
+    keywords: dict[str, Any] = {}  # noqa: RUF012  (never written to)
+
+
+def _hint(env: Env, name: str) -> str:
+    return suggest(name, {x for layer in anatomy.layers(env) for x in dir(layer) if x[0] != "_"})
+
+
+def carry_out(env: Env, request: Request) -> Any:
+    """The outermost layer that has the name answers."""
+    verb, name = request.verb, request.name
+    arguments, keywords = copy.deepcopy((request.arguments, request.keywords))
+    holder = next((layer for layer in anatomy.layers(env) if hasattr(layer, name)), None)
+    missing = f"{type(env.unwrapped).__name__} and its wrappers have no {name!r}"
+    if verb == "set":
+        if holder is None:
+            message = f"{missing}, so set_attr has added it.{_hint(env, name)}"
+            warnings.warn(message, ZooWarning, stacklevel=1)
+        return setattr(env.unwrapped if holder is None else holder, name, *arguments)
+    if holder is None:
+        raise EnvError(f"{missing}.{_hint(env, name)}")
+    found = getattr(holder, name)
+    if verb == "call":
+        if not callable(found):
+            raise EnvError(f"{name!r} is not a method. Read it with get_attr({name!r}).")
+        found = found(*arguments, **keywords)
+    with suppress(Exception):  # such as a handle to a simulator
+        return copy.deepcopy(found)
+    return found
+
+
+def _packed(value: Any, where: str) -> State:
+    """A checkpoint has no tuples and no NumPy scalars, so it notes which the value was."""
+    if isinstance(value, np.number):
+        return {"scalar": np.array([value])}
+    return {"tuple" if type(value) is tuple else "value": lasting.saveable(value, where)}
+
+
+def _unpacked(packed: State) -> Any:
+    ((kind, value),) = copy.deepcopy(packed).items()
+    if kind == "scalar":
+        return value[0]
+    return tuple(value) if kind == "tuple" else value
+
+
+class Assignments:
+    """The attributes that were changed, each named "Class-number.attribute"."""
+
+    def __init__(self, env: Env) -> None:
+        self.env = env
+        self.values: State = {}
+        self.originals: dict[str, Any] = {}
+
+    def _owners(self) -> dict[str, dict[str, Any]]:
+        owners, seen = {}, Counter[str]()
+        everyone = {id(x): x for x in (*anatomy.layers(self.env), *anatomy.user_objects(self.env))}
+        for owner in everyone.values():
+            kind = type(owner).__name__
+            owners[f"{kind}-{seen[kind]}"] = vars(owner)
+            seen[kind] += 1
+        return owners
+
+    def _held(self) -> dict[str, Any]:
+        owners = self._owners().items()
+        return {f"{owner}.{name}": x for owner, held in owners for name, x in held.items()}
+
+    def perform(self, request: Request) -> tuple[Any, State]:
+        """The answer, and the attributes that the request changed."""
+        before = self._held()
+        contents = {key: _contents(x) for key, x in before.items()}
+        answer, changed = carry_out(self.env, request), {}
+        for key, value in self._held().items():
+            is_named = request.verb == "set" and key.partition(".")[2] == request.name
+            was = contents.get(key)
+            if is_named or value is not before.get(key, ABSENT) or _contents(value) != was:
+                try:
+                    changed[key] = _packed(value, key)
+                except EnvError:
+                    _warn_unsaved(key.partition(".")[2], value)
+                    continue
+                original = pickle.loads(was) if was else before.get(key, ABSENT)
+                self.originals.setdefault(key, original)
+        self.values |= changed
+        return answer, changed
+
+    def apply(self, values: State) -> None:
+        owners = self._owners()
+        for key, packed in values.items():
+            owner, _, name = key.partition(".")
+            if (held := owners.get(owner)) is not None:
+                self.originals.setdefault(key, held.get(name, ABSENT))
+                held[name], self.values[key] = _unpacked(packed), packed
+
+    def become(self, values: State) -> None:
+        """Make or undo only the changes that differ, since the attributes may have moved on."""
+        for key in self.values.keys() - values.keys():
+            owner, _, name = key.partition(".")
+            held, original = self._owners()[owner], self.originals.pop(key)
+            del self.values[key]
+            if original is ABSENT:
+                held.pop(name, None)
+            else:
+                held[name] = original
+        if new := {k: x for k, x in values.items() if not same(x, self.values.get(k))}:
+            self.apply(new)
+
+
+def same(a: Any, b: Any) -> bool:
+    return bool(data_equivalence(a, b, exact=True))
+
+
+def _contents(value: Any) -> bytes | None:
+    """Of a small container, which a method may change in place."""
+    if isinstance(value, attributes.CONTAINERS) and attributes.is_plain(value):
+        with suppress(Exception):
+            return pickle.dumps(value)
+    return None
+
+
+def _warn_unsaved(name: str, value: Any) -> None:
+    warnings.warn(
+        f"The environment's {name} is now a {type(value).__name__} that a checkpoint cannot hold, "
+        "so evaluation and a resumed run will not have this change. Use numbers, text, NumPy "
+        "arrays, lists, and dicts whose keys are text.",
+        ZooWarning,
+        stacklevel=1,
+    )

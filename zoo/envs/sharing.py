@@ -1,0 +1,258 @@
+"""Whether an environment keeps to itself, so that nobody could tell where its copies run.
+
+It does if all the code that can be reached from it only computes: it prints nothing, opens nothing,
+assigns no variable outside itself, and reads none that holds a mutable object. Whatever cannot be
+shown to be so is taken to be shared with the user's program.
+"""
+
+import builtins
+import dis
+import inspect
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import partial
+from types import FunctionType, ModuleType
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from zoo.envs import anatomy, reading
+from zoo.envs.making import Env, Factory
+from zoo.settings.options import Options
+
+PURE_PACKAGES = {
+    *("abc", "bisect", "cmath", "collections", "copy", "dataclasses", "enum", "functools"),
+    *("heapq", "itertools", "math", "operator", "random", "statistics", "time", "typing"),
+    *("_bisect", "_heapq", "_operator", "builtins", "warnings"),
+    *("ale_py", "gymnasium", "mujoco", "numpy", "scipy"),
+}
+IMPURE_BUILTINS = {
+    *("__import__", "breakpoint", "delattr", "eval", "exec", "globals", "hash", "id", "input"),
+    *("open", "print", "setattr", "type", "vars"),
+}
+IMPURE_ATTRIBUTES = {
+    *("__class__", "__dict__", "__globals__", "dump", "fromfile", "genfromtxt", "io", "load"),
+    *("loadtxt", "memmap", "register", "save", "savetxt", "savez", "savez_compressed", "tofile"),
+}
+CONSTANTS = (bool, int, float, complex, str, bytes, range, slice, type(None), Enum)
+NUMPY_CONSTANTS = (np.generic, np.dtype, np.ufunc)
+DECLARATIONS = ("metadata", "_abc_impl")  # class attributes that no step reads
+MISSING = ...
+
+Variable = tuple[Any, str]  # a class and an attribute, or a function and a name from outside it
+
+
+class Shared(Exception):
+    """Something that the user's program may see or change."""
+
+
+def _is_pure(module: str | None) -> bool:
+    name = module or ""
+    return name.partition(".")[0] in PURE_PACKAGES or name.startswith("zoo.envs.")
+
+
+def _is_users(value: Any) -> bool:
+    """`functools.wraps` copies a function's `__module__`, but not its globals."""
+    return inspect.isfunction(value) and not _is_pure(value.__globals__.get("__name__"))
+
+
+def _cell(function: FunctionType, name: str) -> Any:
+    names = function.__code__.co_freevars
+    return (function.__closure__ or ())[names.index(name)] if name in names else None
+
+
+def read(holder: Any, name: str) -> Any:
+    if isinstance(holder, type):
+        return vars(holder).get(name, MISSING)
+    cell = _cell(holder, name)
+    return holder.__globals__.get(name, MISSING) if cell is None else cell.cell_contents
+
+
+def write(holder: Any, name: str, value: Any) -> None:
+    if isinstance(holder, type):
+        if value is not MISSING:
+            setattr(holder, name, value)
+        elif name in vars(holder):
+            delattr(holder, name)
+    elif (cell := _cell(holder, name)) is not None:
+        cell.cell_contents = value
+    else:
+        holder.__globals__[name] = value
+
+
+@dataclass
+class Code:
+    """All the user's code that an environment can run."""
+
+    functions: list[FunctionType] = field(default_factory=list)
+    classes: list[type] = field(default_factory=list)
+    variables: list[Variable] = field(default_factory=list)  # the user may assign to these
+    uses_random: bool = False  # Python's
+
+    def modules(self) -> list[ModuleType]:
+        names = {x.__module__ for x in self.classes} | {x.__module__ for x in self.functions}
+        return [
+            sys.modules[x] for x in names - {"__main__"} if x in sys.modules and not _is_pure(x)
+        ]
+
+    def visit(self, value: Any) -> None:
+        if isinstance(value, CONSTANTS + NUMPY_CONSTANTS):
+            return
+        if isinstance(value, tuple | frozenset):
+            self._visit_all(value)
+        elif isinstance(value, partial):
+            self._visit_all((value.func, *value.args, *value.keywords.values()))
+        elif isinstance(value, EnvSpec):
+            self.visit(value.entry_point)
+            self.visit_copied(value.kwargs)
+        elif isinstance(value, property):
+            self._visit_all((value.fget, value.fset))
+        elif isinstance(value, staticmethod | classmethod):
+            self.visit(value.__func__)
+        elif isinstance(value, type):
+            self._visit_class(value)
+        elif _is_users(value):
+            self._visit_function(value)
+        elif inspect.ismodule(value):
+            self._visit_module(value.__name__)
+        elif callable(value) and isinstance(getattr(value, "__self__", sys), ModuleType):
+            self._visit_module(getattr(value, "__module__", None))
+        else:
+            raise Shared
+
+    def _visit_all(self, values: Any) -> None:
+        for value in values:
+            self.visit(value)
+
+    def visit_copied(self, value: Any) -> None:
+        """An argument of which each environment gets its own deep copy."""
+        if isinstance(value, dict | list | tuple | set):
+            for part in value.values() if isinstance(value, dict) else value:
+                self.visit_copied(part)
+        elif not isinstance(value, np.ndarray) or value.dtype == object:
+            self.visit(value)
+
+    def _visit_module(self, name: str | None) -> None:
+        if not _is_pure(name):
+            raise Shared
+        self.uses_random |= name == "random"
+
+    def _visit_class(self, kind: type) -> None:
+        if kind in self.classes or issubclass(kind, Enum):
+            return
+        self.classes.append(kind)
+        if _is_pure(kind.__module__):  # the user may have patched it
+            own = {name: x for name, x in vars(kind).items() if _is_users(x)}
+        else:
+            own = {k: x for k, x in vars(kind).items() if inspect.isfunction(x) or k[:2] != "__"}
+        for name, value in own.items():
+            if name not in DECLARATIONS and "render" not in name:
+                if not isinstance(value, gym.Space):  # each environment gets its own
+                    self.visit(value)
+                self.variables.append((kind, name))
+        self._visit_all(kind.__bases__)
+        inherited = {name for holder, name in self.variables if holder in kind.__mro__[1:]}
+        self.variables += [(kind, name) for name in sorted(inherited - own.keys())]
+
+    def _visit_function(self, function: FunctionType) -> None:
+        if function in self.functions:
+            return
+        self.functions.append(function)
+        if _reaches_outside(function):
+            raise Shared
+        for name in reading.names(function, "IMPORT_NAME"):
+            self._visit_module(name)
+        defaults = function.__defaults__ or (), (function.__kwdefaults__ or {}).values()
+        self._visit_all((*defaults[0], *defaults[1], *vars(function).values()))
+        for name, value in reading.outside(function).items():
+            self.visit(value)
+            self.variables.append((function, name))
+
+
+def _reaches_outside(function: FunctionType) -> bool:
+    closed = set(function.__code__.co_freevars)
+    named = set(reading.names(function, "LOAD_GLOBAL"))
+    attributes = set(reading.names(function, "LOAD_ATTR", "LOAD_METHOD"))
+    return bool(
+        reading.names(function, "STORE_GLOBAL", "DELETE_GLOBAL")
+        or closed.intersection(reading.names(function, "STORE_DEREF"))
+        or named & IMPURE_BUILTINS
+        or named - function.__globals__.keys() - vars(builtins).keys()  # it may be set later
+        or attributes & IMPURE_ATTRIBUTES
+        or (any("render" in x for x in attributes) and "render_mode" not in attributes)
+        or any(x in named | closed | {"cls"} for x in _assigned_through(function))
+    )
+
+
+def _assigned_through(function: FunctionType) -> Iterator[str]:
+    """The `a` of each `a.b.c = ...`, which begins where that does."""
+
+    def start(x: dis.Instruction) -> Any:
+        return x.positions and (x.positions.lineno, x.positions.col_offset)
+
+    instructions = reading.instructions(function.__code__)
+    starts = {start(x) for x in instructions if x.opname in ("STORE_ATTR", "DELETE_ATTR")}
+    for x in instructions:
+        if x.opname.startswith(("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF")) and start(x) in starts:
+            yield x.argval
+
+
+def contained(env: Env, factory: Factory, options: Options) -> Code | None:
+    """Its code, if it keeps to itself. `env` is one that the factory has made."""
+    code, layers = Code(), list(anatomy.layers(env))
+    if env.render_mode is not None or not _are_classes(options.wrappers, layers):
+        return None
+    try:
+        code.visit(factory)
+        code.visit_copied(options.env_kwargs)
+        for layer in layers:
+            code.visit(type(layer))
+            held = [x for x in vars(layer).values() if inspect.isfunction(x)]
+            Code().visit(tuple(held))  # made by the code above, and not the same in each copy
+    except Shared:
+        return None
+    return code
+
+
+def _are_classes(wrappers: Sequence[str], layers: Sequence[Any]) -> bool:
+    """The code of a function that applies wrappers is not among the layers' own."""
+    names = (text.partition("(")[0].replace(":", ".").rpartition(".")[2] for text in wrappers)
+    return {name.strip() for name in names} <= {type(layer).__name__ for layer in layers}
+
+
+def _reachable(code: Code, names: Sequence[str]) -> list[FunctionType]:
+    found, waiting = [], list(names)
+    while waiting:
+        name = waiting.pop()
+        for function in code.functions:
+            if function.__name__ == name and function not in found:
+                found.append(function)
+                waiting += reading.names(function, *reading.LOADS)
+    return found
+
+
+def carries_state(code: Code) -> bool:
+    """Whether an episode may act on an attribute that an earlier one wrote."""
+    uses = [reading.use_of(x.__code__) for x in _reachable(code, reading.ENTRY_POINTS)]
+    written, consulted = (set[str]().union(*(use[i] for use in uses)) for i in range(2))
+    stale, seen = written & consulted, set[FunctionType]()
+
+    def reads_stale(name: str) -> bool:
+        """Follows a call from `reset`, and strikes off what it always assigns."""
+        for function in [x for x in code.functions if x.__name__ == name and x not in seen]:
+            seen.add(function)
+            optional_until = 0
+            for x in dis.get_instructions(function):
+                if x.opcode in dis.hasjrel:
+                    optional_until = max(optional_until, x.argval)
+                elif x.opname == "STORE_ATTR" and x.offset >= optional_until:
+                    stale.discard(x.argval)
+                elif x.opname in reading.LOADS and (x.argval in stale or reads_stale(x.argval)):
+                    return True
+        return False
+
+    return reads_stale("reset") or bool(stale)

@@ -1,0 +1,49 @@
+"""Objects as bytes, for a process of our own that has not run the user's script."""
+
+import io
+import pkgutil
+import sys
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+Flat = list[tuple[str, str, tuple[int, ...], bytearray]]
+
+
+def for_child(value: Any, modules: Iterable[ModuleType] = ()) -> bytes:
+    """The code of those modules travels with it, so that the child need not import them."""
+    known = cloudpickle.list_registry_pickle_by_value()
+    added = [module for module in modules if module.__name__ not in known]
+    for module in added:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(value))
+    finally:
+        for module in added:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+class _ByName(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        """A class that came from the parent goes back by name, or it would overwrite its own."""
+        if isinstance(value, type) and "<locals>" not in value.__qualname__:
+            if value.__module__ == "__main__" or value.__module__ not in sys.modules:
+                return pkgutil.resolve_name, (f"{value.__module__}:{value.__qualname__}",)
+        return super().reducer_override(value)
+
+
+def for_parent(value: Any) -> bytes:
+    _ByName(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+def flat(arrays: dict[str, Any]) -> Flat:
+    """Several times quicker to pickle than small arrays are."""
+    return [(key, x.dtype.str, x.shape, bytearray(x.data)) for key, x in arrays.items()]
+
+
+def arrays_from(parts: Flat) -> dict[str, Any]:
+    return {key: np.ndarray(shape, dtype, data) for key, dtype, shape, data in parts}
