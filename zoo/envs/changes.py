@@ -27,7 +27,7 @@ class Request(NamedTuple):
     verb: Literal["call", "get", "set"]
     name: str
     arguments: tuple[Any, ...] = ()  # for "set", the value
-    keywords: dict[str, Any] = {}  # noqa: RUF012  (never written to)
+    keywords: dict[str, Any] = {}
 
 
 def _hint(env: Env, name: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from zoo.errors import EnvError
 
 SUCCESS = "is_success"
-NOT_THE_TASKS = ("episode", "action_mask")  # a recorder's report, which has the time, and the mask
+RECORDED = "episode"  # a recorder's report, which has the time of day in it
 DEEPEST = 4
 
 
@@ -44,8 +44,8 @@ def numbers_in(
                 f"that holds one number{inner}."
             )
         elif isinstance(value, Mapping) and prefix.count(".") < DEEPEST:
-            if name not in NOT_THE_TASKS or any(x.startswith(f"{name}.") for x in required):
-                found |= numbers_in(value, required, f"{name}.")
+            inside = numbers_in(value, required, f"{name}.").items()
+            found |= {k: x for k, x in inside if name != RECORDED or k in required}
     return found
 
 

@@ -29,9 +29,9 @@ def for_child(value: Any, modules: Iterable[ModuleType] = ()) -> bytes:
 class _ByName(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         """A class that came from the parent goes back by name, or it would overwrite its own."""
-        if isinstance(value, type) and "<locals>" not in value.__qualname__:
-            if value.__module__ == "__main__" or value.__module__ not in sys.modules:
-                return pkgutil.resolve_name, (f"{value.__module__}:{value.__qualname__}",)
+        has_name = isinstance(value, type) and "<locals>" not in value.__qualname__
+        if has_name and (value.__module__ == "__main__" or value.__module__ not in sys.modules):
+            return pkgutil.resolve_name, (f"{value.__module__}:{value.__qualname__}",)
         return super().reducer_override(value)
 
 

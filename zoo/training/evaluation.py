@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -76,7 +77,7 @@ class Player:
             self._show()
             while going and steps < self.cap:
                 action, state = self.actor(self.encode(obs), state)
-                obs, ended = self._step(pool, going, action)
+                obs, ended = self._step(pool, going, action, state)
                 steps += 1
                 if ended:
                     rows = [row for row in range(len(going)) if row not in ended]
@@ -97,7 +98,9 @@ class Player:
         pool = self.pool
         return pool.only([x.row for x in going]) if isinstance(pool, LocalPool) else pool
 
-    def _step(self, pool: Pool, going: list[Episode], action: Arrays) -> tuple[Arrays, list[int]]:
+    def _step(
+        self, pool: Pool, going: list[Episode], action: Arrays, state: Arrays
+    ) -> tuple[Arrays, list[int]]:
         """The next observations, and the rows whose episodes are over."""
         if self.fire_actions:
             action = self._with_fire(going, action)
@@ -114,6 +117,8 @@ class Player:
                 for key, first in pool.reset(row, None).items():
                     obs[key][row] = first[0]
                 if pool.call(row, "went_on"):
+                    for memory in state.values():  # as in training
+                        memory[row] = 0
                     continue
             elif report:
                 episode.total, episode.length = report[0], report[1] or episode.length
