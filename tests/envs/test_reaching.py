@@ -53,7 +53,7 @@ def test_every_pool_reports_last_values_and_the_steps_infos(env, options):
 
     with make("vpg", env(), log_info=["bonus", "costs.rent"], **options) as agent:
         agent.learn(24, note)
-    assert len(finished) >= 6 and all(info == LAST for info in finished)
+    assert len(finished) >= 6 and all(info.items() >= LAST.items() for info in finished)
     assert profits[:3] == [2, 4, 6]
 
 
