@@ -12,14 +12,13 @@ from zoo.envs.making import Env
 from zoo.envs.source import EnvLike
 from zoo.envs.trust import trust_flags
 from zoo.errors import OptionError, ZooWarning
+from zoo.export import formats
 from zoo.export.video import recording, render_without_a_screen
 from zoo.seam import Array, Arrays, Learner, State
 from zoo.settings.config import PathLike, as_path
 from zoo.settings.options import Options, whole_number
 from zoo.settings.streams import stream
 from zoo.storage.directory import RunDirectory
-from zoo.system.extras import needs
-from zoo.system.files import writing, written_whole
 from zoo.training import acting, evaluation, learning, planning, saving, starting
 from zoo.training.episode_actor import EpisodeActor
 from zoo.training.evaluation import Evaluation
@@ -83,7 +82,7 @@ class Agent:
 
     @property
     def learner(self) -> Learner:
-        """The backend's learner; its `model` is the real nn.Module or keras.Model."""
+        """The backend's learner; its `model` takes encoded observations, unlike `to_torch()`'s."""
         return self._run.hand_out_learner()
 
     @property
@@ -265,14 +264,20 @@ class Agent:
         save = saving.save_policy if policy_only else saving.save_run
         save(self._run, path, overwrite)
 
-    def export(self, path: PathLike) -> None:
-        """Write `predict` as an ONNX model, from raw observations to the environment's actions."""
-        file = as_path(path, "A model")
-        needs("onnx", "onnx")
-        from zoo.export.model import onnx_model
+    def export(self, path: PathLike, format: str | None = None) -> None:
+        """Write `predict` as a model, from raw observations to the environment's actions.
 
-        with written_whole(file, ".onnx") as unfinished, writing(file):
-            unfinished.write_bytes(onnx_model(self._policy, self._run.plan))
+        `format` is onnx, pt2, keras, savedmodel (a folder) or tflite; by default, the suffix.
+        """
+        formats.export(self._policy, self._run.plan, as_path(path, "A model"), format)
+
+    def to_torch(self) -> Any:
+        """All of `predict` as a new nn.Module, whichever backend trained it."""
+        return formats.native_model(self._policy, self._run.plan, "torch")
+
+    def to_keras(self) -> Any:
+        """All of `predict` as a new keras.Model, whichever backend trained it."""
+        return formats.native_model(self._policy, self._run.plan, "tensorflow")
 
     def command(self, verb: str, path: PathLike) -> str:
         """The `zoo resume` or `zoo eval` command for this run, once it is saved at `path`."""
