@@ -62,7 +62,7 @@ def resolve(
         name = registry.algorithm_name(algorithm)
     if isinstance(env, str) and env in rl_zoo.POLICIES:
         raise OptionError(f"Leave {env} out: the observation space picks the network.")
-    given, origins = _in_our_terms(name, env, given, origins)
+    given, origins = in_our_terms(name, env, given, origins)
     early = _common(given, origins)
     if early.init_from is not None:
         options_type = registry.algorithm(name).options_type
@@ -90,8 +90,8 @@ def resolve(
         raise
 
 
-def _in_our_terms(
-    name: str, env: EnvLike, given: dict[str, Any], origins: dict[str, str]
+def in_our_terms(
+    name: str, env: EnvLike | None, given: dict[str, Any], origins: dict[str, str]
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Puts an RL Zoo file's entry under what was given, and reads Stable-Baselines3's forms."""
     if (file := given.pop("config", None)) is not None:

@@ -66,6 +66,8 @@ class Translation:
     An option in `given` was passed by the user, and replaces whatever it stands for.
     """
 
+    own_encoder: str | None = None  # the option that can replace a feature extractor, if any can
+
     def __init__(self, algorithm: str, given: Collection[str]) -> None:
         check_has_counterpart(algorithm)
         self.algorithm, self.given = algorithm, given
@@ -139,7 +141,9 @@ class Translation:
         if "encoder" in self.given:
             self.options["encoder_kwargs"] = arguments
         elif kind and name_of(kind) not in EXTRACTORS:
-            self.lack("features_extractor_class", f"{name_of(kind)} is not built in", "encoder")
+            self.lack(
+                "features_extractor_class", f"{name_of(kind)} is not built in", self.own_encoder
+            )
         else:
             if kind:
                 self.options["image_encoder"] = EXTRACTORS[name_of(kind)]
