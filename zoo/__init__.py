@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from zoo.experiments.sweeping import sweep
     from zoo.experiments.tuning import tune
     from zoo.parity.api import check_parity, replay_parity
+    from zoo.teaching.topics import explain
     from zoo.training.evaluation import Evaluation
 
 __version__ = "0.1.0"
@@ -45,6 +46,7 @@ __all__ = [
     "check_parity",
     "check_port",
     "compare",
+    "explain",
     "load",
     "make",
     "plot",
@@ -61,6 +63,7 @@ _HOMES = {
     "check_port": "check.api",
     "PortReport": "check.report",
     "compare": "experiments.comparison",
+    "explain": "teaching.topics",
     "load": "api",
     "make": "api",
     "plot": "experiments.plotting",

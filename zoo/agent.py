@@ -20,8 +20,10 @@ from zoo.settings.options import Options, whole_number
 from zoo.settings.streams import stream
 from zoo.storage.directory import RunDirectory
 from zoo.training import acting, evaluation, learning, planning, saving, starting
+from zoo.training.copies import Copies
 from zoo.training.episode_actor import EpisodeActor
 from zoo.training.evaluation import Evaluation
+from zoo.training.last_step import Step, last_step
 from zoo.training.session import Session, Stage
 
 Callback = Callable[["Agent"], Any]
@@ -109,6 +111,19 @@ class Agent:
     def evaluation_info(self) -> Arrays:
         """For each key of `log_info`, and success_rate: its mean in each of `evaluations`."""
         return self._run.history.evaluations.after(4)
+
+    @property
+    def last_step(self) -> Step | None:
+        """For callbacks: obs, actions, rewards, terminated, truncated, next_obs and infos.
+
+        Each has a row for each training environment. It is None until `learn` has taken a step.
+        """
+        return None if self._run.stage is Stage.POLICY else last_step(self._run.ready())
+
+    @property
+    def envs(self) -> Copies:
+        """Every training environment: call(name, *args), get_attr(name), set_attr(name, value)."""
+        return Copies(self._run)
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -213,11 +228,13 @@ class Agent:
         watch: Callable[[Env], None] | None = None,
         video: PathLike | None = None,
         uniform: bool = False,
+        env_kwargs: Mapping[str, Any] | None = None,
     ) -> Evaluation:
         """Play whole episodes, seeded seed, seed + 1, ... This never changes training.
 
         `watch` is given the environment after each reset and step. `video` is an .mp4 or .gif
         file to record the episodes in. `uniform` plays at random instead, for a baseline.
+        `env_kwargs` go over the run's own, to try the policy on a changed task.
         """
         episodes = whole_number("episodes", episodes, 1)
         if seed is None:
@@ -225,6 +242,8 @@ class Agent:
         seed = whole_number("seed", seed, 0)
         if max_steps is not None:
             max_steps = whole_number("max_steps", max_steps, 1)
+        if not isinstance(env_kwargs, Mapping | None):
+            raise OptionError(f"env_kwargs must be a dict of arguments, not {env_kwargs!r}.")
         rng, watchers = stream(seed, "actions"), [watch] if watch else []
         actor = acting.policy_actor(self._policy, deterministic, rng)
         if uniform:
@@ -234,7 +253,10 @@ class Agent:
                 render_without_a_screen()
                 watchers.append(stack.enter_context(recording(as_path(video, "A video"))))
             seeds, drawn = range(seed, seed + episodes), video is not None
-            return evaluation.evaluate(self._run, actor, seeds, env, max_steps, watchers, drawn)
+            together = deterministic and not uniform  # such an actor draws no random numbers
+            return evaluation.evaluate(
+                self._run, actor, seeds, env, max_steps, watchers, drawn, together, env_kwargs
+            )
 
     def weights(self) -> Arrays:
         """Copies of the weights, target weights and normalisers: the same in both backends."""

@@ -59,3 +59,9 @@ class Walk(gym.Env):
     def step(self, action):
         self.x, self.t = 0.9 * self.x + action + self.np_random.normal(size=1), self.t + 1
         return self.x, -abs(self.x.item()), False, self.t == self.limit, {}
+
+
+def walker(env=Walk, backend="torch", **options):
+    """96 steps of VPG, with an evaluation every 16."""
+    tiny = {"n_envs": 1, "n_steps": 8, "net_arch": [4], "eval_episodes": 1, "compile": False}
+    return zoo.make("vpg", env, backend, **tiny | {"total_steps": 96, "eval_freq": 16} | options)

@@ -1,4 +1,4 @@
-"""zoo compare DIR... [--margin M] [--markdown | --json]"""
+"""zoo compare DIR... [--metric M] [--margin M] [--markdown | --json]"""
 
 import json
 import sys
@@ -12,11 +12,12 @@ from zoo.experiments.comparison import compare
 def main(words: Sequence[str]) -> int:
     parser = flags.Parser("compare")
     parser.add_argument("folders", metavar="DIR", nargs="+", help="searched for runs, to any depth")
+    experiment_flags.add_metric(parser)
     parser.add_argument(
         "--margin",
         type=float,
         metavar="M",
-        help="the difference in return that does not matter [default: 5%% of random to solved]",
+        help="the difference that does not matter [default: 5%% of random to solved]",
     )
     experiment_flags.add_allow_env_change(parser, "compare runs on variants of an environment")
     form = parser.add_mutually_exclusive_group()
@@ -26,7 +27,10 @@ def main(words: Sequence[str]) -> int:
 
     with redirect_stdout(sys.stderr):  # what an environment prints must not spoil the JSON
         result = compare(
-            *found.folders, margin=found.margin, allow_env_change=found.allow_env_change
+            *found.folders,
+            metric=found.metric,
+            margin=found.margin,
+            allow_env_change=found.allow_env_change,
         )
     print(json.dumps(result.to_json()) if found.json else result.text(found.markdown))
     return 0

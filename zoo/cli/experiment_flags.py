@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,20 +11,34 @@ from zoo.cli import flags
 from zoo.system.signals import exit_on_signals
 
 
-def parser(command: str, words: Sequence[str], several: bool) -> flags.Parser:
+def parser(
+    command: str, words: Sequence[str], own_flags: Callable[[flags.Parser], None]
+) -> flags.Parser:
     """It has the options of the algorithms that come first in the words, or else of them all."""
+
+    def lead(parser: flags.Parser) -> None:
+        parser.add_argument("--out", metavar="DIR", required=True, help="give it again to continue")
+        own_flags(parser)
+        parser.add_argument(
+            "--workers", type=flags.count, metavar="N", help="[default: one a core]"
+        )
+        parser.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster")
+        add_allow_env_change(
+            parser, "go on although the environment has changed since earlier runs"
+        )
+
     named = words[0].split(",") if words and not words[0].startswith("-") else registry.ALGORITHMS
-    found = flags.training_parser(command, words, algorithms=[name for name in named if name])
-    found.epilog = "ALGO and ENV may be lists, with commas." if several else None
-    found.add_argument("--out", metavar="DIR", required=True, help="give it again to continue")
-    found.add_argument("--workers", type=flags.count, metavar="N", help="[default: one a core]")
-    found.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster")
-    add_allow_env_change(found, "go on although the environment has changed since earlier runs")
-    return found
+    return flags.training_parser(command, words, algorithms=[*filter(None, named)], lead=lead)
 
 
 def add_allow_env_change(parser: flags.Parser, text: str) -> None:
     parser.add_argument("--allow-env-change", action="store_true", help=text)
+
+
+def add_metric(parser: flags.Parser, default: str | None = "return") -> None:
+    text = "return, length, success_rate or a key of info; min:KEY if less is better"
+    shown = default or "--eval-metric"
+    parser.add_argument("--metric", default=default, metavar="M", help=f"{text} [default: {shown}]")
 
 
 def add_counts(parser: flags.Parser, **helps: str) -> None:

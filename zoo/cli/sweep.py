@@ -10,8 +10,8 @@ from zoo.errors import OptionError
 from zoo.experiments.sweeping import sweep
 
 
-def main(words: Sequence[str]) -> int:
-    parser = experiment_flags.parser("sweep", words, several=True)
+def _own_flags(parser: flags.Parser) -> None:
+    parser.epilog = "ALGO and ENV may be lists, with commas."
     experiment_flags.add_counts(
         parser,
         seeds="how many [default: 10]",
@@ -22,8 +22,10 @@ def main(words: Sequence[str]) -> int:
     parser.add_argument(
         "--vary", nargs="+", action="extend", metavar="K=V,V", help="the values to try of an option"
     )
-    found = parser.read(words)
 
+
+def main(words: Sequence[str]) -> int:
+    found = experiment_flags.parser("sweep", words, _own_flags).read(words)
     settings = flags.training_options(found)
     settings |= {"backends": found.backends} if found.backends else {}
     settings |= {"vary": dict(map(_values, found.vary))} if found.vary else {}

@@ -5,19 +5,21 @@ import json
 import math
 import numbers
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from zoo.envs.source import EnvLike
 from zoo.errors import OptionError
 from zoo.experiments import records, statistics
 from zoo.experiments.records import Group
 from zoo.experiments.statistics import Equivalence
 from zoo.settings.config import PathLike
-from zoo.system import tables
+from zoo.system import notebooks, tables
 from zoo.system.relay import each_warning_once
 from zoo.system.tables import number
+from zoo.training.steering import RETURN, Metric
 
 MARGIN_SHARE = 0.05  # of the range from random play to solved
 
@@ -42,6 +44,7 @@ class Summary:
     unfinished: int  # runs that have no score
     capped: int  # scored episodes that were stopped at the cap, over all seeds
     episodes: int  # scored, over all seeds
+    info: dict[str, float] = field(default_factory=dict)  # means of log_info, and success_rate
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Contrast:
     task: str
     a: str
     b: str
-    improvement: float  # the chance that b beats a
+    improvement: float  # the chance that b scores higher than a
     test: Equivalence
     unfinished: bool
 
@@ -86,7 +89,7 @@ def _summary_cells(x: Summary) -> dict[str, str]:
         "Mean [95%]": with_interval(x.mean, *x.mean_interval),
         "Seconds": f"{x.seconds:,.1f}",
         "Capped episodes": f"{x.capped:,} of {x.episodes:,}",
-    }
+    } | {f"Mean {key}": number(mean) for key, mean in x.info.items()}
 
 
 def _contrast_cells(x: Contrast) -> dict[str, str]:
@@ -101,10 +104,11 @@ def _contrast_cells(x: Contrast) -> dict[str, str]:
     }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
     summaries: list[Summary]
     contrasts: list[Contrast]
+    metric: str = "return"
 
     def to_json(self) -> dict[str, Any]:
         """JSON has no infinity, so the interval that one seed lacks is null."""
@@ -118,13 +122,17 @@ class Comparison:
         hidden = () if any(x.capped for x in summaries) else ("Capped episodes",)
         contrasts = [_contrast_cells(x) for x in self.contrasts if x.task == task]
         for rows in filter(None, ([*map(_summary_cells, summaries)], contrasts)):
-            header = [name for name in rows[0] if name not in hidden]
-            yield header, [[row[name] for name in header] for row in rows]
+            header = [*dict.fromkeys(name for row in rows for name in row if name not in hidden)]
+            yield header, [[row.get(name, "") for name in header] for row in rows]
+
+    def _titles(self) -> dict[str, str]:
+        by = "" if self.metric == "return" else f", by {self.metric}"
+        return {summary.task: summary.task + by for summary in self.summaries}
 
     def text(self, markdown: bool = False) -> str:
         blocks = []
-        for task in dict.fromkeys(summary.task for summary in self.summaries):
-            blocks.append(f"### {tables.escaped(task)}" if markdown else task)
+        for task, title in self._titles().items():
+            blocks.append(f"### {tables.escaped(title)}" if markdown else title)
             for header, rows in self._tables(task):
                 if markdown:
                     blocks.append(
@@ -134,12 +142,21 @@ class Comparison:
                     blocks.append(tables.plain(header, rows))
         return "\n\n".join(blocks)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.text()
+
+    def _repr_html_(self) -> str:
+        blocks = []
+        for task, title in self._titles().items():
+            blocks.append(notebooks.element("h4", title))
+            blocks += [notebooks.table(header, rows) for header, rows in self._tables(task)]
+        return "".join(blocks)
 
 
 def summarise(group: Group) -> Summary:
     values = np.array([score for _, score in sorted(group.scores.items())])
+    infos = [record.info for record in group.finished]
+    shared = [key for key in infos[0] if all(key in info for info in infos)]
     return Summary(
         group.task,
         group.label,
@@ -152,15 +169,16 @@ def summarise(group: Group) -> Summary:
         unfinished=len(group.records) - len(values),
         capped=sum(record.capped for record in group.finished),
         episodes=sum(record.episodes for record in group.finished),
+        info={key: float(np.mean([info[key] for info in infos])) for key in shared},
     )
 
 
-def default_margin(groups: Sequence[Group]) -> float:
+def default_margin(groups: Sequence[Group], sign: int = 1) -> float:
     """Where Gymnasium calls no return solved, the best group's mean stands in for it."""
     every = [record for group in groups for record in group.finished]
     random, solved = np.mean([record.random for record in every]), every[0].solved
     if solved is None or solved <= random:
-        solved = max(float(np.mean(list(group.scores.values()))) for group in groups)
+        solved = sign * max(sign * float(np.mean([*group.scores.values()])) for group in groups)
     return float(MARGIN_SHARE * abs(solved - random))
 
 
@@ -173,31 +191,45 @@ def _worth_comparing(groups: Sequence[Group]) -> Iterator[tuple[Group, Group]]:
             yield a, b
 
 
-def compare_groups(groups: Sequence[Group], margin: float | None = None) -> Comparison:
+def compare_groups(
+    groups: Sequence[Group], margin: float | None = None, metric: Metric = RETURN
+) -> Comparison:
     contrasts, groups = [], [group for group in groups if group.finished]
     for task in dict.fromkeys(group.task for group in groups):
         own = [group for group in groups if group.task == task]
         for a, b in _worth_comparing(own):
-            test = statistics.equivalence(a.scores, b.scores, margin or default_margin(own))
+            within = margin or default_margin(own, metric.sign)
+            test = statistics.equivalence(a.scores, b.scores, within)
             chance = statistics.improvement(a.scores, b.scores)
             # The runs that survive are no fair sample.
             if unfinished := any(x.unfinished for x in a.records + b.records):
                 test = replace(test, verdict="undecided", missed_collapse_rate=None)
             contrasts.append(Contrast(task, a.label, b.label, chance, test, unfinished))
-    return Comparison([summarise(group) for group in groups], contrasts)
+    return Comparison([summarise(group) for group in groups], contrasts, metric.name)
 
 
 def compare(
-    *folders: PathLike, margin: float | None = None, allow_env_change: bool = False
+    *folders: PathLike,
+    metric: str = "return",
+    margin: float | None = None,
+    allow_env_change: bool = False,
+    env: EnvLike | None = None,
+    wrappers: Sequence[Any] | None = None,
+    encoder: Any = None,
+    algorithm: str | None = None,
 ) -> Comparison:
     """Compare the finished runs under these folders, by the score of each final policy.
 
-    `margin` is the largest difference of means that does not matter, in units of return. By
+    `metric` is return, length, success_rate or a key of `info`; min:KEY says that less is better.
+    `margin` is the largest difference of means that does not matter, in the metric's units. By
     default it is 5% of the range from random play to solved. Runs on variants of an
     environment, such as before and after an edit, are compared only with `allow_env_change`.
+    The last four are as for `zoo.load`, for runs that have no score yet and need your code.
     """
+    by = Metric.named(metric)
+    code = {"env": env, "wrappers": wrappers, "encoder": encoder, "algorithm": algorithm}
     if margin is not None and not (isinstance(margin, numbers.Real) and 0 < margin < math.inf):
         raise OptionError(f"margin must be a number above 0, not {margin!r}.")
     with each_warning_once():
-        found = records.find(folders, scored=True, allow_env_change=allow_env_change)
-    return compare_groups(records.grouped(found, allow_env_change), margin)
+        found = records.find(folders, True, by, allow_env_change=allow_env_change, **code)
+    return compare_groups(records.grouped(found, allow_env_change), margin, by)

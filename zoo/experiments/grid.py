@@ -12,6 +12,7 @@ from typing import Any
 from zoo.algorithms import registry
 from zoo.errors import OptionError, ZooError
 from zoo.experiments import scores
+from zoo.experiments.definitions import Defined
 from zoo.experiments.jobs import Job
 from zoo.experiments.planner import Planner
 from zoo.experiments.statistics import FEWEST_SEEDS
@@ -35,6 +36,21 @@ def names(given: Any, what: str) -> list[str]:
     return [name.strip() for text in texts for name in text.split(",") if name.strip()]
 
 
+def env_names(given: Any) -> list[str]:
+    """A class or function is given a name too."""
+    found: list[str] = []
+    for env in given if isinstance(given, list | tuple) else [given]:
+        if not callable(env) and not isinstance(env, str):
+            raise OptionError(
+                f"Each run makes its own environment: pass an id, class or function, not {env!r}."
+            )
+        found += [Defined.of(env)] if callable(env) else names(env, "envs")
+    for name in found:
+        if len({id(getattr(other, "maker", None)) for other in found if other == name}) > 1:
+            raise OptionError(f"Two environments are called {name}. Give each a name of its own.")
+    return found
+
+
 def seed_list(seeds: Any, first: Any) -> list[int]:
     if isinstance(seeds, Sequence) and not isinstance(seeds, str) and 0 < len(seeds) <= MOST_RUNS:
         return list(dict.fromkeys(whole_number("Each seed", seed, 0) for seed in seeds))
@@ -55,6 +71,13 @@ def shown(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(x, int) for x in value):
         return ",".join(map(str, value))
     return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
+
+
+def briefly(value: Any) -> str:
+    """For a label. A schedule that stands for a function has hundreds of points."""
+    if len(text := shown(value)) <= LONGEST_NAME:
+        return text
+    return f"{text[:20]}...{hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
 
 def layered(
@@ -102,7 +125,7 @@ def plan(
         named = names(options.pop("algorithms", ()), "algorithms")
         algorithms = [*map(registry.algorithm_name, named)]
     with blaming(origins.get("envs")):
-        envs = names(options.pop("envs", ()), "envs")
+        envs = env_names(options.pop("envs", ()))
     if not algorithms or not envs:
         raise OptionError("Name an algorithm and an environment, such as ppo and CartPole-v1.")
     with blaming(origins.get("backends")):
@@ -129,8 +152,9 @@ def plan(
             given = _over(fixed, picked)
             valid = validate(model, given, origins)
             typed = picked | valid.model_dump(mode="json")
-            if valid.encoder:
-                given["encoder"] = valid.encoder  # in the form that reaches a worker
+            for key, x in given.items():  # classes and functions, in the form that reaches a worker
+                if callable(x) or key in ("encoder", "wrappers"):
+                    given[key] = getattr(valid, key)
             wanted = finding.backend_for(valid.encoder, asked)
             backend = (
                 registry.backend_name(wanted)

@@ -14,12 +14,13 @@ from zoo.api import load, make
 from zoo.envs.fingerprint import difference
 from zoo.envs.making import find
 from zoo.errors import EnvError, RunError
-from zoo.experiments import scores
+from zoo.experiments import definitions, scores
 from zoo.experiments.tasks import Task
 from zoo.seam import Learner, State
 from zoo.storage.checkpoint import manifest_path, read_manifest
 from zoo.system.importing import plain_id
 from zoo.training.planning import ADJUSTABLE
+from zoo.training.steering import STOPPING
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Job:
     wants_gpu: bool = False  # it trains on one if it sees one
     fingerprint: State | None = field(default=None, repr=False)  # of the environment, when planned
     allow_env_change: bool = False
+    stride: int = 1  # steps come this many at a time, so the run may end past `until`
+    definitions: bytes = field(default=b"", repr=False)  # of names that a worker cannot import
 
     @property
     def task(self) -> Task:
@@ -58,13 +61,14 @@ class Job:
         wanted = self.options | {"algorithm": self.algorithm, "backend": self.backend}
         saved["env"] = plain_id(recipe["env_id"] or recipe["env_name"])
         for name, value in (wanted | {"env": plain_id(self.env)}).items():
-            if name not in ADJUSTABLE and (found := saved.get(name, value)) != value:
+            fixed = name not in ADJUSTABLE or name in STOPPING
+            if fixed and (found := saved.get(name, value)) != value:
                 raise RunError(
                     f"{self.directory} holds a run whose {name} is {found!r}, not {value!r}. "
                     "Choose another folder for this experiment."
                 )
         score = self.score(header)
-        if header["steps"] >= self.until + self.options["n_envs"] and not score:
+        if header["steps"] >= self.until + self.stride and not score:
             raise RunError(
                 f"{self.directory} has been trained past step {self.until:,}. Move it away."
             )
@@ -72,18 +76,20 @@ class Job:
             return False
         if "fingerprint" not in score:  # format 1 scored through wrappers, which may scale rewards
             wrapped = self.fingerprint and self.fingerprint["wrappers"]
-            return not wrapped or header["steps"] >= self.until + self.options["n_envs"]
+            return not wrapped or header["steps"] >= self.until + self.stride
         return not difference(score["fingerprint"], self.fingerprint)
 
     def score(self, header: State) -> State | None:
-        """Its score at `until`, if it has one. The run may have gone on since."""
+        """Its score at `until` or where it stopped, if it has one. It may have gone on since."""
+        until = min(self.until, header["steps"]) if header.get("stopped") else self.until
         for step, score in scores.read(self.directory, header).items():
             same_cap = score.get("eval_max_steps") == self.options["eval_max_steps"]
-            if same_cap and 0 <= step - self.until < self.options["n_envs"]:
+            if same_cap and 0 <= step - until < self.stride:
                 return score
         return None
 
     def open(self) -> Agent:
+        definitions.install(self.definitions)
         try:
             find(self.env)
         except EnvError as error:
@@ -155,12 +161,12 @@ class Trainer:
             self.agent._run.spare_learners = self.learners
         agent, done = self.agent, True
         try:
-            if job.until > agent.requested_steps:
+            if job.until > agent.requested_steps and not agent.stopped:
                 in_time = [_for_about(seconds)] * math.isfinite(seconds)
                 agent.learn(job.until - agent.requested_steps, in_time)
             else:
                 agent.save(job.directory)  # its logs may lag its checkpoint, or its cap be new
-            if done := agent.steps >= job.until:
+            if done := agent.requested_steps >= job.until or bool(agent.stopped):
                 scores.write(job.directory, scores.measure(agent, job.episodes))
             return done
         finally:

@@ -6,10 +6,12 @@ from pathlib import Path
 from zoo.api import make
 from zoo.envs.trust import is_data
 from zoo.errors import WorkerError
+from zoo.experiments import definitions
 from zoo.experiments.earlier import EarlierRuns
 from zoo.experiments.jobs import Job
 from zoo.seam import State
 from zoo.system.remote import Remote
+from zoo.training import planning
 from zoo.training.hardware import is_large
 
 
@@ -18,6 +20,7 @@ class Rehearsal:
 
     def completed(self, job: Job) -> Job:
         """With every option, its length, and its environment's fingerprint."""
+        definitions.install(job.definitions)
         with make(job.algorithm, job.env, job.backend, **job.options) as agent:
             agent.check_plan()
             steps, device = agent.steps_left, agent.options.device
@@ -26,6 +29,7 @@ class Rehearsal:
                 job,
                 options=agent.options.model_dump(mode="json") | more,
                 until=steps,
+                stride=planning.last_step(agent._run.policy.algorithm, 1),
                 wants_gpu=device != "cpu" and is_large(agent._run.policy.algorithm),
                 fingerprint=agent.fingerprint,
             )
@@ -51,8 +55,14 @@ class Planner:
         on_cuda = options.get("device") == "cuda"
         if on_cuda and self.elsewhere:  # this machine need not have one
             del options["device"]
-        job = Job(folder, *named, options, episodes, 0, allow_env_change=self.allow_env_change)
-        job = Rehearsal().completed(job) if is_data(job.env) else self._completed_in_a_child(job)
+        algorithm, env, backend = named
+        job = Job(folder, algorithm, str(env), backend, options, episodes, 0)
+        sent = definitions.packed(env, options.get("wrappers", ()))
+        if is_data(env):
+            job = Rehearsal().completed(job)
+        else:
+            job = self._completed_in_a_child(replace(job, definitions=sent))
+        job = replace(job, definitions=sent, allow_env_change=self.allow_env_change)
         if on_cuda:
             job = replace(job, options=job.options | {"device": "cuda"}, wants_gpu=True)
         return job

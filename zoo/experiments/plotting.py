@@ -17,6 +17,8 @@ from zoo.experiments.records import Group
 from zoo.settings.config import PathLike, as_path
 from zoo.storage.curves import COLOURS
 from zoo.system.files import writing, written_whole
+from zoo.system.notebooks import Picture
+from zoo.training.steering import Metric
 
 AXES = {"steps": (0, "environment steps"), "time": (1, "seconds of training")}
 LEGEND_WIDTH = 50  # characters
@@ -62,7 +64,9 @@ def _legend_lines(groups: Sequence[Group]) -> int:
     return sum(len(_label(group).splitlines()) for group in groups)
 
 
-def draw(panels: Mapping[str, Sequence[Group]], by: str = "steps") -> Figure:
+def draw(
+    panels: Mapping[str, Sequence[Group]], by: str = "steps", metric: str = "return"
+) -> Figure:
     columns = min(len(panels), 3)
     rows, (column, unit) = math.ceil(len(panels) / columns), AXES[by]
     width, height = (7, 4.2) if len(panels) == 1 else (4.2, 3.1)
@@ -78,7 +82,8 @@ def draw(panels: Mapping[str, Sequence[Group]], by: str = "steps") -> Figure:
         for group, colour in zip(groups, _colours(groups), strict=True):
             _band(axes, group, column, colour)
         axes.set_title(title, parse_math=False, fontsize=11)
-        axes.set(xlabel=unit, ylabel="training return")
+        axes.set_xlabel(unit)
+        axes.set_ylabel(f"training {metric}", parse_math=False)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.3)
         if axes.lines and below:
@@ -88,24 +93,50 @@ def draw(panels: Mapping[str, Sequence[Group]], by: str = "steps") -> Figure:
     return figure
 
 
+def _figure(folders: Sequence[PathLike], by: str, metric: Metric, allow_env_change: bool) -> Figure:
+    found = records.find(folders, False, metric)
+    if not any(len(record.curve) for record in found):
+        if metric.key is not None:
+            raise OptionError(
+                f"No training episode of these runs has recorded {metric.key!r}. A run records "
+                "the keys of info that its option log_info (--log-info) names, and is_success."
+            )
+        raise RunError("No episode had ended by these runs' last checkpoints. Try again later.")
+    panels: dict[str, list[Group]] = {}
+    for group in records.grouped(found, allow_env_change):
+        panels.setdefault(group.task, []).append(group)
+    return draw(panels, by, metric.name)
+
+
 def plot(
-    *folders: PathLike, out: PathLike, by: str = "steps", allow_env_change: bool = False
-) -> None:
+    *folders: PathLike,
+    out: PathLike | None = None,
+    by: str = "steps",
+    metric: str = "return",
+    allow_env_change: bool = False,
+) -> Picture:
     """Draw the runs under these folders, finished or not, by "steps" or by wall "time".
 
-    Variants of an environment share a panel only with `allow_env_change`.
+    A notebook shows the result, and `out` is a file to write it to. `metric` is return, length,
+    success_rate or a key in `log_info`. Variants of an environment share a panel only with
+    `allow_env_change`.
     """
     if by not in AXES:
         raise OptionError(f"by cannot be {by!r}. Choose steps or time.")
+    if out is None:
+        return Picture(
+            _encoded(_figure(folders, by, Metric.named(metric), allow_env_change), "png")
+        )
     file = as_path(out, "out")
     with written_whole(file, *FORMATS) as partial:
-        found = records.find(folders, scored=False)
-        if not any(len(record.curve) for record in found):
-            raise RunError("No episode had ended by these runs' last checkpoints. Try again later.")
-        panels: dict[str, list[Group]] = {}
-        for group in records.grouped(found, allow_env_change):
-            panels.setdefault(group.task, []).append(group)
-        picture = io.BytesIO()
-        draw(panels, by).savefig(picture, format=file.suffix[1:].lower())
+        figure = _figure(folders, by, Metric.named(metric), allow_env_change)
+        pictures = {kind: _encoded(figure, kind) for kind in {"png", file.suffix[1:].lower()}}
         with writing(file):
-            partial.write_bytes(picture.getvalue())
+            partial.write_bytes(pictures[file.suffix[1:].lower()])
+    return Picture(pictures["png"])
+
+
+def _encoded(figure: Figure, kind: str) -> bytes:
+    stream = io.BytesIO()
+    figure.savefig(stream, format=kind)
+    return stream.getvalue()

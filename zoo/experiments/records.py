@@ -12,24 +12,31 @@ from typing import Any
 
 import numpy as np
 
+from zoo.algorithms import registry
 from zoo.api import load
 from zoo.envs.fingerprint import difference
-from zoo.envs.trust import Untrusted
+from zoo.envs.trust import KEYWORDS, Untrusted, is_data
 from zoo.errors import RunError, ZooWarning
 from zoo.experiments import scores, tasks
-from zoo.experiments.grid import shown
+from zoo.experiments.grid import briefly
 from zoo.experiments.jobs import stored_options
 from zoo.experiments.tasks import Task
 from zoo.seam import Array, State
 from zoo.settings.config import PathLike, as_path
+from zoo.storage import kept
 from zoo.storage.checkpoint import Checkpoint, manifest_path, read_manifest
-from zoo.storage.history import History
+from zoo.storage.history import SUCCESS, History, averaged
+from zoo.training.steering import RETURN, STOPPING, Metric
 
 POINTS = 50
 STUDY = "study.sqlite"
 TRIALS = "trials"  # a study's: its winner was picked for their scores, so they must not count
-INCIDENTAL = ("seed", "vec_env", "eval_freq", "eval_episodes", "log_freq", "checkpoint_freq")
-SHOWN_OTHERWISE = (*tasks.DEFINING, "device", "preset")  # by the task, conditions or other options
+INCIDENTAL = (
+    *("seed", "vec_env", "eval_freq", "eval_episodes"),
+    *("log_freq", "log_info", "checkpoint_freq", "keep_checkpoints"),
+)
+# The task, the conditions or other options show these.
+SHOWN_OTHERWISE = (*tasks.DEFINING, "device", "preset", "init_from", "init_best")
 ROUNDING = ("threads", "compile")  # these change nothing but speed and rounding
 
 
@@ -41,7 +48,7 @@ class Record:
     seed: int
     options: dict[str, Any]
     seconds: float  # in `learn`
-    curve: Array  # rows of step, seconds, mean training return
+    curve: Array  # rows of step, seconds, the metric's mean in training
     score: float = np.nan
     random: float = np.nan  # the return of random play
     solved: float | None = None
@@ -52,6 +59,7 @@ class Record:
     capped: int = 0  # of those, how many were stopped at the cap
     task: Task | None = None  # that it was scored on
     conditions: tuple[str, ...] = ()  # what sets it apart from other runs of the same options
+    info: dict[str, float] = field(default_factory=dict)  # scored means of the keys that it logs
 
 
 @dataclass
@@ -75,11 +83,11 @@ class Group:
         return self.records[0].backend
 
 
-def curve(history: History, steps: int, points: int = POINTS) -> Array:
-    """The mean return of the episodes that end in each equal stretch of the run, where any do."""
-    episodes, edges = history.episodes.rows(), np.linspace(0, steps, points + 1)
-    counts = np.histogram(episodes[:, 0], edges)[0]
-    totals = np.histogram(episodes[:, 0], edges, weights=episodes[:, 1])[0]
+def curve(history: History, steps: int, points: int = POINTS, metric: Metric = RETURN) -> Array:
+    """The mean over the episodes that end in each equal stretch of the run, where any do."""
+    values, edges = metric.in_episodes(history), np.linspace(0, steps, points + 1)
+    ends, values = history.episodes.column("step")[np.isfinite(values)], values[np.isfinite(values)]
+    counts, totals = np.histogram(ends, edges)[0], np.histogram(ends, edges, weights=values)[0]
     clock = np.vstack([[0, 0], history.progress.rows()[:, :2], [steps, history.seconds]])
     rows = np.column_stack([edges[1:], np.interp(edges[1:], *clock.T), totals / counts.clip(1)])
     return rows[counts > 0]
@@ -97,6 +105,7 @@ def run_directories(folder: Path) -> Iterator[Path]:
         in_study = Path(root, STUDY).exists()
         children[:] = sorted(name for name in children if not (in_study and name == TRIALS))
         if manifest_path(Path(root)).exists():
+            children[:] = [name for name in children if name != kept.FOLDER]
             yield Path(root)
 
 
@@ -104,7 +113,11 @@ def _conditions(recipe: State, scored_on: State | None) -> tuple[str, ...]:
     found = []
     if extensions := recipe["extensions"]:
         found.append("extended" if extensions == 1 else f"extended {extensions:,} times")
-    if recipe["origin"]:
+    if start := recipe["options"].get("init_from"):
+        found.append(
+            f"from {'the best policy of ' if recipe['options']['init_best'] else ''}{start}"
+        )
+    if recipe["origin"] and not (start and start in recipe["origin"]):
         found.append(f"from {recipe['origin'].partition(',')[0]}")  # the rest varies with the seed
     elif difference(recipe["fingerprint"], scored_on):
         found.append("from another environment")
@@ -113,31 +126,49 @@ def _conditions(recipe: State, scored_on: State | None) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _score(run: Path, header: State, allow_env_change: bool) -> State:
+def _needed(code: State, recipe: State) -> State:
+    """The user's code goes only to the runs that cannot be scored without some of its kind."""
+    own = {
+        "env": recipe["env_id"] is None or not is_data(recipe["env_id"]),
+        "algorithm": not registry.is_built_in(recipe["algorithm"]),
+        "wrappers": recipe["options"]["wrappers"],
+        "encoder": recipe["options"].get("encoder"),
+    }
+    return {name: x for name, x in code.items() if own.get(name, True)}
+
+
+def _score(run: Path, header: State, metric: Metric, code: State) -> State:
     """A run that has none for its present weights and cap is evaluated now."""
     score = scores.read(run, header).get(header["steps"])
-    if score and score.get("eval_max_steps") == header["recipe"]["options"]["eval_max_steps"]:
+    if (
+        score
+        and score.get("eval_max_steps") == header["recipe"]["options"]["eval_max_steps"]
+        and (metric.name == "return" or "means" in score)  # older scores have returns alone
+    ):
         return score
     try:
-        with load(run, allow_env_change=allow_env_change) as agent:
-            return scores.measure(agent, scores.EPISODES)
+        with load(run, **_needed(code, header["recipe"])) as agent:
+            return scores.measure(agent, len(score["returns"]) if score else scores.EPISODES)
     except Untrusted as error:
         command = shlex.join(["zoo", "eval", str(run), *error.flags, "--save-score"])
+        keywords = " and ".join(x for flag, x in KEYWORDS.items() if flag in error.flags[::2])
         raise RunError(
-            f"{run} has no score, and needs code that loading never runs by itself. "
-            f"If you trust it, score it first: {command}"
+            f"{run} has no score, and needs code that loading never runs by itself. If you trust "
+            f"it, pass {keywords} to zoo.compare, or score it first: {command}"
         ) from None
 
 
-def read(run: Path, scored: bool, allow_env_change: bool = False) -> Record:
-    """An unfinished run has no final score."""
+def read(run: Path, scored: bool, metric: Metric = RETURN, **code: Any) -> Record:
+    """An unfinished run has no final score. `code` is for `load`, if the run must be scored."""
     saved = Checkpoint(run)
     header, history, recipe = saved.header, saved.history(), saved.header["recipe"]
     saved.close()
     options, steps = stored_options(recipe), header["steps"]
     total = options["total_steps"] or 1
     options["total_steps"] = max(total, steps - header["overshoot"])  # format 1 kept the first
-    score = _score(run, header, allow_env_change) if scored and steps >= total else {}
+    reached = steps - header["overshoot"] if options.get("finish_rollout") else steps
+    finished = reached >= total or header.get("stopped")
+    score = _score(run, header, metric, code) if scored and finished else {}
     scored_on = score.get("fingerprint", recipe["fingerprint"])
     task = Task.of(recipe["env_id"], recipe["env_name"], options, scored_on)
     record = Record(
@@ -147,25 +178,31 @@ def read(run: Path, scored: bool, allow_env_change: bool = False) -> Record:
         options["seed"],
         options,
         history.seconds,
-        curve(history, max(steps, 1)),
-        unfinished=f"{run} is at step {steps:,} of {total:,}" if steps < total else "",
+        curve(history, max(steps, 1), metric=metric),
+        unfinished="" if finished else f"{run} is at step {steps:,} of {total:,}",
         role=run.parent.parent.name if (run.parent.parent.parent / STUDY).exists() else "",
         task=task,
         conditions=_conditions(recipe, scored_on),
     )
     if not score:
         return record
+    info = score.get("means", {}).get("info", {})
+    logged = [key for key in (*options.get("log_info", ()), SUCCESS) if key in info]
     return replace(
         record,
-        score=float(np.mean(score["returns"])),
-        random=score["random"],
-        solved=score["solved"] if task.is_stock else None,  # else the threshold is no guide
+        score=scores.value(score, metric, run),
+        random=scores.random_value(score, metric),
+        # Gymnasium's threshold is no guide to a changed task, or to another metric.
+        solved=score["solved"] if task.is_stock and metric == RETURN else None,
+        info={averaged(key): info[key] for key in logged if key != metric.key},
         episodes=len(score["returns"]),
         capped=score.get("capped", 0),
     )
 
 
-def find(folders: Sequence[PathLike], scored: bool, allow_env_change: bool = False) -> list[Record]:
+def find(
+    folders: Sequence[PathLike], scored: bool, metric: Metric = RETURN, **code: Any
+) -> list[Record]:
     sources: dict[Path, str] = {}
     for folder in folders:
         for run in run_directories(as_path(folder, "Each folder")):
@@ -177,8 +214,7 @@ def find(folders: Sequence[PathLike], scored: bool, allow_env_change: bool = Fal
     if not sources:
         raise RunError(f"There are no runs in {', '.join(map(str, folders))}.")
     records = [
-        replace(read(run, scored, allow_env_change), source=source)
-        for run, source in sources.items()
+        replace(read(run, scored, metric, **code), source=source) for run, source in sources.items()
     ]
     if scored and (unfinished := [record.unfinished for record in records if record.unfinished]):
         fix = "`zoo resume` finishes a run; in Python, total_steps sets its length."
@@ -190,7 +226,9 @@ def find(folders: Sequence[PathLike], scored: bool, allow_env_change: bool = Fal
 
 
 def _distinctive(record: Record) -> State:
-    left_out = (*INCIDENTAL, *SHOWN_OTHERWISE)
+    left_out = [*INCIDENTAL, *SHOWN_OTHERWISE]
+    if all(record.options.get(name) is None for name in STOPPING):
+        left_out.append("eval_metric")  # it then picks only the best policy, which is not scored
     return {name: x for name, x in record.options.items() if name not in left_out}
 
 
@@ -203,7 +241,7 @@ def _label(record: Record, peers: Sequence[Record]) -> str:
         for name, value in _distinctive(record).items():
             among = [x for x in peers if name not in ROUNDING or x.backend == record.backend]
             if any(x.options.get(name) != value for x in among):
-                words.append(f"{name}={shown(value)}")
+                words.append(f"{name}={briefly(value)}")
     return ", ".join([" ".join(words), *record.conditions])
 
 

@@ -32,6 +32,8 @@ class Study:
         )
         saved = self.study.user_attrs.get("identity", identity)
         saved["searched"] = json.dumps(json.loads(saved["searched"]), sort_keys=True)
+        reported = any(trial.intermediate_values for trial in self.study.trials)
+        saved["metric"] = saved.get("metric", "return") if reported else identity["metric"]
         if changed := [
             name for name in identity if saved.get(name, identity[name]) != identity[name]
         ]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from zoo.envs.making import Factory
 from zoo.errors import ZooWarning
 from zoo.experiments import grid
 from zoo.experiments.planner import Planner
@@ -24,7 +25,7 @@ class Sweep:
 @each_warning_once()
 def sweep(
     algorithms: str | Sequence[str] | None = None,
-    envs: str | Sequence[str] | None = None,
+    envs: str | Factory | Sequence[str | Factory] | None = None,
     *,
     out: PathLike,
     config: PathLike | None = None,
@@ -36,6 +37,7 @@ def sweep(
 ) -> Sweep:
     """Train and score every combination under `out`. Called again, it does only what is left.
 
+    An environment is an id, `module:Class`, or a class or function, which may be from a notebook.
     Settings are the options of a run, and `backends`, `seeds` (a count or a list), `first_seed`,
     `episodes` (that each score is the mean of) and `vary` (a list of values for each of some
     options). `config` is a TOML file of the same. `ray` is a cluster's address. An environment

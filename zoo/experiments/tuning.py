@@ -11,8 +11,9 @@ from typing import Any
 
 from zoo.algorithms import registry
 from zoo.algorithms.base import SearchSpace
+from zoo.envs.making import Factory
 from zoo.errors import NonFiniteError, OptionError, RunError
-from zoo.experiments import comparison, grid, records
+from zoo.experiments import comparison, grid, records, scores
 from zoo.experiments.jobs import Job
 from zoo.experiments.planner import Planner
 from zoo.experiments.scheduling import Scheduler
@@ -20,8 +21,10 @@ from zoo.experiments.study import Study
 from zoo.settings.config import PathLike, as_path, write_config
 from zoo.settings.options import whole_number
 from zoo.storage.checkpoint import read_manifest
+from zoo.system import notebooks
 from zoo.system.files import locked
 from zoo.system.relay import each_warning_once
+from zoo.training.steering import Metric
 
 RUNGS = (0.25, 0.5, 1.0)  # shares of a run; after each but the last, a trial may be pruned
 TRIAL_EPISODES = 20
@@ -35,6 +38,10 @@ class Tuned:
     trial_score: float  # on the seeds that it was chosen by, so too high
     comparison: comparison.Comparison  # the winner beside the untuned options, on fresh seeds
 
+    def _repr_html_(self) -> str:
+        chosen = notebooks.table(["Option", "Winner"], list(self.options.items()))
+        return chosen + self.comparison._repr_html_()
+
 
 @dataclass
 class Search:
@@ -43,6 +50,7 @@ class Search:
     seeds: int
     scheduler: Scheduler
     planner: Planner
+    metric: Metric
 
     def jobs(self, folder: Path, chosen: dict[str, Any], **changes: Any) -> list[Job]:
         return grid.plan(folder, self.settings | chosen | changes, {}, self.planner).jobs
@@ -68,14 +76,15 @@ class Search:
                     if not isinstance(error, NonFiniteError):
                         raise error  # no fault of the trial's, so it is kept for the next call
                     study.fail(trial, str(error))
-                elif study.goes_on(trial, rung, _mean_score(jobs), last=share == RUNGS[-1]):
+                elif study.goes_on(trial, rung, self._score(jobs), last=share == RUNGS[-1]):
                     continue
                 del going[trial]
 
-
-def _mean_score(jobs: Sequence[Job]) -> float:
-    found = filter(None, (job.score(read_manifest(job.directory)) for job in jobs))
-    return statistics.fmean(x for score in found for x in score["returns"])
+    def _score(self, jobs: Sequence[Job]) -> float:
+        """The mean over seeds, such that more is better."""
+        found = [(job.score(read_manifest(job.directory)), job.directory) for job in jobs]
+        values = (scores.value(score, self.metric, run) for score, run in found if score)
+        return self.metric.sign * statistics.fmean(values)
 
 
 def _only_job(planned: grid.Grid) -> Job:
@@ -94,7 +103,7 @@ def _search_space(algorithm: str, given: dict[str, Any]) -> SearchSpace:
 @each_warning_once()
 def tune(
     algorithm: str | None = None,
-    env: str | None = None,
+    env: str | Factory | None = None,
     backend: str | None = None,
     *,
     out: PathLike,
@@ -108,21 +117,24 @@ def tune(
     """Search the algorithm's space of options. Called again, it continues the study in `out`.
 
     Options that are given stay fixed. Further settings are `trials` (30, in all), `seeds` (3, in
-    each trial) and `final_seeds` (10, to measure the winner again). An environment that has
-    changed since the study began is refused, unless `allow_env_change`.
+    each trial), `final_seeds` (10, to measure the winner again) and `metric` (the objective, as
+    for `compare`; by default the option eval_metric). An environment that has changed since the
+    study began is refused, unless `allow_env_change`.
     """
     named = {"algorithms": algorithm, "envs": env, "backends": backend}
     given, origins = grid.layered(config, {k: x for k, x in named.items() if x} | settings)
     counts = {"trials": 30, "seeds": 3, "final_seeds": 10}
     trials, seeds, final_seeds = (whole_number(k, given.pop(k, x), 1) for k, x in counts.items())
-    folder = as_path(out, "out")
+    folder, objective = as_path(out, "out"), given.pop("metric", None)
     with ExitStack() as stack:
         planner = stack.enter_context(closing(Planner(folder, ray is not None, allow_env_change)))
         base = _only_job(grid.plan(folder, given | {"seeds": 1}, origins, planner))
         space = _search_space(base.algorithm, given)
         about = {"algorithm": base.algorithm, "env": base.env, "backend": base.backend}
+        objective = base.options["eval_metric"] if objective is None else objective
+        metric, searched = Metric.named(objective), json.dumps(space, sort_keys=True)
         identity = (
-            about | base.options | {"seeds": seeds, "searched": json.dumps(space, sort_keys=True)}
+            about | base.options | {"seeds": seeds, "searched": searched, "metric": objective}
         )
         del identity["vec_env"]  # it changes no result
 
@@ -130,7 +142,7 @@ def tune(
         scheduler = stack.enter_context(Scheduler(workers, ray, base.options["threads"], progress))
         study = Study(folder, identity, space)
         study.note_environment(base.fingerprint, trials)
-        search = Search(folder, given, seeds, scheduler, planner)
+        search = Search(folder, given, seeds, scheduler, planner, metric)
         # Trials that start together learn nothing from each other.
         together = min(math.ceil(len(scheduler.slots) / seeds), math.ceil(trials / 5))
         while batch := study.ask(together, trials):
@@ -146,4 +158,5 @@ def tune(
         jobs += search.jobs(folders[1], best.params, seeds=final_seeds)
         if failed := scheduler.run(jobs, "fresh seeds"):
             raise RunError("On a fresh seed, {} failed: {}".format(*next(iter(failed.items()))))
-    return Tuned(folder / "best.toml", best.params, best.value, comparison.compare(*folders))
+    compared = comparison.compare(*folders, metric=objective)
+    return Tuned(folder / "best.toml", best.params, metric.sign * best.value, compared)

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from zoo.envs.infos import SUCCESS
 from zoo.seam import Array, Arrays, State
 
 COUNTERS = ("sums", "updates", "averaged", "seconds")
-SUCCESS, SUCCESS_RATE = "is_success", "success_rate"
+SUCCESS_RATE = "success_rate"
 RESERVED = ("step", "return", "length", "mean", "std", "seconds", SUCCESS_RATE)  # our own columns
 
 

@@ -123,9 +123,6 @@ class Learning:
             source = envs.source()
             pool = pool or source.training_pool(self.options.n_envs, self.run.policy.checker)
             try:
-                if not self.loop.collector.obs and source.facts.has_state:  # as init_from gave it
-                    for index in range(self.options.n_envs):
-                        pool.call(index, "restore", self.run.environment_state())
                 self.loop.attach(pool, source.facts)
             except BaseException:
                 self.loop.collector.pool = None
@@ -222,9 +219,9 @@ class Learning:
         run, history, steps = self.run, self.history, self.loop.steps
         seed = int(stream(self.options.seed, "periodic evaluation").integers(2**31))
         actor = policy_actor(run.policy, True, stream(seed, "actions"))
-        result = evaluate(run, actor, range(seed, seed + self.options.eval_episodes))
+        result = evaluate(run, actor, range(seed, seed + self.options.eval_episodes), together=True)
         keys = (*steering.recorded_keys(self.options), SUCCESS)
-        info = {key: x for key in keys if (x := getattr(result, "info", {}).get(key)) is not None}
+        info = {key: result.info[key] for key in keys if key in result.info}
         history.add_evaluation(steps, result.returns, result.lengths, info)
         if run.envs.disturbed:
             self._attach()

@@ -1,17 +1,19 @@
 """What both loops share: the episodes in progress, the counters and the record."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from zoo.envs.collector import Collector, Transition
 from zoo.envs.pools import Pool
 from zoo.envs.survey import Facts
-from zoo.errors import NonFiniteError
+from zoo.errors import NonFiniteError, ZooWarning, suggest
 from zoo.seam import Arrays, Rates, State
 from zoo.settings.schedules import Progress
 from zoo.settings.streams import Streams
-from zoo.storage.history import History
+from zoo.storage.history import SUCCESS, History
+from zoo.training import steering
 from zoo.training.normalizers import ReturnScale
 from zoo.training.policy import Policy
 
@@ -28,6 +30,8 @@ class Loop(ABC):
         self.scale = ReturnScale(policy.moments.get("returns"), options.n_envs, options.gamma)
         self.history = History()
         self.steps = 0
+        self.latest: tuple[Arrays, Arrays, Transition] | None = None  # obs, action and outcome
+        self.recorded = steering.recorded_keys(options)
 
     @abstractmethod
     def step(self, total_steps: int | None) -> None:
@@ -48,6 +52,7 @@ class Loop(ABC):
             self.policy.observe(self.collector.obs)
 
     def advance(self, action: Arrays) -> Transition:
+        obs = self.collector.obs
         try:
             transition = self.collector.step(action)
         except BaseException:
@@ -55,9 +60,24 @@ class Loop(ABC):
             raise
         self.steps += self.n_envs
         self.policy.observe(self.collector.obs)
-        for episode_return, length in transition.scores:
-            self.history.episodes.append(self.steps, episode_return, length)
+        self.latest = obs, action, transition
+        if transition.scores:
+            for score, info in zip(transition.scores, self.collector.episode_infos, strict=True):
+                self.history.add_episode(self.steps, *score, self._to_record(info))
         return transition
+
+    def _to_record(self, info: dict[str, float]) -> dict[str, float]:
+        values = {SUCCESS: info[SUCCESS]} if SUCCESS in info else {}
+        for key in self.recorded:
+            values[key] = info.get(key, math.nan)
+            if key not in info and not self.history.episodes:
+                warnings.warn(
+                    f"The first episode had no number {key!r} in its info.{suggest(key, info)} "
+                    "It is recorded as nan for every episode that lacks it.",
+                    ZooWarning,
+                    stacklevel=2,
+                )
+        return values
 
     def update(self, batch: Arrays, rates: Rates) -> Arrays:
         result = self.policy.update(batch, rates)

@@ -125,6 +125,7 @@ class Session:
             else:
                 assert isinstance(algorithm, OffPolicy)
                 loop = OffPolicyLoop(self.policy, algorithm)
+            loop.collector.lasting = [self._environment] * loop.n_envs  # as init_from gave it
             if saved:
                 training = saved.read("training")
                 if (

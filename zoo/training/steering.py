@@ -48,6 +48,9 @@ class Metric:
         return history.evaluations.column(name if self.key is None else averaged(self.key))
 
 
+RETURN = Metric()
+
+
 def recorded_keys(options: Options) -> tuple[str, ...]:
     """The keys of `info` that were asked for. A run also records is_success, where it is given."""
     key = Metric.named(options.eval_metric).key
