@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from zoo.experiments.sweeping import sweep
     from zoo.experiments.tuning import tune
     from zoo.parity.api import check_parity, replay_parity
+    from zoo.sb3.api import from_sb3
     from zoo.teaching.topics import explain
     from zoo.training.evaluation import Evaluation
 
@@ -47,6 +48,7 @@ __all__ = [
     "check_port",
     "compare",
     "explain",
+    "from_sb3",
     "load",
     "make",
     "plot",
@@ -64,6 +66,7 @@ _HOMES = {
     "PortReport": "check.report",
     "compare": "experiments.comparison",
     "explain": "teaching.topics",
+    "from_sb3": "sb3.api",
     "load": "api",
     "make": "api",
     "plot": "experiments.plotting",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any, NoReturn, Self
+from typing import Any, Never, NoReturn, Self
 
 from zoo.envs.making import Env
 from zoo.envs.source import EnvLike
@@ -17,6 +17,7 @@ from zoo.export.video import recording, render_without_a_screen
 from zoo.seam import Array, Arrays, Learner, State
 from zoo.settings.config import PathLike, as_path
 from zoo.settings.options import Options, whole_number
+from zoo.settings.sb3.names import refuse_arguments
 from zoo.settings.streams import stream
 from zoo.storage.directory import RunDirectory
 from zoo.training import acting, evaluation, learning, planning, saving, starting
@@ -142,6 +143,7 @@ class Agent:
         steps: int | None = None,
         callback: Callback | Sequence[Callback] | None = None,
         progress: bool = False,
+        **unknown: Never,
     ) -> Self:
         """Take that many more environment steps; by default, all that are left of total_steps.
 
@@ -149,6 +151,7 @@ class Agent:
         returning False. Steps come n_envs at a time; any excess counts towards the next call.
         Going past total_steps makes the run longer, and its schedules with it.
         """
+        refuse_arguments("learn", unknown)
         run = self._run
         if steps is None and not (steps := self.steps_left):
             done = f"stopped, since {run.stopped}" if run.stopped else "has reached its end"
@@ -174,12 +177,15 @@ class Agent:
         """Refuse a run whose whole length holds no gradient step, as `learn` would."""
         planning.check_has_update(self._policy.algorithm, planning.default_length(self._run.plan))
 
-    def predict(self, obs: Any, deterministic: bool = True, action_mask: Any = None) -> Any:
+    def predict(
+        self, obs: Any, deterministic: bool = True, action_mask: Any = None, **unknown: Never
+    ) -> Any:
         """An action inside the action space, or a batch of them for a batch of observations.
 
         A policy that was trained with action masks needs `action_mask`. One with memory is
         refused: use `actor`.
         """
+        refuse_arguments("predict", unknown)
         policy = self._policy
         acting.check_has_no_memory(policy, "predict")
         act = acting.policy_actor(policy, deterministic, self._rng)

@@ -33,7 +33,8 @@ def make(
 
     `env` is a Gymnasium id, `module:Id`, `module:Class`, a function that makes an environment, or
     an instance. The option `encoder` is your own nn.Module or keras.Layer class.
-    `config` is a TOML file of options, which may also name the first three arguments.
+    `config` is a TOML file of options, which may also name the first three arguments, or an
+    RL Zoo YAML file.
     """
     if isinstance(options.get("init_from"), Agent):
         raise OptionError("init_from takes a run directory. Write one with agent.save(path).")

@@ -15,6 +15,7 @@ from zoo.envs.trust import Untrusted
 from zoo.errors import OptionError, suggest
 from zoo.settings.config import TABLES, blaming, or_none, read_config
 from zoo.settings.options import Options
+from zoo.settings.sb3.names import pointer
 from zoo.settings.schedules import FORMS, as_text
 
 OWN_FLAGS = ("total_steps", "env_kwargs", "encoder_kwargs", "wrappers")
@@ -51,7 +52,8 @@ class Parser(argparse.ArgumentParser):
         for word in words:
             flag = word.partition("=")[0]
             if flag.startswith("--") and flag not in self._option_string_actions:
-                hint = suggest(flag, self._option_string_actions) or f" See `{self.prog} --help`."
+                hint = pointer(flag) or suggest(flag, self._option_string_actions)
+                hint = hint or f" See `{self.prog} --help`."
                 raise OptionError(f"Unknown option {flag}.{hint}")
         return self.parse_intermixed_args(_glue_negatives(words))
 

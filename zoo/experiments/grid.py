@@ -137,6 +137,7 @@ def plan(
     with blaming(origins.get("episodes")):
         episodes = whole_number("episodes", options.pop("episodes", scores.EPISODES), 1)
     vary = _varied(options.pop("vary", {}))
+    in_file = {"config": options.pop("config")} if "config" in options else {}  # RL Zoo's
     _check_names(algorithms, [*options, *(x for x in vary if not x.startswith(ARGUMENTS))], origins)
 
     grid = Grid()
@@ -163,7 +164,9 @@ def plan(
             )
             name = folder_name(algorithm, env, backend, *(f"{k}={shown(typed[k])}" for k in own))
             try:
-                runs[name] = planner.job(out / name, (algorithm, env, backend), given, episodes)
+                runs[name] = planner.job(
+                    out / name, (algorithm, env, backend), in_file | given, episodes
+                )
             except ZooError as error:
                 grid.refused[str(out / name)], refusal = str(error), error
     if not runs:

@@ -21,17 +21,23 @@ from zoo.training.own import matching
 from zoo.training.policy import Policy
 
 # The options that give weights their meaning. With init_from they default to the old run's.
-INPUTS = ("atari", "frame_stack", "normalize_obs", "clip_obs", "obs_epsilon", "image_encoder")
+INPUTS = (
+    *("atari", "atari_life_loss", "atari_fire", "frame_stack", "frame_padding", "scale_bytes"),
+    *("normalize_obs", "normalize_keys", "clip_obs", "obs_epsilon", "image_encoder"),
+)
 LAYERS = (
     *("net_arch", "activation", "layer_norm", "batch_norm", "encoder_kwargs"),
     *("critic_arch", "critic_activation", "memory", "memory_size"),
-    *("bins", "value_arch", "advantage_arch", "branch_archs"),
+    *("bins", "value_arch", "advantage_arch", "branch_archs", "dueling", "image_features"),
 )
 OUTPUTS = (
     *("temperature", "rescale_actions", "squash_mean"),
     *("state_dependent_std", "std_min", "std_max"),
 )
-VALUES = ("gamma", "normalize_reward", "reward_scale", "reward_shift", "reward_clip")
+VALUES = (
+    *("gamma", "normalize_reward", "reward_scaling", "scaled_reward_clip"),
+    *("reward_scale", "reward_shift", "reward_clip"),
+)
 
 
 def inherited(options_type: type[Options], path: str, given: Mapping[str, Any]) -> State:
