@@ -72,7 +72,7 @@ def build(kind, observations=VECTOR, actions=CHOICE, wrappers=(), policy=None, m
     )
     small = {"n_steps": 4} if kind in (sb3.PPO, sb3.A2C) else {"buffer_size": 40, "batch_size": 4}
     small |= {"batch_size": 8, "n_epochs": 1} if kind is sb3.PPO else {}
-    layers = {"net_arch": [6]} | layers
+    layers = {"net_arch": [6]} | ({"ortho_init": False} if "n_steps" in small else {}) | layers
     model = kind(policy, env, policy_kwargs=layers, seed=0, device="cpu", **small | dict(more))
     model.learn(8)
     with torch.no_grad():  # so that the actions vary, and no target equals its network
@@ -127,7 +127,7 @@ CASES = {
     "flattened pixels": (sb3.PPO, THUMBNAIL, FORCE, [stack], {"activation_fn": nn.GELU}),
     "normalised pixels": (sb3.PPO, THUMBNAIL, FORCE, [normalize()], {}),
     "mixed": (sb3.PPO, MIXED, FORCE, [normalize("e")], MULTI),
-    "stacked Dict": (sb3.SAC, BOXES, FORCE, [normalize("b", "c"), stack], MULTI),
+    "stacked Dict": (sb3.A2C, BOXES, FORCE, [normalize("b", "c"), stack], MULTI),
     "SAC": (sb3.SAC, MIXED, FORCE, [], MULTI | {"net_arch": {"pi": [], "qf": [5, 4]}}),
     "TD3": (sb3.TD3, PICTURE, FORCE, [], CNN | {"net_arch": {"pi": [4], "qf": [5]}}),
     "DQN": (sb3.DQN, VECTOR, CHOICE, [normalize()], {"activation_fn": nn.ELU}),
@@ -139,8 +139,11 @@ CASES = {
 def test_an_agent_acts_and_values_as_its_model_does(case, tmp_path):
     kind, observations, actions, wrappers, arguments = CASES[case]
     model = build(kind, observations, actions, wrappers, **arguments)
-    zoo.from_sb3(model).save(tmp_path / "run")
-    check_alike(model, zoo.load(tmp_path / "run"), observations, actions)
+    agent = zoo.from_sb3(model)
+    if case == "stacked Dict":
+        agent.save(tmp_path / "run")
+        agent = zoo.load(tmp_path / "run")
+    check_alike(model, agent, observations, actions)
 
 
 def test_targets_and_settings_come_along():

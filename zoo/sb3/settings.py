@@ -68,6 +68,7 @@ def translate(model: Any, pipeline: Pipeline, translation: Translation) -> None:
         "optimizer_class": policy.optimizer_class,
         "optimizer_kwargs": policy.optimizer_kwargs,
     }
+    arguments["policy_kwargs"].pop("use_sde", None)  # SAC copies the model's there
     has_cnn = any(".cnn." in name for name in policy.state_dict())
     if name_of(policy.features_extractor_class) == "CombinedExtractor" and not has_cnn:
         arguments["policy_kwargs"]["features_extractor_class"] = "FlattenExtractor"
@@ -86,9 +87,11 @@ def translate(model: Any, pipeline: Pipeline, translation: Translation) -> None:
         options |= {"frame_stack": pipeline.stack.n_stack, "frame_padding": pipeline.padding()}
     if pipeline.normalizer is not None:
         _normalization(model, pipeline, translation)
-    elif translation.on_policy and model._last_original_obs is not None:
+    elif model.get_vec_normalize_env() or (
+        translation.on_policy and model._last_original_obs is not None
+    ):
         warnings.warn(
-            "This model was trained with VecNormalize, which it no longer has. If that "
+            "This model was trained with VecNormalize, which is not in its environment now. If that "
             "standardised observations, the agent will act badly: pass it as env.",
             ZooWarning,
             stacklevel=4,

@@ -17,6 +17,7 @@ FILES = {"ppo": "ppo", "a2c": "vpg", "dqn": "bdq", "td3": "td3", "sac": "sac", "
 OTHER_FILES = ("ars", "ddpg", "ppo_lstm", "qrdqn", "tqc", "trpo")
 POLICIES = {"MlpPolicy": "flat", "CnnPolicy": "nature", "MultiInputPolicy": "nature"}
 AS_PYTHON = ("policy_kwargs", "replay_buffer_kwargs", "monitor_kwargs", "normalize", "env_kwargs")
+NAMING_CODE = {"algorithm", "env", "config", "wrappers", "encoder", "init_from"}
 FIXED_IN_ATARI = {
     "noop_max": 30,
     "frame_skip": 4,
@@ -148,6 +149,10 @@ class EntryTranslation(Translation):
                     self.lack(f"{key} {name}", "a settings file's code is never run")
         if str(left.get("clip_range_vf")).startswith("lin_"):
             self.lack("clip_range_vf", "a schedule for it", unless="clip_range_vf")
+        if code := sorted(left.keys() & NAMING_CODE):
+            raise OptionError(
+                f"{code[0]} cannot be set in this kind of file. Pass it as an option."
+            )
         for key, value in self.algorithm_arguments(left).items():
             if options.setdefault(key, value) != value:
                 raise OptionError(f"{key} is set by another of the entry's keys, too. Remove one.")

@@ -20,6 +20,7 @@ RMSPROPS = {"RMSprop": "rmsprop", "RMSpropTFLike": "rmsprop_tf"}
 ONLY_WITH_SDE = ("full_std", "use_expln", "clip_mean", "sde_sample_freq", "use_sde_at_warmup")
 # Arguments that we have at one value only.
 FIXED_IN_POLICY = {
+    "use_sde": False,
     "normalize_images": True,
     "squash_output": False,
     "n_critics": 2,
