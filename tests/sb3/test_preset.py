@@ -42,7 +42,8 @@ def test_every_default_is_theirs(name, kind):
     if name != "crossq":  # all else that a model holds: its layers, optimiser and noise
         carried = zoo.from_sb3(model)
         differing = {key for key, x in carried.options if x != ours[key]}
-        assert differing <= {"image_encoder", "critic_arch"}
+        assert differing <= {"image_encoder", "critic_arch", "target_entropy"}  # in other words
+        assert name != "sac" or model.target_entropy == agent.options.wanted_entropy(1)
         assert [x.shape for x in carried.weights().values()] == [
             x.shape for x in agent.weights().values()
         ]

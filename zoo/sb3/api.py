@@ -132,7 +132,8 @@ def _policy(model: Any, plan: Plan, pipeline: Pipeline) -> Policy:
         raise SpaceError(f"Stable-Baselines3 ignores the start of {space}. Make it 0.")
     inputs = Inputs(policy, model.observation_space, pipeline)
     weights = Converter(model, policy, inputs).convert(plan.algorithm)
-    policy.stored = policy.algorithm.initial_state()
+    shapes = policy.algorithm.model.state_shapes()
+    policy.stored = {name: np.zeros(shapes[name]) for name in policy.names}
     policy.load(starting.checked(policy, weights))
     _check_acts_alike(model, policy, inputs)
     return policy

@@ -91,7 +91,7 @@ def translate(model: Any, pipeline: Pipeline, translation: Translation) -> None:
         translation.on_policy and model._last_original_obs is not None
     ):
         warnings.warn(
-            "This model was trained with VecNormalize, which is not in its environment now. If that "
+            "This model was trained with VecNormalize, which it does not have now. If that "
             "standardised observations, the agent will act badly: pass it as env.",
             ZooWarning,
             stacklevel=4,
