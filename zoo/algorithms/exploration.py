@@ -73,10 +73,28 @@ class Explorer:
 
 
 class SquashedGaussian(Explorer):
-    """The policy's own draw, through a tanh."""
+    """The policy's own draw, through a tanh.
+
+    Its noise is e[t] = c e[t - 1] + sqrt(1 - c^2) N(0, 1), so each draw alone is still N(0, 1).
+    """
+
+    def __init__(self, rng: np.random.Generator, correlation: float = 0.0) -> None:
+        super().__init__(rng)
+        self.correlation = correlation
 
     def around(self, outputs: Arrays, obs: Arrays, progress: Progress) -> Arrays:
-        return {"continuous": np.tanh(sample(outputs, (), self.rng)["continuous"])}
+        mean = outputs["mean"]
+        noise = self.rng.standard_normal(mean.shape).astype(mean.dtype)
+        if c := self.correlation:
+            if self.memory:
+                noise = c * self.memory["noise"] + (1 - c * c) ** 0.5 * noise
+            self.memory["noise"] = noise
+        return {"continuous": np.tanh(mean + outputs["std"] * noise)}
+
+    def end_episode(self, index: int, progress: Progress) -> None:
+        if self.memory:
+            noise = self.memory["noise"]
+            noise[index] = self.rng.standard_normal(noise.shape[1])
 
 
 class GaussianNoise(Explorer):

@@ -140,6 +140,9 @@ class SoftOptions(WithCritics):
     target_entropy: AutoOrReal = option(
         "auto", "the entropy that a learned alpha aims at: a number, or minus the action's size"
     )
+    noise_correlation: Real = option(
+        0.0, "correlation of the exploration noise from one step to the next", ge=0, lt=1
+    )
     adam_beta1: Real = option(0.9, "Adam's momentum, for the actor and the critics", ge=0, lt=1)
 
     net_arch: Widths = changed(OffPolicyOptions, "net_arch", (256, 256))
