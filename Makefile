@@ -28,7 +28,7 @@ lint: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/mkdocs build
 
-bench: .venv/.dev .venv/.sbx
+bench: .venv/.dev .venv/.peers
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scaling
 
@@ -49,11 +49,12 @@ gpu-check:
 	$(PIP) --editable '.[$*]'
 	touch $@
 
-# SBX gets a layer of its own over .venv: TensorFlow starts more slowly wherever JAX is installed.
-.venv/.sbx: | .venv/sbx
-	.venv/sbx/bin/python -m pip install --quiet --constraint constraints.txt sbx-rl
+# These peers get a layer of their own over .venv:
+# TensorFlow starts more slowly wherever JAX is installed.
+.venv/.peers: | .venv/peers
+	.venv/peers/bin/python -m pip install --quiet --constraint constraints.txt sbx-rl 'rltools[mkl]'
 	touch $@
 
-.venv/sbx .venv/lowest: | .venv/.dev
+.venv/peers .venv/lowest: | .venv/.dev
 	$(BIN)/python -m venv --without-pip $@
 	echo $(CURDIR)/.venv/lib/*/site-packages > $$(echo $@/lib/*/site-packages)/main.pth

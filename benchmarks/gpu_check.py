@@ -13,22 +13,22 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
+from statistics import median
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 import zoo
-from benchmarks.speed import measure
-from benchmarks.speed.workloads import STEADY_RUN, WORKLOADS
+from benchmarks.speed import libraries
+from benchmarks.speed.measure import Timer
+from benchmarks.speed.workloads import TD3, Workload
 from zoo.algorithms import registry
 from zoo.parity import functions, tasks, update
 from zoo.parity.pair import Pair
 
 Outcome = tuple[bool, str]
-TIMED_SECONDS = 3.0
 LAST_CHECK_SECONDS = 60  # no check begins with less than this left
 RESUMED = {  # between them: convolutions, replay, targets, and both kinds of compiled loop
     "ppo": {"n_envs": 2, "n_steps": 16, "batch_size": 16, "n_epochs": 2},
@@ -88,19 +88,14 @@ def resume(backend: str, name: str, device: str) -> Outcome:
 
 
 def steps_a_second(library: str, device: str) -> float:
-    workload = replace(WORKLOADS["td3-cheetah"], env="Pendulum-v1")  # which needs no MuJoCo
-    settings = workload.settings | {"device": device}
+    settings = TD3 | {"device": device}
+    workload = Workload("td3", "Pendulum-v1", settings)  # which needs no MuJoCo
     if library == "sb3":
-        learn = measure.peer(library, replace(workload, settings=settings), 0)
+        work = libraries.peer_work(libraries.peer_model("stable_baselines3", workload), workload)
     else:
-        options = settings | workload.ours | {"total_steps": STEADY_RUN, "eval_freq": 0}
-        learn = zoo.make(workload.algorithm, workload.env, library, **options).learn
-    learn(workload.warm_up)
-    steps, start = 0, time.perf_counter()
-    while time.perf_counter() - start < TIMED_SECONDS:
-        learn(workload.chunk)
-        steps += workload.chunk
-    return steps / (time.perf_counter() - start)
+        work = libraries.our_work(libraries.our_agent(library, workload), workload)
+    timer = Timer(work)
+    return median(timer.rate() for _ in range(5))
 
 
 def speed(backends: list[str], device: str) -> Outcome:

@@ -1,175 +1,109 @@
-"""One measurement in this process: python -m benchmarks.speed.measure LIBRARY WORKLOAD THREADS
+"""One library on one workload: python -m benchmarks.speed.measure LIBRARY WORKLOAD
 
-WORKLOAD is a `Workload` as JSON, and THREADS 0 is the library's default. It answers with a line of
-JSON once it is warm, and to each order: a turn's number, or "finish". A workload with no warm-up
-is run to its end instead.
+WORKLOAD is a `Workload` as JSON. The process answers with a line of JSON once it has made its first
+update, and again after each order on its input: "turn" or "finish".
 """
 
 import json
-import math
 import os
 import resource
 import sys
-import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from benchmarks.speed.workloads import STEADY_RUN, Workload
+from benchmarks.speed import libraries
+from benchmarks.speed.libraries import Work
+from benchmarks.speed.workloads import Workload
 
-TURN_SECONDS = 0.4
-CORES = sorted(os.sched_getaffinity(0))
-Learn = Callable[[int], Any]
+TURN_SECONDS = 0.6
+CORES = len(os.sched_getaffinity(0))
 Say = Callable[[dict[str, Any]], None]
 
 
-def make_env(env_id: str) -> Any:
-    """Atari gets the preprocessing that ours does."""
-    import gymnasium as gym
+class Timer:
+    """It asks for work in pieces that are long enough for the cost of a call not to matter."""
 
-    if not env_id.startswith("ALE/"):
-        return gym.make(env_id)
-    env = gym.make(f"ale_py:{env_id}", frameskip=1, obs_type="grayscale")
-    return gym.wrappers.FrameStackObservation(gym.wrappers.AtariPreprocessing(env), 4)
+    def __init__(self, work: Work) -> None:
+        self.work, self.count = work, 1
 
-
-def peer(library: str, workload: Workload, threads: int) -> Learn:
-    sys.modules["tensorflow"] = None  # type: ignore[assignment]  # its logger would import it
-    if library == "sbx" and threads:  # JAX sizes its pool by the cores that it may use
-        os.sched_setaffinity(0, CORES[:threads])
-    import importlib
-
-    import numpy as np
-    import torch
-    from stable_baselines3.common.monitor import Monitor
-    from stable_baselines3.common.noise import NormalActionNoise
-    from stable_baselines3.common.vec_env import DummyVecEnv
-
-    if threads:
-        torch.set_num_threads(threads)
-    settings = dict(workload.settings)
-    env = DummyVecEnv([lambda: Monitor(make_env(workload.env))] * settings.pop("n_envs"))
-    if "net_arch" in settings:
-        settings["policy_kwargs"] = {"net_arch": list(settings.pop("net_arch"))}
-    name = {"vpg": "A2C", "bdq": "DQN"}.get(workload.algorithm, workload.algorithm.upper())
-    if name == "A2C":
-        settings["use_rms_prop"] = False
-    if name == "TD3":
-        size = env.action_space.shape
-        settings["action_noise"] = NormalActionNoise(np.zeros(size), np.full(size, 0.1))
-    package = importlib.import_module("sbx" if library == "sbx" else "stable_baselines3")
-    policy = "CnnPolicy" if workload.env.startswith("ALE/") else "MlpPolicy"
-    model = getattr(package, name)(policy, env, seed=0, **settings)
-    return lambda steps: model.learn(steps, reset_num_timesteps=False)
-
-
-def environment_alone(workload: Workload) -> Learn:
-    from zoo.envs.source import Source
-    from zoo.settings.options import Options
-
-    atari = workload.env.startswith("ALE/")
-    env = Source(workload.env, Options(atari=atari, frame_stack=4 if atari else 1)).take()
-    env.reset(seed=0)
-    actions = [env.action_space.sample() for _ in range(1000)]
-
-    def play(steps: int) -> None:
-        for step in range(steps):
-            if any(env.step(actions[step % 1000])[2:4]):
-                env.reset()
-
-    return play
-
-
-def take_turns(learn: Learn, workload: Workload, threads: int, say: Say) -> float:
-    """Steps a second. Cores differ too, so each turn puts every one-thread library on the same."""
-    steps, seconds = 0, 0.0
-    say({})
-    while (order := input()) != "finish":
-        for thread in os.listdir("/proc/self/task") if threads == 1 else ():
-            with suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread), {CORES[int(order) % len(CORES)]})
-        start = time.perf_counter()
-        while time.perf_counter() - start < TURN_SECONDS:
-            learn(workload.chunk)
-            steps += workload.chunk
-        seconds += time.perf_counter() - start
-        say({})
-    return steps / seconds
-
-
-def where_time_goes(agent: Any, steps: int) -> dict[str, float]:
-    """Shares of a further, instrumented stretch. The rest is acting and bookkeeping."""
-    spent: Counter[str] = Counter()
-
-    def timed(owner: Any, method: str, part: str) -> None:
-        call = getattr(owner, method)
-
-        def wrapper(*arguments: Any) -> Any:
+    def rate(self) -> float:
+        done, seconds = 0, 0.0
+        while seconds < TURN_SECONDS:
             start = time.perf_counter()
-            result = call(*arguments)
-            spent[part] += time.perf_counter() - start  # type: ignore[assignment]
-            return result
+            size = self.work(self.count)
+            took = time.perf_counter() - start
+            if took < TURN_SECONDS / 6:
+                self.count *= 2
+            done, seconds = done + size, seconds + took
+        return done / seconds
 
-        setattr(owner, method, wrapper)
 
-    loop = agent._run.ready()
-    timed(loop.collector, "step", "environment")
-    timed(agent.learner, "update", "update")
-    if hasattr(loop, "replay"):
-        for method in ("add", "draw", "transitions", "reprioritize"):
-            timed(loop.replay, method, "replay")
-    start = time.perf_counter()
-    agent.learn(steps)
-    total = time.perf_counter() - start
-    shares = {part: spent[part] / total for part in ("environment", "replay", "update")}
-    return shares | {"acting": 1 - sum(shares.values())}
+def take_turns(ways: dict[str, Work], say: Say) -> dict[str, list[float]]:
+    """The rate of each way in each turn."""
+    timers, rates = {name: Timer(work) for name, work in ways.items()}, defaultdict(list)
+    say({})
+    while input() != "finish":
+        for name, timer in timers.items():
+            rates[name].append(timer.rate())
+        say({})
+    return rates
 
 
 def ours(backend: str, workload: Workload, say: Say) -> dict[str, Any]:
-    import zoo
-
-    options = workload.settings | workload.ours | {"total_steps": STEADY_RUN, "eval_freq": 0}
-    agent = zoo.make(workload.algorithm, workload.env, backend, **options).learn(workload.warm_up)
-    speed = take_turns(agent.learn, workload, agent.options.threads or 1, say)
-    shares = where_time_goes(agent, math.ceil(speed / 2 / workload.chunk) * workload.chunk)
-    settled = {"threads": agent.options.threads, "compiled": agent.options.compile}
-    return settled | {"steps_per_second": speed, "shares": shares}
+    with libraries.our_agent(backend, workload) as agent:
+        rates = take_turns({"rates": libraries.our_work(agent, workload)}, say)
+        return rates | {"threads": agent.options.threads, "compiled": agent.options.compile}
 
 
-def whole_preset(library: str, workload: Workload, threads: int) -> None:
-    """Ours is `zoo train`, with its evaluations, logs and checkpoints; the peer has none."""
-    if library == "sb3":
-        peer(library, workload, threads)(workload.chunk)
-        return
-    from zoo.cli import main as command
+def stable_baselines3(workload: Workload, say: Say) -> dict[str, Any]:
+    """It tries one thread and all, and keeps the better."""
+    model = libraries.peer_model("stable_baselines3", workload)
+    import torch
 
-    with tempfile.TemporaryDirectory() as out:
-        if command(["train", workload.algorithm, workload.env, "--backend", library, "--out", out]):
-            sys.exit(1)
+    def on_threads(threads: int, count: int) -> int:
+        torch.set_num_threads(threads)
+        return work(count)
+
+    torch.set_num_threads(1)
+    work = libraries.peer_work(model, workload)
+    tried = take_turns({str(n): partial(on_threads, n) for n in {1, CORES}}, say)
+    if not tried:
+        return {}
+    best = max(tried, key=lambda threads: sum(tried[threads]))
+    has_delayed_steps = workload.interface == "learn" and not workload.on_policy
+    products = libraries.multiplications(work, 6 if has_delayed_steps else 1)
+    return {"rates": tried[best], "threads": int(best), "multiplications": products}
 
 
-def main(library: str, workload: Workload, threads: int) -> None:
+def measured(library: str, workload: Workload, say: Say) -> dict[str, Any]:
+    match library:
+        case "sb3":
+            return stable_baselines3(workload, say)
+        case "sbx":
+            work = libraries.peer_work(libraries.peer_model("sbx", workload), workload)
+            return take_turns({"rates": work}, say)
+        case "rltools":
+            return take_turns({"rates": libraries.rltools_work(workload)}, say)
+        case "limit":
+            steps, products = libraries.environment_work(workload), libraries.product_work()
+            return take_turns({"environment": steps, "products": products}, say)
+    return ours(library, workload, say)
+
+
+def main(library: str, workload: Workload) -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what a library prints is no answer
 
     def say(answer: dict[str, Any]) -> None:
         print(json.dumps(answer), file=answers, flush=True)
 
-    result: dict[str, Any] = {"threads": threads}
-    if not workload.warm_up:
-        whole_preset(library, workload, threads)
-    elif library in ("torch", "tensorflow"):
-        result = ours(library, workload, say)
-    else:
-        alone = library == "environment"
-        learn = environment_alone(workload) if alone else peer(library, workload, threads)
-        learn(workload.warm_up)
-        result["steps_per_second"] = take_turns(learn, workload, threads, say)
-    say(result | {"peak_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024})
-    os._exit(0)  # or the next library's turn would share the machine with this one's shutdown
+    result = measured(library, workload, say)
+    say(result | {"peak_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024})
+    os._exit(0)  # or the next workload would share the machine with this one's shutdown
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Workload(**json.loads(sys.argv[2])), int(sys.argv[3]))
+    main(sys.argv[1], Workload(**json.loads(sys.argv[2])))

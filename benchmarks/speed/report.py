@@ -1,134 +1,175 @@
 """Measurements as benchmarks/results/speed.json, a chart, and the tables of docs/speed.md."""
 
 import json
-import statistics
 import textwrap
 from collections import defaultdict
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from benchmarks.publishing import machine, publish
-from benchmarks.speed.workloads import STEADY_RUN, WORKLOADS
+from benchmarks.speed import workloads
 from zoo.algorithms.registry import TITLES
 from zoo.storage.curves import COLOURS
+from zoo.system.machine import cores
 from zoo.system.tables import markdown
 
 RESULTS, CHART = Path("benchmarks/results/speed.json"), Path("docs/images/speed.png")
-NAMES = TITLES | {"sb3": "Stable-Baselines3", "sbx": "SBX"}
-PARTS = ("environment", "acting", "replay", "update")
+PEERS = {"sbx": "SBX", "rltools": "RLtools"}
+WHOLE_RUN_AIMS = {"cold": 2 / 3, "warm": 1 / 3}  # shares of Stable-Baselines3's time
+NEAR_THE_LIMIT = 0.8
 Row = dict[str, Any]
 
 
-def summarise(tried: list[Row]) -> Row:
-    """At the thread count that was kept."""
-    best = max(tried[:2], key=lambda row: row.get("steps_per_second", 0))
-    rows = [row for row in tried if row["threads"] == best["threads"]]
-
-    def median(key: str, among: list[Row] = rows) -> float:
-        return round(statistics.median(row[key] for row in among), 2)
-
-    summary = {"repeats": len(rows), "threads": rows[0]["threads"], "peak_mib": median("peak_mib")}
-    if "steps_per_second" not in rows[0]:
-        return summary | {"wall_seconds": median("wall_seconds")}
-    summary |= {
-        "steps_per_second": median("steps_per_second"),
-        "all_steps_per_second": [round(row["steps_per_second"]) for row in rows],
-        "start_up_seconds": [round(x, 1) for row in rows if (x := row.get("start_up_seconds"))],
-    }
-    if "shares" in rows[0]:
-        shares = {part: median(part, [row["shares"] for row in rows]) for part in PARTS}
-        summary |= {"compiled": rows[0]["compiled"], "shares": shares}
-    return summary
+def load() -> dict[str, Row]:
+    return json.loads(RESULTS.read_text())["results"] if RESULTS.exists() else {}
 
 
-def tables(results: dict[str, dict[str, Row]]) -> dict[str, str]:
-    speed, detail, presets = [], [], []
-    for name, by in results.items():
-        if name not in WORKLOADS:
-            seconds = [f"{by[key]['wall_seconds']:.0f}" for key in ("torch", "tensorflow", "sb3")]
-            presets.append([name, *seconds])
-            continue
-        ratios = {
-            key: x["steps_per_second"] / by["sb3"]["steps_per_second"] for key, x in by.items()
-        }
-        shown = [
-            f"{ratios[k]:.2f}" if k in by else ""
-            for k in ("torch", "tensorflow", "sbx", "environment")
+def save(results: dict[str, Row]) -> None:
+    about = machine()
+    layers = [str(path) for path in Path(".venv/peers").glob("lib/*/site-packages")]
+    for found in [*metadata.distributions(), *metadata.distributions(path=layers)]:
+        name = found.name.replace("_", "-")
+        if name in ("stable-baselines3", "sb3-contrib", "sbx-rl", "jax", "rltools", "envpool"):
+            about["versions"][name] = found.version
+    rounded = json.loads(json.dumps(results), parse_float=lambda x: float(f"{float(x):.4g}"))
+    rows = ",\n".join(f"  {json.dumps(name)}: {json.dumps(row)}" for name, row in rounded.items())
+    RESULTS.write_text(f'{{\n "about": {json.dumps(about)},\n "results": {{\n{rows}\n }}\n}}\n')
+
+
+@dataclass
+class Contest:
+    """A row of the grid. Its speeds are multiples of Stable-Baselines3's in the same turn."""
+
+    name: str
+    row: Row
+
+    def __post_init__(self) -> None:
+        self.workload = workloads.named(self.name)
+
+    def ratios(self, library: str) -> list[float]:
+        turns = zip(self.row[library]["rates"], self.row["sb3"]["rates"], strict=True)
+        return [rate / peer for rate, peer in turns]
+
+    def ratio(self, library: str) -> float:
+        return median(self.ratios(library))
+
+    def limit(self) -> float | None:
+        """If only the environment and the float32 products took time, each on all cores."""
+        workload, machine = self.workload, self.row["limit"]
+        if workload.ours.keys() & {"vec_env", "precision"}:
+            return None
+        seconds = self.row["sb3"]["multiplications"] / median(machine["products"])
+        if workload.interface != "predict":
+            copies = workload.settings["n_envs"] if workload.interface == "learn" else cores()
+            seconds += 1 / (median(machine["environment"]) * min(copies, cores()))
+        return 1 / seconds / median(self.row["sb3"]["rates"])
+
+    def aim(self) -> float:
+        """Where the limit is under twice the peer, the general aim is to come near the limit."""
+        aim, limit = self.workload.aim, self.limit()
+        return NEAR_THE_LIMIT * limit if limit and limit < aim == workloads.LEAST_AIM else aim
+
+    def line(self) -> list[str]:
+        limit, ours = self.limit(), [self.ratio(backend) for backend in TITLES]
+        peers = [f"{PEERS[peer]} {self.ratio(peer):.1f}" for peer in self.workload.peers]
+        return [
+            self.name,
+            f"{median(self.row['sb3']['rates']):,.0f}",
+            f"{self.aim():.2g}",
+            *(_judged(f"{ratio:.2f}", ratio >= self.aim()) for ratio in ours),
+            f"{limit:.1f}" if limit else "",
+            " / ".join(f"{ratio / limit:.0%}" for ratio in ours) if limit else "",
+            ", ".join(peers),
         ]
-        for index, backend in enumerate(TITLES):
-            shown[index] += ", missed" * (ratios[backend] < (WORKLOADS[name].target or 0))
-        speed.append([name, f"{WORKLOADS[name].target:g}", *shown])
-        for library in (key for key in NAMES if key in by):
-            row = by[library]
-            each = row["all_steps_per_second"]
-            total = row["start_up_seconds"][0] + STEADY_RUN / row["steps_per_second"]
-            shares = " / ".join(f"{100 * x:.0f}" for x in row.get("shares", {}).values())
-            detail.append([
-                name, NAMES[library], row["threads"],
-                f"{row['steps_per_second']:,.0f} ({min(each):,}-{max(each):,})",
-                " / ".join(f"{x:.0f}" for x in row["start_up_seconds"]),
-                f"{total:,.0f}", f"{row['peak_mib']:,.0f}", shares,
-            ])  # fmt: skip
-    return {
-        "speed": markdown(
-            ["Workload", "Aim", "PyTorch", "TensorFlow", "SBX", "Environment alone"], speed
-        ),
-        "detail": markdown(
-            ["Workload", "Library", "Threads", "Steps/s (range)", "Start-up, s: cold / warm"]
-            + ["1M steps, s", "Peak MiB", "% environment / acting / replay / update"],
-            detail,
-        ),
-        "presets": markdown(["Preset", "PyTorch", "TensorFlow", "Stable-Baselines3"], presets),
-    }
 
 
-def draw(results: dict[str, dict[str, Row]]) -> None:
-    names = [name for name in WORKLOADS if name in results]
-    figure = Figure(figsize=(8, 4), dpi=110, layout="constrained")
-    axes = figure.subplots()
-    for offset, library in zip((-0.27, 0, 0.27), ("torch", "tensorflow", "sbx"), strict=True):
-        for index, name in enumerate(names):
-            if row := results[name].get(library):
-                peer = results[name]["sb3"]["steps_per_second"]
-                ratio, each = row["steps_per_second"] / peer, row["all_steps_per_second"]
-                label = NAMES[library] if index == 0 else None
-                axes.bar(
-                    index + offset, ratio, 0.25, color=COLOURS.get(library, "0.6"), label=label
-                )
-                axes.vlines(index + offset, min(each) / peer, max(each) / peer, color="black", lw=1)
-                axes.text(
-                    index + offset,
-                    max(each) / peer,
-                    f"{ratio:.2f}",
-                    size=8,
-                    ha="center",
-                    va="bottom",
-                )
-    axes.axhline(1, color="black", linestyle="--", lw=1, label="Stable-Baselines3")
-    axes.set_xticks(range(len(names)), names)
-    axes.set_ylabel("steps a second, times Stable-Baselines3")
-    axes.legend()
-    CHART.parent.mkdir(exist_ok=True)
+def _judged(figure: str, met: bool) -> str:
+    return figure if met else f"{figure}, missed"
+
+
+def kind(name: str) -> str:
+    return {"start": "start", "train": "whole", "sweep": "whole"}.get(name.split()[0], "grid")
+
+
+def line(name: str, row: Row) -> list[str]:
+    if kind(name) == "grid":
+        return Contest(name, row).line()
+    if kind(name) == "start":
+        peer, ours = median(row["sb3"]), [median(row[backend]) for backend in TITLES]
+        return [name.split()[1], f"{peer:.1f}", *(_judged(f"{x:.1f}", x <= peer) for x in ours)]
+    shares = [
+        (row[f"{backend} {state}"] / row["sb3"], aim)
+        for backend in TITLES
+        for state, aim in WHOLE_RUN_AIMS.items()
+    ]
+    return [f"`{name}`", f"{row['sb3']:.0f}", *(_judged(f"{x:.2f}", x <= aim) for x, aim in shares)]
+
+
+def headline(contests: list[Contest], whole: list[Row]) -> str:
+    """Of default settings: the rows with an option that adds speed are left out."""
+    plain, rows = [each for each in contests if each.limit()], []
+    for backend, title in TITLES.items():
+        spreads = [[each.ratio(backend) for each in plain]]
+        spreads += [[x[f"{backend} {state}"] / x["sb3"] for x in whole] for state in WHOLE_RUN_AIMS]
+        cells = [f"{min(x):.2f} / {median(x):.2f} / {max(x):.2f}" if x else "" for x in spreads]
+        rows.append([title, *cells])
+    runs = [
+        f"{len(whole)} whole runs, {state} cache: share of its time" for state in WHOLE_RUN_AIMS
+    ]
+    return markdown(
+        ["Lowest / median / highest", f"{len(plain)} rows: times its speed", *runs], rows
+    )
+
+
+def draw(contests: list[Contest]) -> None:
+    figure = Figure(figsize=(8, 1.2 + 0.24 * len(contests)), dpi=110, layout="constrained")
+    axes, places = figure.subplots(), range(len(contests))
+    for offset, (backend, title) in zip((-0.17, 0.17), TITLES.items(), strict=True):
+        turns, heights = [each.ratios(backend) for each in contests], [y + offset for y in places]
+        axes.hlines(heights, list(map(min, turns)), list(map(max, turns)), COLOURS[backend], lw=1)
+        axes.plot(list(map(median, turns)), heights, "o", ms=4, color=COLOURS[backend], label=title)
+    axes.plot([each.aim() for each in contests], places, "k|", ms=12, label="aim")
+    axes.axvline(1, color="black", linestyle="--", lw=1)
+    axes.set_xscale("log")
+    axes.set_xticks([1, 2, 3, 5, 10, 20], ["1", "2", "3", "5", "10", "20"])
+    axes.set_yticks(places, [each.name for each in contests])
+    axes.set_ylim(len(contests) - 0.5, -0.5)
+    axes.set_xlabel("speed, as a multiple of Stable-Baselines3's")
+    axes.grid(alpha=0.25)
+    figure.legend(loc="outside upper center", ncols=3)
     figure.savefig(CHART)
 
 
-def write(rows: list[Row]) -> str:
-    grouped: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        grouped[row["workload"]][row["library"]].append(row)
-    results = {name: {key: summarise(x) for key, x in by.items()} for name, by in grouped.items()}
-    about = machine()
-    about["versions"]["stable-baselines3"] = metadata.version("stable-baselines3")
-    for found in metadata.distributions(
-        path=[*map(str, Path(".venv/sbx").glob("lib/*/site-packages"))]
-    ):
-        if found.name in ("sbx-rl", "sbx_rl", "jax"):
-            about["versions"][found.name] = found.version
-    RESULTS.write_text(json.dumps(about | {"results": results}, indent=1) + "\n")
-    draw(results)
+def write(results: dict[str, Row], names: list[str]) -> None:
+    by_kind = defaultdict(list)
+    for name in filter(results.__contains__, names):
+        by_kind[kind(name)].append(name)
+    contests = [Contest(name, results[name]) for name in by_kind["grid"]]
+    states = [f"{title}, {state}" for title in TITLES.values() for state in WHOLE_RUN_AIMS]
+    headers = {
+        "grid": ["Row", "Peer's steps/s", "Aim", *TITLES.values(), "Limit", "Of it", "Others"],
+        "start": ["Row", "Stable-Baselines3", *TITLES.values()],
+        "whole": ["Command", "Peer's seconds", *states],
+    }
+    tables = {
+        key: markdown(header, [line(name, results[name]) for name in by_kind[key]])
+        for key, header in headers.items()
+    }
+    if absent := [f"`{name}`" for name in names if name not in results]:
+        tables["whole"] += "\n\n" + textwrap.fill(f"Not measured: {', '.join(absent)}.", 100)
+    settings = [
+        [x.name, x.workload.algorithm, x.workload.env, x.workload.described()] for x in contests
+    ]
+    tables["settings"] = markdown(["Row", "Algorithm", "Environment", "Settings"], settings)
+    whole = [results[name] for name in by_kind["whole"]]
+    tables["headline"] = headline(contests, whole)
+    about = json.loads(RESULTS.read_text())["about"]
     versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
-    described = textwrap.fill(f"On {about['hardware']}, with {versions}.", 100)
-    return publish(Path("docs/speed.md"), tables(results) | {"machine": described})
+    tables["machine"] = textwrap.fill(f"On {about['hardware']}, with {versions}.", 100)
+    draw(contests)
+    publish(Path("docs/speed.md"), tables)

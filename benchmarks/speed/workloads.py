@@ -1,112 +1,145 @@
-"""The speed workloads: settings that every library is given, under Stable-Baselines3's names."""
+"""The speed grid: settings that every library is given, under Stable-Baselines3's names.
 
-from dataclasses import dataclass, field
-from typing import Any
+Only sizes and update counts are set. All else, such as our normalisers, keeps its default.
+"""
 
-STEADY_RUN = 1_000_000  # the run length that compilation and schedules are settled for
+import random
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+STEADY_RUN = 1_000_000  # the run length that compilation and schedules are planned for
+LEAST_AIM = 2.0  # times Stable-Baselines3
+Settings = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Workload:
     algorithm: str
     env: str
-    warm_up: int  # steps before the clock starts
-    chunk: int  # whole updates' worth of steps, taken between looks at the clock
-    settings: dict[str, Any]
-    ours: dict[str, Any] = field(default_factory=dict)  # what makes our network the peer's
-    target: float | None = None  # times Stable-Baselines3
-    sbx: bool = True
-    turns: int = 6
+    settings: Settings
+    aim: float = LEAST_AIM
+    peers: tuple[str, ...] = ()  # besides Stable-Baselines3
+    ours: Settings = field(default_factory=dict)  # options that the peers do not have
+    interface: Literal["learn", "evaluate", "predict"] = "learn"
+    batch: int = 1  # observations in a call of predict
+
+    @property
+    def on_policy(self) -> bool:
+        return self.algorithm in ("ppo", "vpg")
+
+    @property
+    def update_interval(self) -> int:
+        """Environment steps from one update to the next."""
+        each = "n_steps" if self.on_policy else "train_freq"
+        return self.settings["n_envs"] * self.settings[each]
+
+    @property
+    def first_update(self) -> int:
+        intervals = self.settings.get("learning_starts", 0) // self.update_interval + 1
+        return intervals * self.update_interval
+
+    def described(self) -> str:
+        own = self.settings
+        if self.interface != "learn":
+            parts = [f"batch {self.batch}" if self.interface == "predict" else "10 episodes"]
+        elif self.on_policy:
+            parts = [f"{own['n_envs']} x {own['n_steps']} steps"]
+            if "n_epochs" in own:
+                parts += [f"batch {own['batch_size']}", f"{own['n_epochs']} epochs"]
+        else:
+            parts = [f"{own['n_envs']} x {own['train_freq']} steps"]
+            parts += [f"{own['gradient_steps']} x batch {own['batch_size']}"]
+        parts.append("-".join(map(str, own["net_arch"])) or "Nature CNN")
+        shown = {key: x for key, x in self.ours.items() if key not in ONE_HEAD}
+        return ", ".join(parts + [f"`{key}={x!r}`" for key, x in shown.items()])
 
 
-# What the peers do, where our presets or defaults do otherwise.
-ON_POLICY = {
-    "net_arch": (64, 64),
-    "gamma": 0.99,
-    "gae_lambda": 0.95,
-    "learning_rate": 3e-4,
-    "ent_coef": 0.0,
-    "vf_coef": 0.5,
+def vpg(n_envs: int, n_steps: int, net_arch: tuple[int, ...]) -> Settings:
+    return {"n_envs": n_envs, "n_steps": n_steps, "net_arch": net_arch}
+
+
+def ppo(n_envs: int, n_steps: int, batch: int, epochs: int, net_arch: tuple[int, ...]) -> Settings:
+    return vpg(n_envs, n_steps, net_arch) | {"batch_size": batch, "n_epochs": epochs}
+
+
+def replayed(
+    batch: int, net_arch: tuple[int, ...], n_envs: int = 1, every: int = 1, steps: int = 1
+) -> Settings:
+    return {
+        "n_envs": n_envs,
+        "net_arch": net_arch,
+        "batch_size": batch,
+        "train_freq": every,
+        "gradient_steps": steps,
+        "learning_starts": 100,
+        "buffer_size": 1_000_000 if net_arch else 20_000,
+    }
+
+
+SMALL, WIDE, PIXELS = (64, 64), (256, 256), ()
+ONE_HEAD = {"value_arch": (), "advantage_arch": ()}  # which gives Branching DQN the size of DQN
+TD3 = replayed(256, WIDE)
+ACROBOT = Workload("ppo", "Acrobot-v1", ppo(64, 64, 1024, 4, SMALL), 3)
+BREAKOUT = Workload("ppo", "ALE/Breakout-v5", ppo(8, 64, 256, 4, PIXELS))
+BDQ = Workload("bdq", "CartPole-v1", replayed(64, SMALL, every=4), ours=ONE_HEAD)
+PONG = Workload("ppo", "ALE/Pong-v5", ppo(1, 64, 64, 1, PIXELS), 1.5, interface="predict")
+CHEETAH = Workload("td3", "HalfCheetah-v5", TD3, 3, interface="predict")
+
+GRID = {
+    "ppo-cartpole": Workload("ppo", "CartPole-v1", ppo(8, 128, 256, 4, SMALL), 6, ("sbx",)),
+    "ppo-cheetah": Workload("ppo", "HalfCheetah-v5", ppo(1, 2048, 64, 10, SMALL), 7),
+    "ppo-acrobot": ACROBOT,
+    "ppo-acrobot-envpool": replace(ACROBOT, aim=10, ours={"vec_env": "envpool"}),
+    "ppo-humanoid": Workload("ppo", "Humanoid-v5", ppo(8, 256, 256, 5, WIDE), 1.7),
+    "ppo-breakout": BREAKOUT,
+    "ppo-breakout-mixed": replace(BREAKOUT, aim=3, ours={"precision": "mixed"}),
+    "ppo-lstm": Workload(
+        "ppo", "CartPole-v1", ppo(8, 32, 256, 10, (64,)), 5, ours={"memory": "lstm"}
+    ),
+    "vpg-cartpole": Workload("vpg", "CartPole-v1", vpg(8, 5, SMALL), 6),
+    "vpg-pong": Workload("vpg", "ALE/Pong-v5", vpg(8, 5, PIXELS)),
+    "td3-pendulum": Workload("td3", "Pendulum-v1", replayed(100, SMALL), 8, ("rltools",)),
+    "td3-cheetah": Workload("td3", "HalfCheetah-v5", TD3, 3.5, ("sbx",)),
+    "sac-pendulum": Workload("sac", "Pendulum-v1", replayed(100, SMALL), peers=("rltools",)),
+    "sac-cheetah": Workload("sac", "HalfCheetah-v5", TD3, 3, ("sbx",)),
+    "crossq-cheetah": Workload("crossq", "HalfCheetah-v5", TD3, 3),
+    "naf-hopper": Workload("naf", "Hopper-v5", replayed(128, (128, 128), n_envs=4, steps=2)),
+    "bdq-cartpole": BDQ,
+    "bdq-prioritised": replace(BDQ, ours=ONE_HEAD | {"prioritized": True}),
+    "bdq-pong": Workload("bdq", "ALE/Pong-v5", replayed(32, PIXELS, every=4), ours=ONE_HEAD),
+    "predict-pong-1": PONG,
+    "predict-pong-256": replace(PONG, batch=256),
+    "predict-td3-1": CHEETAH,
+    "predict-td3-256": replace(CHEETAH, aim=1.5, batch=256),
+    "evaluate-pendulum": Workload("sac", "Pendulum-v1", TD3, interface="evaluate"),
+    "evaluate-cheetah": Workload(
+        "ppo", "HalfCheetah-v5", ppo(1, 2048, 64, 10, SMALL), interface="evaluate"
+    ),
 }
-PLAIN = {
-    "normalize_obs": False,
-    "normalize_reward": False,
-    "grad_clip": "global",
-    "lr_schedule": "constant",
-    "activation": "tanh",
-    "log_std_init": 0.0,
-}
-PLAIN_PPO = PLAIN | {"recompute_advantages": False, "clip_schedule": "constant"}
-PLAIN_DQN = {"value_arch": (), "advantage_arch": (), "grad_clip": "global", "normalize_obs": False}
-PLAIN_TD3 = {"normalize_obs": False, "lr_schedule": "constant", "noise_std": 0.1, "n_steps": 1}
-PLAIN_TD3 |= {"gamma": 0.99, "tau": 0.005, "target_policy_noise": 0.2, "head_scale": 1.0}
-PLAIN_SAC = {"normalize_obs": False, "normalize_reward": False}
-DQN = {
-    "n_envs": 1,
-    "net_arch": (64, 64),
-    "batch_size": 64,
-    "train_freq": 4,
-    "gradient_steps": 1,
-    "n_steps": 1,
-    "learning_starts": 100,
-    "target_update_interval": 1000,
-    "buffer_size": 1_000_000,
-    "exploration_initial_eps": 0.05,
-    "exploration_final_eps": 0.05,
-}
-TD3 = {
-    "n_envs": 1,
-    "net_arch": (256, 256),
-    "batch_size": 256,
-    "train_freq": 1,
-    "gradient_steps": 1,
-    "learning_starts": 100,
-    "buffer_size": 1_000_000,
-}
 
-WORKLOADS = {
-    "ppo-cartpole": Workload(
-        "ppo", "CartPole-v1", 2048, 4096,
-        ON_POLICY | {"n_envs": 8, "n_steps": 128, "batch_size": 256, "n_epochs": 4}, PLAIN_PPO, 3,
-    ),
-    "ppo-cheetah": Workload(
-        "ppo", "HalfCheetah-v5", 2048, 2048,
-        ON_POLICY | {"n_envs": 1, "n_steps": 2048, "batch_size": 64, "n_epochs": 10}, PLAIN_PPO, 5,
-        turns=4,
-    ),
-    "vpg-cartpole": Workload(
-        "vpg", "CartPole-v1", 400, 4000,
-        ON_POLICY | {"n_envs": 8, "n_steps": 5}, PLAIN, 2.5, sbx=False,
-    ),
-    "td3-cheetah": Workload("td3", "HalfCheetah-v5", 120, 50, TD3, PLAIN_TD3, 2),
-    "sac-cheetah": Workload("sac", "HalfCheetah-v5", 120, 50, TD3, PLAIN_SAC, 3),
-    "bdq-cartpole": Workload(
-        "bdq", "CartPole-v1", 200, 1000, DQN,
-        PLAIN_DQN, 2.5,
-    ),
-    "vpg-pong": Workload(  # long enough for a game in each environment, since a reset is dear
-        "vpg", "ALE/Pong-v5", 80, 800, {"n_envs": 8, "n_steps": 5}, {}, 1.3, sbx=False, turns=10
-    ),
-}  # fmt: skip
-
-PRESETS = [
-    ("ppo", "CartPole-v1"),
-    ("vpg", "CartPole-v1"),
-    ("bdq", "CartPole-v1"),
-    ("td3", "Pendulum-v1"),
-]
+DISCRETE = ["CartPole-v1", "Acrobot-v1", "MountainCar-v0"]
+CONTINUOUS = ["MountainCarContinuous-v0", "Swimmer-v5", "Reacher-v5", "Walker2d-v5", "Ant-v5"]
 
 
-def preset_workload(algorithm: str, env: str) -> Workload:
-    """A shipped preset, whole, with the settings that decide its cost spelled out for the peer."""
-    import zoo
-    from zoo.settings.presets import preset
+def drawn(seed: int) -> Workload:
+    """An ordinary configuration, chosen at random."""
+    pick = random.Random(seed).choice
+    algorithm = pick(["ppo", "ppo", "vpg", "td3", "sac", "crossq", "naf", "bdq"])
+    net_arch = (pick([32, 64, 96, 128, 200, 256, 400]),) * pick([1, 2, 2, 3])
+    if algorithm == "ppo":
+        n_envs, n_steps = pick([1, 2, 4, 8, 16]), pick([64, 128, 256])
+        batch = min(pick([64, 128, 256, 512]), n_envs * n_steps)
+        settings = ppo(n_envs, n_steps, batch, pick([3, 4, 10]), net_arch)
+    elif algorithm == "vpg":
+        settings = vpg(pick([1, 4, 8, 16, 32]), pick([5, 8, 16, 32]), net_arch)
+    else:
+        batch, every = pick([32, 64, 128, 256]), pick([1, 1, 4, 8])
+        settings = replayed(batch, net_arch, pick([1, 1, 2, 4]), every, pick([1, every]))
+    tasks = {"ppo": DISCRETE + CONTINUOUS, "vpg": DISCRETE + CONTINUOUS, "bdq": DISCRETE}
+    env = pick(tasks.get(algorithm, CONTINUOUS))
+    return Workload(algorithm, env, settings, ours=ONE_HEAD if algorithm == "bdq" else {})
 
-    options = zoo.make(algorithm, env).options.model_dump()
-    names = ["n_envs", "net_arch", "gamma", "learning_rate", "n_steps", "batch_size", "n_epochs"]
-    names += ["gae_lambda", "train_freq", "gradient_steps", "learning_starts", "buffer_size"]
-    names += ["tau", "target_update_interval", "exploration_fraction"]
-    settings = {name: options[name] for name in names if name in options}
-    if algorithm == "bdq":  # the peer has no streams: one layer stands for ours
-        settings["net_arch"] += options["advantage_arch"]
-    return Workload(algorithm, env, 0, preset(algorithm, env)["total_steps"], settings)
+
+def named(name: str) -> Workload:
+    """A row of the grid, or "random-" and a seed."""
+    return drawn(int(name.removeprefix("random-"))) if name.startswith("random-") else GRID[name]
