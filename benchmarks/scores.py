@@ -43,6 +43,7 @@ ROWS = [  # the cheap ones first
     Row("bdq", "Pendulum-v1", 50 * K, -170, "", 10),
     Row("ppo", "Acrobot-v1", 300 * K, -80, "-73.5 at 1M (Z)", 10),
     Row("bdq", "Acrobot-v1", 100 * K, -80, "DQN -76.6 (Z)", 10),
+    Row("sac", "MountainCarContinuous-v0", 50 * K, 90, "94.7 (Z)", 5),
     Row("td3", "Reacher-v5", 50 * K, -4.5, "-4.7 (A)", 3),
     Row("naf", "Reacher-v5", 100 * K, -5, "", 3),
     Row("bdq", "Reacher-v5", 100 * K, -6, "", 3),
@@ -51,6 +52,9 @@ ROWS = [  # the cheap ones first
     Row("ppo", "Hopper-v5", 1000 * K, 2600, "2,609 (T); 2,383 (C)", 5),
     Row("ppo", "Walker2d-v5", 1000 * K, 3600, "3,589 (T); 2,288 (C)", 5),
     Row("td3", "HalfCheetah-v5", 100 * K, 5500, "5,514 (A)", 3),
+    Row("sac", "Hopper-v5", 100 * K, 2700, "1,103; SimbaV2 2,821 (S)", 3),
+    Row("sac", "Walker2d-v5", 100 * K, 3000, "690; SimbaV2 3,023 (S)", 3),
+    Row("sac", "HalfCheetah-v5", 100 * K, 8100, "6,156; CrossQ 8,112 (S)", 3),
 ]
 
 
