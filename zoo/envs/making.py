@@ -3,6 +3,7 @@
 import copy
 import importlib.util
 import logging
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from zoo.errors import EnvError, ZooError, describe, suggest
 from zoo.settings.options import Options
@@ -21,7 +22,7 @@ Env = gym.Env[Any, Any]
 Factory = Callable[..., Any]
 
 
-def _registered(name: str) -> EnvSpec | None:
+def registered(name: str) -> EnvSpec | None:
     """An id with no version means the latest."""
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == name]
     return gym.registry.get(name) or max(versions, key=lambda s: s.version or 0, default=None)
@@ -34,16 +35,16 @@ def find(env_id: str) -> Factory:
     if callable(found := getattr(module, name, None)):
         return found
     has_atari = importlib.util.find_spec("ale_py") is not None
-    if not _registered(name) and (has_atari or name.startswith("ALE/") or "NoFrameskip" in name):
+    if not registered(name) and (has_atari or name.startswith("ALE/") or "NoFrameskip" in name):
         import_installed("ale_py")  # it registers the games, some with no ALE/ before them
-    if spec := _registered(name):
+    if spec := registered(name):
         # Gymnasium's checker fails by assertion; the pools make the same checks and name the step.
-        return partial(gym.make, replace(spec, disable_env_checker=True))
+        return partial(gym.make, replace(spec, disable_env_checker=True, order_enforce=False))
     if module:
         classes = [key for key, value in vars(module).items() if callable(value)]
         hint = suggest(name, classes) or suggest(name, gym.registry)
         raise EnvError(f"Unknown environment {env_id!r}: {module_name} has no {name!r}.{hint}")
-    prefixed = f" Did you mean 'ALE/{name}'?" if _registered(f"ALE/{name}") else ""
+    prefixed = f" Did you mean 'ALE/{name}'?" if registered(f"ALE/{name}") else ""
     atari = "" if has_atari else " For Atari: pip install 'parity-zoo[atari]'"
     raise EnvError(
         f"Unknown environment {env_id!r}.{prefixed or suggest(name, gym.registry)} "
@@ -62,6 +63,15 @@ def is_atari(factory: Factory) -> bool:
 
 def is_stock(factory: Factory) -> bool:
     return _entry_point(factory).startswith(("ale_py.", "gymnasium."))
+
+
+def with_class_loaded(factory: Factory) -> Factory:
+    """An id of the user's, as one that holds its class: another process need not import it."""
+    if not re.fullmatch(r"[\w.]+:\w+", path := _entry_point(factory)) or is_stock(factory):
+        return factory
+    assert isinstance(factory, partial)
+    spec = replace(factory.args[0], entry_point=load_env_creator(path))
+    return partial(gym.make, spec, *factory.args[1:], **factory.keywords)
 
 
 def cannot_send(error: Exception) -> EnvError:

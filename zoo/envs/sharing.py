@@ -93,6 +93,9 @@ class Code:
     variables: list[Variable] = field(default_factory=list)  # the user may assign to these
     uses_random: bool = False  # Python's
 
+    def values(self) -> list[Any]:
+        return [read(holder, name) for holder, name in self.variables]
+
     def modules(self) -> list[ModuleType]:
         names = {x.__module__ for x in self.classes} | {x.__module__ for x in self.functions}
         return [

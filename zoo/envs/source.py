@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
-from zoo.envs import anatomy, fingerprint, making, sharing, spread, survey, vectors
+from zoo.envs import (
+    anatomy,
+    envpools,
+    fingerprint,
+    making,
+    parallel,
+    sharing,
+    spread,
+    survey,
+    vectors,
+)
 from zoo.envs.adapters import as_vector
 from zoo.envs.checking import StepChecker
 from zoo.envs.making import Env
@@ -25,6 +35,7 @@ from zoo.seam import State
 from zoo.settings.options import Options
 from zoo.settings.plan import Plan
 from zoo.settings.streams import stream
+from zoo.system.actors import Actors
 
 EnvLike = str | Env | VectorEnv[Any, Any, Any] | making.Factory
 MOST_EVALUATION_COPIES, MOST_EVALUATION_BYTES = 16, 2**28
@@ -103,11 +114,12 @@ class Source:
             self._take_instances([first])
         else:
             self.conflict = found.conflict is not None
-            if self.conflict and self.options.vec_env == "auto":
+            if self.conflict and self.options.vec_env != "sync":
                 with suppress(EnvError):  # it cannot be sent to another process
                     found = survey.survey_in_subprocesses(build)
                     self.isolated = found.conflict is None
             self._accept(found)
+            self.factory = making.with_class_loaded(self.factory)
 
     def _accept(self, found: Survey) -> None:
         self.facts = found.facts
@@ -156,6 +168,11 @@ class Source:
     def evaluation_borrows(self) -> bool:
         """Whether evaluation has to play the very environment that training does."""
         return bool(self.given) or self.obstacle is not None
+
+    @property
+    def _is_away(self) -> bool:
+        """Whether each training copy has a process of its own."""
+        return self.isolated or self.options.vec_env == "ray"
 
     @property
     def evaluates_apart(self) -> bool:
@@ -207,9 +224,11 @@ class Source:
                     f"n_envs is {count}, but the vector environment has {self.count}. "
                     "Leave n_envs out, or pass a vector environment of that size."
                 )
+        elif self.options.vec_env == "envpool":
+            self._for_envpool()
         elif self.obstacle and count > 1:
             raise EnvError(f"n_envs is {count}. {self.obstacle}")
-        elif self.factory is None and (count > 1 or self.isolated) and not self.copies_checked:
+        elif self.factory is None and (count > 1 or self._is_away) and not self.copies_checked:
             self._check_copies()
 
     def _copy(self) -> Env:
@@ -241,7 +260,7 @@ class Source:
         return int(stream(self.options.seed, f"constructor {place}").integers(2**31))
 
     def _maker(self, place: str, **extra: Any) -> Maker:
-        python_random = self.facts.draws_python or self.isolated
+        python_random = self.facts.draws_python or self._is_away
         if self.factory is not None:
             return partial(_managed, self._builder(self._seed(place), **extra), python_random)
         twin = self._copy()
@@ -251,11 +270,26 @@ class Source:
         self.check_count(count)
         if self.vector is not None:
             return vectors.VectorPool(self.vector, checker)
+        if self.options.vec_env == "envpool":
+            vector = envpools.FromEnvPool(self._for_envpool(), count, self.facts)
+            return vectors.VectorPool(vector, checker, is_ours=True)
+        own = self.borrowed() if self.evaluation_borrows and not self._is_away else []
+        makers: list[Maker] = [partial(own.__getitem__, i) for i in range(len(own))]
+        makers += [self._maker(str(i)) for i in range(len(own), count)]
+        if self.options.vec_env == "ray":
+            actors = Actors(count)
+            pool = spread.one_process_each(makers, checker, actors)
+            pool.pickled = actors.pickled
+            return pool
         if self.isolated:
-            return spread.one_process_each([self._maker(str(i)) for i in range(count)], checker)
-        own = self.borrowed() if self.evaluation_borrows else []
-        makers = [partial(own.__getitem__, i) for i in range(len(own))]
-        return LocalPool([*makers, *(self._maker(str(i)) for i in range(len(own), count))], checker)
+            return spread.one_process_each(makers, checker)
+        local = LocalPool(makers, checker)
+        may_spread = self.options.vec_env == "auto" and count > 1 and parallel.is_possible()
+        code = self._own_code(local.envs[0].env) if may_spread else None
+        return local if code is None else parallel.AutoPool(local, makers, code)
+
+    def _for_envpool(self) -> dict[str, Any]:
+        return envpools.arguments_for(self.id, self.options)
 
     def check_can_evaluate(self) -> None:
         if self.factory is None and not self.evaluation_borrows:

@@ -118,7 +118,8 @@ class VectorPool:
 
     seeds_episodes = False
 
-    def __init__(self, vector: Vector, checker: StepChecker) -> None:
+    def __init__(self, vector: Vector, checker: StepChecker, is_ours: bool = False) -> None:
+        self.is_ours = is_ours
         self.vector, self.checker, self.count = vector, checker, vector.num_envs
         self.resets_late = autoreset_mode(vector) is AutoresetMode.NEXT_STEP
         self.current: Arrays = {}
@@ -220,6 +221,7 @@ class VectorPool:
         return [(answer, {}) for answer in found or [None] * self.count]
 
     def close(self) -> None:
-        """The vector itself is the user's."""
+        if self.is_ours:
+            self.vector.close()
         if self.judge:
             self.judge.env.close()

@@ -1,6 +1,5 @@
 """Workers on a Ray cluster. They share no disk, so a run's files travel with each stretch of it."""
 
-import logging
 import math
 import tempfile
 import warnings
@@ -11,7 +10,6 @@ from typing import Any
 from zoo.errors import (
     BackendError,
     OptionError,
-    RunError,
     WorkerError,
     ZooError,
     ZooWarning,
@@ -19,7 +17,8 @@ from zoo.errors import (
 )
 from zoo.experiments.jobs import Job, Trainer
 from zoo.storage import transfer
-from zoo.system.extras import needs
+from zoo.system import machine
+from zoo.system.actors import connect, live_nodes
 from zoo.system.files import locked
 from zoo.system.relay import RelayedWarning, warnings_sent_to
 
@@ -31,6 +30,7 @@ class NodeTrainer:
     """The actor. It trains in a temporary folder on its own node."""
 
     def __init__(self) -> None:
+        machine.become_worker()
         self.trainer, self.folder = Trainer(), tempfile.TemporaryDirectory(prefix="zoo-")
 
     def advance(self, job: Job, files: transfer.Files | None, seconds: float) -> Any:
@@ -56,14 +56,9 @@ class NodeTrainer:
         return done, files
 
 
-def _nodes(ray: Any) -> list[dict[str, float]]:
-    """The resources of each live node."""
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
-
-
 def _room(ray: Any, threads: int, gpus: float = 0) -> int:
     """How many runs the live nodes have cores for, among those with such a share of a GPU."""
-    return sum(int(x.get("CPU", 0)) // threads for x in _nodes(ray) if x.get("GPU", 0) >= gpus)
+    return sum(int(x.get("CPU", 0)) // threads for x in live_nodes(ray) if x.get("GPU", 0) >= gpus)
 
 
 class RayRunner:
@@ -119,18 +114,8 @@ class RayRunner:
 
 class Cluster:
     def __init__(self, address: str, threads: int, workers: int | None) -> None:
-        needs("ray", "ray")
-        import ray
-
-        self.ray, self.own = ray, not ray.is_initialized()
-        if self.own:
-            try:
-                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-            except (ConnectionError, ValueError) as error:
-                raise RunError(
-                    f"Cannot reach a Ray cluster at {address!r}: {str(error).rstrip('.')}. "
-                    "Give the address that `ray start --head` printed."
-                ) from error
+        ray, self.own = connect(address)
+        self.ray = ray
         room = _room(ray, threads)
         self.workers = workers or room
         if not room:
@@ -139,7 +124,10 @@ class Cluster:
 
     def runner(self, job: Job) -> RayRunner:
         """Ray shows an actor a GPU only if it asks. Those that could use one share them evenly."""
-        gpus, threads = sum(node.get("GPU", 0) for node in _nodes(self.ray)), job.options["threads"]
+        gpus, threads = (
+            sum(node.get("GPU", 0) for node in live_nodes(self.ray)),
+            job.options["threads"],
+        )
         if job.options["device"] == "cuda" and not gpus:
             raise BackendError(
                 "No node of the Ray cluster has a GPU. Add one, or set device to cpu."

@@ -3,6 +3,8 @@
 import os
 import re
 import subprocess
+import time
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import cache
 from itertools import takewhile
@@ -15,12 +17,48 @@ from threadpoolctl import ThreadpoolController
 from zoo.system import cgroups
 
 MOST_THREADS = 4  # that a learner takes unasked
+_is_worker = False
 
 
 def cores() -> int:
     """Those that this process may use, within any container's quota."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(int(min(count or 1, cgroups.cpu_quota())), 1)
+
+
+def become_worker() -> None:
+    """This process is one of several that share the machine out, so it takes no more cores."""
+    global _is_worker
+    _is_worker = True
+
+
+def is_worker() -> bool:
+    return _is_worker
+
+
+class Load:
+    """How many cores other programs leave free."""
+
+    def __init__(self) -> None:
+        self.last = self._reading(())
+
+    @staticmethod
+    def _allowed() -> list[Any]:
+        times = psutil.cpu_times(percpu=True)
+        allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(times))
+        return [times[i] for i in allowed if i < len(times)] or times
+
+    def _reading(self, ours: Iterable[int]) -> tuple[float, float]:
+        """The time, and the processor seconds that others have used."""
+        busy = sum(x.user + x.system + getattr(x, "nice", 0.0) for x in self._allowed())
+        children = sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in ours)
+        return time.monotonic(), busy - time.process_time() - children
+
+    def spare_cores(self, ours: Iterable[int] = ()) -> int:
+        """Beside one for this process, since the last call. `ours` are processes to leave out."""
+        (then, before), self.last = self.last, self._reading(ours)
+        taken = max(self.last[1] - before, 0.0) / max(self.last[0] - then, 1e-9)
+        return max(min(cores(), round(len(self._allowed()) - taken)) - 1, 0)
 
 
 def free_memory() -> int:

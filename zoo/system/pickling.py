@@ -2,7 +2,9 @@
 
 import io
 import pkgutil
+import site
 import sys
+import sysconfig
 from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
@@ -47,3 +49,23 @@ def flat(arrays: dict[str, Any]) -> Flat:
 
 def arrays_from(parts: Flat) -> dict[str, Any]:
     return {key: np.ndarray(shape, dtype, data) for key, dtype, shape, data in parts}
+
+
+def users_modules() -> list[ModuleType]:
+    """Those that were loaded from Python files outside any installation, other than ours."""
+    paths = sysconfig.get_paths()
+    installed = (
+        paths["stdlib"],
+        paths["platstdlib"],
+        *site.getsitepackages(),
+        site.USER_SITE or "?",
+    )
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        and file.endswith(".py")
+        and not file.startswith(installed)
+        and name.partition(".")[0] not in ("zoo", "backends", "__main__", "__mp_main__")
+        and getattr(module, "__name__", None) == name
+    ]
