@@ -1,5 +1,6 @@
 """`vec_env="envpool"`: EnvPool's implementation of a Gymnasium task, as a vector environment."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -59,8 +60,9 @@ class FromEnvPool(VectorEnv[Any, Any, Any]):
         self.single_action_space = facts.action_space
         self.observation_space = batch_space(facts.observation_space, count)
         self.action_space = batch_space(facts.action_space, count)
-        spec = self.envpool.make_spec(**self.arguments)
-        theirs, ours = spec.gymnasium_observation_space, facts.observation_space
+        with warnings.catch_warnings(action="ignore"):  # its bounds are float64
+            theirs = self.envpool.make_spec(**self.arguments).gymnasium_observation_space
+        ours = facts.observation_space
         has_axis = theirs.shape == (1, *(ours.shape or ()))  # a stack of one frame
         self.shape = (-1, *(ours.shape or ())) if has_axis else None
         if type(theirs) is not type(ours) or not (has_axis or theirs.shape == ours.shape):

@@ -12,8 +12,8 @@ from zoo.envs.spread import Rows, Share
 from zoo.system import pickling
 from zoo.system.remote import Remote
 
-# As this process has during training, since the number of threads changes the rounding.
-ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+# One thread, as NumPy has here during training: their number changes the rounding.
+VARIABLES = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
 
 
 class Event(NamedTuple):
@@ -73,7 +73,7 @@ class Helper:
         recipe = pickling.for_child((own, code, code.values()), self.modules)
         name = f"The process of environments {rows[0]} to {rows[-1]}"
         self.process = Remote(
-            name, Follower, recipe, rows, checker, variables=ONE_THREAD, stand_in=True
+            name, Follower, recipe, rows, checker, variables=VARIABLES, stand_in=True
         )
         self.sent, self.busy = 0, False  # how many of the events it has been given
         self._send([])

@@ -1,11 +1,13 @@
 """One environment, from an id, a class in a file or a function."""
 
 import copy
+import difflib
 import importlib.util
 import logging
 import re
 import sys
 import traceback
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,6 +16,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from zoo.envs import packages
 from zoo.errors import EnvError, ZooError, describe, suggest
 from zoo.settings.options import Options
 from zoo.system.importing import import_installed, import_own, install_hint
@@ -34,6 +37,9 @@ def find(env_id: str) -> Factory:
     module = import_own(module_name) if module_name else None
     if callable(found := getattr(module, name, None)):
         return found
+    if module and not registered(name):
+        with warnings.catch_warnings(action="ignore"):  # of ids that are registered twice
+            packages.run_plugins_of(module.__name__)
     has_atari = importlib.util.find_spec("ale_py") is not None
     if not registered(name) and (has_atari or name.startswith("ALE/") or "NoFrameskip" in name):
         import_installed("ale_py")  # it registers the games, some with no ALE/ before them
@@ -42,14 +48,27 @@ def find(env_id: str) -> Factory:
         return partial(gym.make, replace(spec, disable_env_checker=True, order_enforce=False))
     if module:
         classes = [key for key, value in vars(module).items() if callable(value)]
-        hint = suggest(name, classes) or suggest(name, gym.registry)
+        hint = suggest(name, classes) or _near_id(name)
         raise EnvError(f"Unknown environment {env_id!r}: {module_name} has no {name!r}.{hint}")
+    if package := packages.registrar_of(name):
+        raise EnvError(
+            f"Unknown environment {env_id!r}. The installed package {package} registers such ids: "
+            f"write {package}:{name}, which imports it first."
+        )
     prefixed = f" Did you mean 'ALE/{name}'?" if registered(f"ALE/{name}") else ""
     atari = "" if has_atari else " For Atari: pip install 'parity-zoo[atari]'"
     raise EnvError(
-        f"Unknown environment {env_id!r}.{prefixed or suggest(name, gym.registry)} "
-        f"For your own, write module:Class.{atari}"
+        f"Unknown environment {env_id!r}.{prefixed or _near_id(name)} If a package registers it, "
+        f"write module:Id, and for your own, module:Class.{atari}"
     )
+
+
+def _near_id(name: str) -> str:
+    """Every id ends alike, so the versions are left out of the comparison."""
+    stem = re.sub(r"-v\d+$", "", name).lower()
+    stems = {spec.id.rpartition("-v")[0].lower(): spec.id for spec in gym.registry.values()}
+    close = difflib.get_close_matches(stem, stems, n=1, cutoff=0.7)
+    return f" Did you mean {stems[close[0]]!r}?" if close else ""
 
 
 def _entry_point(factory: Factory) -> str:
@@ -86,6 +105,11 @@ def check_is_env(env: Any) -> None:
         for role in ("observation_space", "action_space"):
             if not isinstance(getattr(env, role, None), gym.Space):
                 raise EnvError(f"The environment's {role} must be a gymnasium.spaces space.")
+    elif type(env).__module__.startswith("minatar."):
+        raise EnvError(
+            "MinAtar's Environment is not a gymnasium.Env. Pass the game's id, such as "
+            "minatar:MinAtar/Breakout-v1."
+        )
     elif hasattr(env, "step") and hasattr(env, "reset"):
         raise EnvError(
             f"{type(env).__name__} is not a gymnasium.Env. If it is an old-style Gym environment, "

@@ -27,7 +27,7 @@ from zoo.system import machine, pickling
 LEAST_SHARE = 120e-6  # seconds a step for each process; a message there and back takes a third
 LEAST_LASTING_SHARE = 400e-6  # the same, for copies that cannot be taken back
 TRIAL_SECONDS, TRIAL_STEPS = 0.15, 200  # whichever comes first shows what a step costs
-REVIEW_SECONDS = 1.0
+REVIEW_SECONDS = 0.5
 MOST_EVENTS = 50_000
 NEAR = 4  # events that a worker may be waited for
 BYTES_A_PROCESS = 150 * 2**20

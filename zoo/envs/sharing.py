@@ -28,7 +28,7 @@ PURE_PACKAGES = {
     *("abc", "bisect", "cmath", "collections", "copy", "dataclasses", "enum", "functools"),
     *("heapq", "itertools", "math", "operator", "random", "statistics", "time", "typing"),
     *("_bisect", "_heapq", "_operator", "builtins", "warnings"),
-    *("ale_py", "gymnasium", "mujoco", "numpy", "scipy"),
+    *("ale_py", "gymnasium", "highway_env", "minigrid", "mujoco", "numpy", "scipy"),
 }
 IMPURE_BUILTINS = {
     *("__import__", "breakpoint", "delattr", "eval", "exec", "globals", "hash", "id", "input"),
@@ -58,6 +58,10 @@ def _is_pure(module: str | None) -> bool:
 def _is_users(value: Any) -> bool:
     """`functools.wraps` copies a function's `__module__`, but not its globals."""
     return inspect.isfunction(value) and not _is_pure(value.__globals__.get("__name__"))
+
+
+def _is_number(name: str, value: Any) -> bool:
+    return isinstance(value, int | float) and not name.startswith("_")
 
 
 def _cell(function: FunctionType, name: str) -> Any:
@@ -148,8 +152,8 @@ class Code:
         if kind in self.classes or issubclass(kind, Enum):
             return
         self.classes.append(kind)
-        if _is_pure(kind.__module__):  # the user may have patched it
-            own = {name: x for name, x in vars(kind).items() if _is_users(x)}
+        if _is_pure(kind.__module__):  # the user may patch it, or change its numbers
+            own = {k: x for k, x in vars(kind).items() if _is_users(x) or _is_number(k, x)}
         else:
             own = {k: x for k, x in vars(kind).items() if inspect.isfunction(x) or k[:2] != "__"}
         for name, value in own.items():

@@ -12,13 +12,13 @@ import gymnasium as gym
 import numpy as np
 
 from zoo.algorithms.exploration import uniform_action
-from zoo.envs import anatomy, fingerprint, making, randomness
+from zoo.envs import anatomy, fingerprint, making, packages, randomness
 from zoo.envs.fingerprint import Trace
 from zoo.envs.making import Env
 from zoo.envs.managed import ManagedEnv
 from zoo.envs.spaces import tree
 from zoo.envs.spaces.actions import ActionCodec
-from zoo.errors import EnvError
+from zoo.errors import EnvError, SpaceError
 from zoo.seam import Shapes, State
 from zoo.system.remote import Remote
 
@@ -50,6 +50,7 @@ class Facts:
     declared_spaces: tuple[Any, ...] = ()  # before the first reset
     registered_as: str | None = None  # the id whose task it is, unchanged
     repeats: bool = False  # a seed gave the same play again, after other episodes
+    needs_memory: bool = False  # it is known to hide its state
     has_goals: bool = False  # and a compute_reward, as hindsight needs
 
 
@@ -71,8 +72,14 @@ def look_at(env: Any, spaces: tuple[Any, Any], obs: Any, info: Any, fixed: dict[
 def facts_of(managed: ManagedEnv) -> Facts:
     """Resets it once, and takes no step."""
     env, state = managed.env, managed.state()
+    if wrapper := packages.remedy_for(env.observation_space):
+        raise SpaceError(
+            f"No algorithm takes the text in this observation. Add the wrapper {wrapper}, with "
+            f"--wrapper {wrapper} or wrappers=[{wrapper!r}]."
+        )
     before, declared = fingerprint.arguments(env), (env.observation_space, env.action_space)
-    obs, info = managed.reset(0)
+    is_spare_game = managed.stock and not managed.borrowed and hasattr(env.unwrapped, "ale")
+    obs, info = managed.reset(None if is_spare_game else 0)  # a seed makes ALE load the game again
     managed.restore(state)
     fixed = dict(before.items() & fingerprint.arguments(env).items())
     facts = look_at(env, (env.observation_space, env.action_space), obs, info, fixed)
@@ -93,6 +100,7 @@ def facts_of(managed: ManagedEnv) -> Facts:
         declared_spaces=declared,
         registered_as=facts.name if unchanged else None,
         has_goals=managed.has_goals,
+        needs_memory=packages.needs_memory([*anatomy.layers(env)]),
     )
 
 
