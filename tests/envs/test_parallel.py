@@ -2,6 +2,7 @@
 
 import random
 import time
+import warnings
 from functools import partial
 
 import gymnasium as gym
@@ -13,7 +14,6 @@ import zoo
 from tests.envs.tiny import Walk, make, same_weights
 from zoo.envs import parallel, sharing
 from zoo.envs.changes import Request
-from zoo.settings.options import Options
 from zoo.system import machine
 
 pytestmark = pytest.mark.filterwarnings("error::zoo.ZooWarning")
@@ -94,6 +94,9 @@ def test_a_users_environment_runs_the_same_in_a_worker(expensive, monkeypatch, t
     assert away(agent) == [False, False, True, True]
     assert same_weights(agent.weights(), plain.weights()) and seen == expected
     assert agent.envs.get_attr("episode") == plain.envs.get_attr("episode")
+
+    with pytest.raises(zoo.EnvError, match="Set vec_env to sync"):
+        agent.envs.set_attr("wind", lambda: LOG.append(1))
 
     pool_of(agent).call(3, "reach", Request("set", "jam_at", (42,)))
     with pytest.raises(Jammed, match="the arm is stuck"):
@@ -184,8 +187,8 @@ def kept_by_its_factory():
     return env
 
 
-def code_of(factory, **options):
-    return sharing.contained(factory(), factory, Options(**options))
+def code_of(factory):
+    return sharing.contained(factory(), factory, ())
 
 
 @pytest.mark.parametrize(
@@ -214,8 +217,6 @@ def test_an_environment_that_shares_anything_stays_in_this_process(factory):
 def test_an_environment_that_only_computes_may_move():
     assert code_of(stepping(lambda env: time.sleep(TOLL), size=(1, 2)))
     assert code_of(lambda: gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda x: 2 * x))
-    assert code_of(Walk, env_kwargs={"config": {"levels": [1, 2]}})
-    assert not code_of(Walk, env_kwargs={"hooks": [LOG.append]})
     assert code_of(stepping(lambda env: random.random())).uses_random
 
 
@@ -241,8 +242,8 @@ class Promoted(Walk):
         (Promoted, {}, 1),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.* had not ended")
 def test_episodes_played_together_are_those_played_alone(env, options, copies):
+    warnings.filterwarnings("ignore", ".* had not ended")
     agent = make("ppo", env, head_scale=1.0, **options)
     together = agent.evaluate(18, seed=5)
     assert len(agent._run.envs._eval_pool.envs) == copies

@@ -1,6 +1,5 @@
 """Copies on a real head and worker node, on loopback, with the worker killed in mid-run."""
 
-import os
 import subprocess
 import sys
 
@@ -42,14 +41,16 @@ finally:
 """
 
 
-def test_a_dead_node_is_named_and_the_run_resumes_as_if_it_had_been_local(tmp_path):
+def test_a_dead_node_is_named_and_the_run_resumes_as_if_it_had_been_local(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps it on loopback
+    monkeypatch.setenv("HOME", str(tmp_path))  # for the token that it writes
     done = subprocess.run(
         [sys.executable, "-c", DRIVER.replace("SETTINGS", repr(SETTINGS)), tmp_path / "run"],
         capture_output=True,
         text=True,
         timeout=300,
-        start_new_session=True,
-        env=os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "PYTHONPATH": os.pathsep.join(sys.path)},
+        process_group=0,
     )
     assert "steps [20, 20]" in done.stdout, done.stdout + done.stderr
     assert "Step 42: Environment 0 was lost with its Ray node" in done.stdout, done.stdout

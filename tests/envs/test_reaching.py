@@ -9,7 +9,6 @@ import pytest
 import zoo
 from tests.envs.test_vectors import vec_env
 from tests.envs.tiny import Walk, make, same_step, same_weights
-from zoo.training.copies import Copies
 
 pytestmark = pytest.mark.filterwarnings("error::zoo.ZooWarning")
 
@@ -91,7 +90,7 @@ class Windy(Walk):
 
 def weather(agent):
     if agent.steps in (6, 22, 26, 50):
-        envs = Copies(agent._run)
+        envs = agent.envs
         envs.set_attr("wind", agent.steps / 10)
         envs.call("blow", more=1)
 
@@ -100,20 +99,20 @@ def weather(agent):
 def test_changes_reach_every_copy_evaluation_and_a_resumed_run(vec_env, tmp_path):
     with make("ppo", Windy, n_envs=2, total_steps=64, vec_env=vec_env) as agent:
         agent.learn(30, weather).save(tmp_path)
-        assert Copies(agent._run).get_attr("gusts") == [{"count": 3}] * 2
+        assert agent.envs.get_attr("gusts") == [{"count": 3}] * 2
         agent.learn(callback=weather)
         assert agent.evaluate(1).info == {"wind": 5, "gusts": 4}
     assert agent.evaluate(1, env=Windy).info == {"wind": 0, "gusts": 0}
     resumed = zoo.load(tmp_path, env=Windy, vec_env="sync")
     assert resumed.evaluate(1).info == {"wind": 2.6, "gusts": 3}
-    assert Copies(resumed._run).get_attr("wind") == [2.6, 2.6]
+    assert resumed.envs.get_attr("wind") == [2.6, 2.6]
     assert same_weights(resumed.learn(callback=weather).weights(), agent.weights())
 
 
 def test_a_change_to_an_instance_survives_evaluation_in_mid_episode():
     def heavier(agent):
         if agent.steps == 3:
-            Copies(agent._run).set_attr("gravity", 30.0)
+            agent.envs.set_attr("gravity", 30.0)
 
     def trained(**options):
         return make("ppo", gym.make("CartPole-v1"), **options).learn(16, heavier).weights()
@@ -123,14 +122,14 @@ def test_a_change_to_an_instance_survives_evaluation_in_mid_episode():
 
 def test_a_change_before_the_first_step_holds_from_the_first_episode(tmp_path):
     agent = make("vpg", partial(Walk, length=5), n_envs=2)
-    Copies(agent._run).set_attr("length", 1)
+    agent.envs.set_attr("length", 1)
     agent.save(tmp_path)
     for each in (agent, zoo.load(tmp_path, env=Walk)):
         assert each.learn(8).episodes[:, 2].tolist() == [1] * 8
 
 
 def test_a_wrong_name_or_a_value_that_cannot_be_saved_is_reported():
-    envs = Copies(make("vpg", Windy, n_envs=2)._run)
+    envs = make("vpg", Windy, n_envs=2).envs
     with pytest.raises(zoo.EnvError, match="have no 'blw'. Did you mean 'blow'"):
         envs.call("blw", 1)
     with pytest.raises(zoo.OptionError, match="would break the episodes"):
@@ -142,6 +141,6 @@ def test_a_wrong_name_or_a_value_that_cannot_be_saved_is_reported():
 
 
 def test_a_vector_environment_is_reached_through_its_own_methods():
-    envs = Copies(make("vpg", vec_env(Windy))._run)
+    envs = make("vpg", vec_env(Windy)).envs
     envs.set_attr("wind", [1.0])
     assert envs.get_attr("wind") == [[1.0]] * 3 and envs.call("blow", 2) == [2] * 3

@@ -30,6 +30,13 @@ class Request(NamedTuple):
     keywords: dict[str, Any] = {}
 
 
+def own_copy(value: Any) -> Any:
+    """Or else the value itself, if it holds something like a handle to a simulator."""
+    with suppress(Exception):
+        return copy.deepcopy(value)
+    return value
+
+
 def _hint(env: Env, name: str) -> str:
     return suggest(name, {x for layer in anatomy.layers(env) for x in dir(layer) if x[0] != "_"})
 
@@ -37,7 +44,7 @@ def _hint(env: Env, name: str) -> str:
 def carry_out(env: Env, request: Request) -> Any:
     """The outermost layer that has the name answers."""
     verb, name = request.verb, request.name
-    arguments, keywords = copy.deepcopy((request.arguments, request.keywords))
+    arguments, keywords = own_copy((request.arguments, request.keywords))
     holder = next((layer for layer in anatomy.layers(env) if hasattr(layer, name)), None)
     missing = f"{type(env.unwrapped).__name__} and its wrappers have no {name!r}"
     if verb == "set":
@@ -52,9 +59,7 @@ def carry_out(env: Env, request: Request) -> Any:
         if not callable(found):
             raise EnvError(f"{name!r} is not a method. Read it with get_attr({name!r}).")
         found = found(*arguments, **keywords)
-    with suppress(Exception):  # such as a handle to a simulator
-        return copy.deepcopy(found)
-    return found
+    return own_copy(found)
 
 
 def _packed(value: Any, where: str) -> State:

@@ -75,7 +75,8 @@ class FromEnvPool(VectorEnv[Any, Any, Any]):
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """EnvPool takes a seed only when it is made, and gives copy i that seed plus i."""
         self.close_extras()
-        self.pool = self.envpool.make_gymnasium(**self.arguments, seed=seed % 2**30)
+        with warnings.catch_warnings(action="ignore"):
+            self.pool = self.envpool.make_gymnasium(**self.arguments, seed=seed % 2**30)
         return self._own(*self.pool.reset())
 
     def step(self, actions: Any) -> Any:

@@ -17,10 +17,11 @@ from typing import Any
 import numpy as np
 
 from zoo.envs import anatomy, sharing
-from zoo.envs.changes import Request
+from zoo.envs.changes import Request, own_copy
 from zoo.envs.helpers import Event, Helper
 from zoo.envs.pools import LocalPool, Maker, Outcome, Replayed, Script
 from zoo.envs.spread import Host, Rows, Share, SpreadPool
+from zoo.errors import EnvError
 from zoo.seam import Arrays, State
 from zoo.system import machine, pickling
 
@@ -81,9 +82,17 @@ class AutoPool(SpreadPool):
 
     def reach(self, request: Request) -> list[tuple[Any, State]]:
         self._pass_on_assignments()
+        given = (*request.arguments, *request.keywords.values())
+        if not all(sharing.only_computes(x) for x in given if callable(x)):
+            if any(self.homes):
+                raise EnvError(
+                    f"{request.name} was given a function that shares state with your program, but "
+                    "some copies now run in another process. Set vec_env to sync."
+                )
+            self._stay_here()
         if request.verb != "get":
             self.movable = False  # the copy on the other side misses this
-            self._note(None, "reach", copy.deepcopy(request))
+            self._note(None, "reach", own_copy(request))
         return super().reach(request)
 
     def step(self, action: Arrays) -> Outcome:
@@ -183,7 +192,8 @@ class AutoPool(SpreadPool):
     def _stay_here(self) -> None:
         """For good. The local pool then answers directly, so a cheap step costs nothing more."""
         self._close_helpers()
-        self.events, self.values = None, []
+        self.events, self.values, self.joined = None, [], False
+        self.wanted = list(self.homes)
         assert self.here is not None
         whole = self.here.only(self.groups[0].rows)  # it has the latest infos
         vars(self).update({name: getattr(whole, name) for name in ("step", "reset", "call")})

@@ -22,7 +22,6 @@ from gymnasium.envs.registration import EnvSpec
 
 from zoo.envs import anatomy, reading
 from zoo.envs.making import Env, Factory
-from zoo.settings.options import Options
 
 PURE_PACKAGES = {
     *("abc", "bisect", "cmath", "collections", "copy", "dataclasses", "enum", "functools"),
@@ -208,14 +207,13 @@ def _assigned_through(function: FunctionType) -> Iterator[str]:
             yield x.argval
 
 
-def contained(env: Env, factory: Factory, options: Options) -> Code | None:
+def contained(env: Env, factory: Factory, wrappers: Sequence[str]) -> Code | None:
     """Its code, if it keeps to itself. `env` is one that the factory has made."""
     code, layers = Code(), list(anatomy.layers(env))
-    if env.render_mode is not None or not _are_classes(options.wrappers, layers):
+    if env.render_mode is not None or not _are_classes(wrappers, layers):
         return None
     try:
         code.visit(factory)
-        code.visit_copied(options.env_kwargs)
         for layer in layers:
             code.visit(type(layer))
             held = [x for x in vars(layer).values() if inspect.isfunction(x)]
@@ -223,6 +221,14 @@ def contained(env: Env, factory: Factory, options: Options) -> Code | None:
     except Shared:
         return None
     return code
+
+
+def only_computes(function: Any) -> bool:
+    try:
+        Code().visit(function)
+    except Shared:
+        return False
+    return True
 
 
 def _are_classes(wrappers: Sequence[str], layers: Sequence[Any]) -> bool:

@@ -299,15 +299,15 @@ class Source:
 
     def _own_code(self, env: Env) -> sharing.Code | None:
         """If more copies of `env`, here or elsewhere, would play alike and disturb nothing."""
-        if self.factory is None or self.evaluation_borrows or not self.facts.repeats:
+        if self.factory is None or self.evaluation_borrows or not self.facts.fingerprint["trace"]:
             return None
-        code = sharing.contained(env, self.factory, self.options)
+        code = sharing.contained(env, self.factory, self.options.wrappers)
         shares_random = code and code.uses_random and not self.facts.draws_python
         return None if shares_random else code
 
     def _side_by_side(self, first: Env) -> int:
         """How many episodes may be played at once, each as it would be after the others."""
-        code = self._own_code(first)
+        code = self._own_code(first) if self.facts.repeats else None
         if code is None or sharing.carries_state(code) or anatomy.remembers_episodes(first):
             return 1
         held = (x for owner in anatomy.user_objects(first) for x in vars(owner).values())
