@@ -19,7 +19,7 @@ def installed(tmp_path, monkeypatch):
         "roads/__init__.py": f"import gymnasium\ngymnasium.register('merging-v7', {entry})",
         "minigames/__init__.py": "import gymnasium\n"
         f"def register():\n    gymnasium.register('MiniGames/' + 'Walk-v1', {entry})",
-        "minigames-1.dist-info/entry_points.txt": "[gymnasium.envs]\nMiniGames = minigames:register",
+        "minigames-1.dist-info/entry_points.txt": "[gymnasium.envs]\ngames = minigames:register",
     }
     for name in ("roads", "minigames"):
         files[f"{name}-1.dist-info/METADATA"] = f"Name: {name}\nRequires-Dist: gymnasium>=1"
