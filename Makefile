@@ -29,6 +29,7 @@ docs: .venv/.dev
 	$(BIN)/mkdocs build
 
 bench: .venv/.dev .venv/.peers
+	$(PIP) envpool
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.scaling
 

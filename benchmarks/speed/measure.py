@@ -19,6 +19,7 @@ from benchmarks.speed.libraries import Work
 from benchmarks.speed.workloads import Workload
 
 TURN_SECONDS = 0.6
+WORKERS_START = 3.0  # seconds, after which worker processes have joined in the stepping
 CORES = len(os.sched_getaffinity(0))
 Say = Callable[[dict[str, Any]], None]
 
@@ -29,9 +30,9 @@ class Timer:
     def __init__(self, work: Work) -> None:
         self.work, self.count = work, 1
 
-    def rate(self) -> float:
+    def rate(self, least: float = TURN_SECONDS) -> float:
         done, seconds = 0, 0.0
-        while seconds < TURN_SECONDS:
+        while seconds < least:
             start = time.perf_counter()
             size = self.work(self.count)
             took = time.perf_counter() - start
@@ -41,12 +42,14 @@ class Timer:
         return done / seconds
 
 
-def take_turns(ways: dict[str, Work], say: Say) -> dict[str, list[float]]:
-    """The rate of each way in each turn."""
+def take_turns(ways: dict[str, Work], say: Say, settling: float = 0.0) -> dict[str, list[float]]:
+    """The rate of each way in each turn. The first turn follows `settling` seconds of work."""
     timers, rates = {name: Timer(work) for name, work in ways.items()}, defaultdict(list)
     say({})
     while input() != "finish":
         for name, timer in timers.items():
+            if settling and not rates[name]:
+                timer.rate(settling)
             rates[name].append(timer.rate())
         say({})
     return rates
@@ -54,7 +57,8 @@ def take_turns(ways: dict[str, Work], say: Say) -> dict[str, list[float]]:
 
 def ours(backend: str, workload: Workload, say: Say) -> dict[str, Any]:
     with libraries.our_agent(backend, workload) as agent:
-        rates = take_turns({"rates": libraries.our_work(agent, workload)}, say)
+        settling = WORKERS_START if workload.settings["n_envs"] > 1 else 0.0
+        rates = take_turns({"rates": libraries.our_work(agent, workload)}, say, settling)
         return rates | {"threads": agent.options.threads, "compiled": agent.options.compile}
 
 
