@@ -156,12 +156,17 @@ class Options(BaseModel):
         "global", "take that norm over all that a loss trains, per optimiser, or per tensor"
     )
 
-    dtype: Literal["float32", "float64"] = option("float32", "precision of the networks")
+    dtype: Literal["float32", "float64"] = option(
+        "float32", "type of the weights and of the arithmetic"
+    )
+    precision: Literal["full", "mixed"] = option(
+        "full", "mixed: bfloat16 products in gradient steps, with float32 weights"
+    )
     device: Literal["auto", "cpu", "cuda"] = option("auto", "where the backend computes")
     threads: Count | None = option(
         None, "backend threads; by default, by network size", ge=1, le=1024
     )
-    compile: bool | None = option(None, "Inductor or XLA; by default, if the run repays it")
+    compile: bool | None = option(None, "Inductor or XLA; by default, if that shortens the run")
 
     eval_freq: Count | None = option(
         None, "steps between evaluations; 0: never; default: ten a run", ge=0
@@ -186,6 +191,15 @@ class Options(BaseModel):
         None, "steps between checkpoints; 0: first and last only; default: about a minute", ge=0
     )
     keep_checkpoints: Count = option(1, "how many of the latest checkpoints to keep", ge=1)
+
+    @model_validator(mode="after")
+    def _mixed_precision_has_float32(self) -> Self:
+        if self.precision == "mixed" and self.dtype == "float64":
+            raise ValueError(
+                "precision=mixed keeps float32 weights, so it cannot go with dtype=float64. "
+                "Drop one of them"
+            )
+        return self
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

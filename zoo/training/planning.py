@@ -33,6 +33,7 @@ ADJUSTABLE = (
     "device",
     "threads",
     "compile",
+    "precision",
     "vec_env",
     "eval_freq",
     "eval_max_steps",
