@@ -9,6 +9,7 @@ from typing import Any
 
 import zoo
 from zoo.errors import OptionError, ZooError, ZooWarning, suggest
+from zoo.system import startup
 from zoo.system.output import tolerant_output
 
 COMMANDS = {
@@ -66,6 +67,8 @@ def _overview() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else [*arguments]  # `list` may be the submodule
+    if arguments is None and words[:1] in (["train"], ["resume"]):
+        startup.begin()
     with tolerant_output() as stdout:
         try:
             status = _run(words)

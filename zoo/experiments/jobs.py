@@ -62,6 +62,7 @@ class Job:
         saved["env"] = plain_id(recipe["env_id"] or recipe["env_name"])
         for name, value in (wanted | {"env": plain_id(self.env)}).items():
             fixed = name not in ADJUSTABLE or name in STOPPING
+            fixed |= name == "vec_env" and "envpool" in (value, saved[name])  # it changes results
             if fixed and (found := saved.get(name, value)) != value:
                 raise RunError(
                     f"{self.directory} holds a run whose {name} is {found!r}, not {value!r}. "

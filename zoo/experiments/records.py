@@ -123,6 +123,8 @@ def _conditions(recipe: State, scored_on: State | None) -> tuple[str, ...]:
         found.append("from another environment")
     if recipe["options"]["device"] == "cuda":
         found.append("on cuda")
+    if recipe["options"]["vec_env"] == "envpool":  # its tasks are other implementations
+        found.append("in envpool")
     return tuple(found)
 
 

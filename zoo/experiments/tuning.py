@@ -136,7 +136,7 @@ def tune(
         identity = (
             about | base.options | {"seeds": seeds, "searched": searched, "metric": objective}
         )
-        del identity["vec_env"]  # it changes no result
+        identity["envpool"] = identity.pop("vec_env") == "envpool"  # no other changes a result
 
         stack.enter_context(locked(folder))
         scheduler = stack.enter_context(Scheduler(workers, ray, base.options["threads"], progress))

@@ -18,6 +18,7 @@ from zoo.seam import State
 from zoo.settings.schedules import crossed
 from zoo.settings.streams import stream
 from zoo.storage.history import SUCCESS
+from zoo.system import startup
 from zoo.system.machine import one_numpy_thread
 from zoo.system.output import tolerant_output
 from zoo.system.progress import ProgressDisplay
@@ -47,6 +48,7 @@ def learn(run: Session, goal: int, callbacks: Sequence[Callable[[], Any]], progr
         private.reseed(seed)  # whatever the first call imported has drawn from it
         stack.enter_context(one_numpy_thread())  # acting is many tiny products
         stack.enter_context(run.learner().active())
+        startup.end()
         caught = stack.enter_context(deferred_signals())
         display = None
         if progress:
