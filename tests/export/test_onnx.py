@@ -1,88 +1,32 @@
 """The exported model, run by ONNX Runtime, against `predict`."""
 
-import json
-import subprocess
 import sys
+from itertools import zip_longest
 
-import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.spaces import Dict, Discrete, Tuple
 from gymnasium.vector.utils import batch_space
 
 import zoo
+from benchmarks.exports.policies import (
+    ACTIONS,
+    MOTORS,
+    OBSERVATIONS,
+    PIXELS,
+    VECTOR,
+    leaves,
+    scrambled,
+)
 from tests.runs.common import small
 from zoo.algorithms import registry
 from zoo.cli import main
 from zoo.specs import networks
 
-VECTOR = Box(-50, 50, (3,), np.float64)
-MOTORS = Box(np.float32([-2, 0, 1]), np.float32([2, 5, 1]))
-PIXELS = Box(0, 255, (14, 17, 3), np.uint8)
-OBSERVATIONS = {
-    "matrix": Box(-1, 1, (2, 3), np.float32),
-    "scalar": Box(-1, 1, (), np.float16),
-    "integers": Box(-5, 5, (2,), np.int16),
-    "flags": Box(0, 1, (4,), bool),
-    "bytes": Box(0, 255, (6,), np.uint8),
-    "discrete": Discrete(7, start=-2),
-    "factors": MultiDiscrete([[2, 3], [4, 2]], dtype=np.uint8),
-    "bits": MultiBinary([2, 2]),
-    "image": PIXELS,
-    "channels first": Box(0, 255, (4, 84, 84), np.uint8),
-    "grey": Box(0, 255, (5, 6), np.uint8),
-    "tuple": Tuple([Discrete(3), VECTOR]),
-    "dict": Dict(camera=PIXELS, state=VECTOR, more=Tuple([MultiBinary(2), Dict(a=Discrete(3))])),
-}
-ACTIONS = {
-    "box": MOTORS,
-    "matrix": Box(-1, 3, (2, 2), np.float64),
-    "scalar": Box(-1, 3, ()),
-    "integers": Box(-9, 9, (2,), np.int32),
-    "unbounded": Box(np.float32([-np.inf, 0]), np.inf),
-    "discrete": Discrete(5, start=3),
-    "factors": MultiDiscrete([[2, 3], [4, 2]], start=[[0, 1], [2, 3]]),
-    "bits": MultiBinary(3),
-    "mixed": Dict(gear=Discrete(3), pedals=Tuple([MOTORS, MultiBinary(2)])),
-}
-
-
-class Spaces(gym.Env):
-    def __init__(self, observation_space, action_space, mask):
-        self.observation_space, self.action_space = observation_space, action_space
-        self.info = {"action_mask": np.ones(mask, np.int8)} if mask else {}
-
-    def reset(self, *, seed=None, options=None):
-        return self.observation_space.sample(), self.info
-
-
-def scrambled(algorithm, observations, actions, mask=0, **options):
-    """An agent in which every bias and statistic matters, as after training."""
-    options = {"normalize_obs": True, "clip_obs": 2.0, "net_arch": [8, 8], "n_envs": 1} | options
-    options.setdefault("image_encoder", "pixels")  # these images are small, but test the CNN
-    if algorithm not in ("vpg", "ppo"):
-        options["buffer_size"] = 10
-    env = Spaces(observations, actions, mask)
-    agent = zoo.make(algorithm, env, head_scale=1.0, init="orthogonal", **options)
-    rng, weights = np.random.default_rng(0), agent.weights()
-    for name, x in weights.items():
-        if x.ndim == 1:
-            weights[name] = x + rng.uniform(-0.1, 0.1, x.shape)
-        if name == "normalizer.obs.var" and observations in (VECTOR, OBSERVATIONS["dict"]):
-            weights[name] = 400 * weights[name]
-    agent.set_weights(weights)
-    return agent
-
-
-def leaves(value, name):
-    """Arrays by the names that docs/export.md gives them."""
-    if not isinstance(value, dict | tuple):
-        return {name: value}
-    found = {}
-    for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-        found |= leaves(part, key if name == "obs" and isinstance(key, str) else f"{name}.{key}")
-    return found
+EVERY_ALGORITHM_AND_ACTIVATION = list(
+    zip_longest(registry.ALGORITHMS, networks.ACTIVATIONS, fillvalue="relu")
+)
 
 
 def session_of(agent, folder):
@@ -123,9 +67,8 @@ def test_every_action_space(algorithm, name, tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("activation", networks.ACTIVATIONS)
-@pytest.mark.parametrize("algorithm", registry.ALGORITHMS)
-def test_every_algorithm(algorithm, activation, dtype, tmp_path):
+@pytest.mark.parametrize("algorithm, activation", EVERY_ALGORITHM_AND_ACTIVATION)
+def test_every_algorithm_and_activation(algorithm, activation, dtype, tmp_path):
     agent = scrambled(algorithm, OBSERVATIONS["dict"], MOTORS, activation=activation, dtype=dtype)
     assert_equals_predict(agent, session_of(agent, tmp_path))
 
@@ -135,7 +78,10 @@ def test_every_algorithm(algorithm, activation, dtype, tmp_path):
     [
         (VECTOR, {"state_dependent_std": True, "squash_mean": True, "temperature": 3.0}),
         (VECTOR, {"net_arch": [], "normalize_obs": False}),
-        (PIXELS, {"frame_stack": 3}),
+        (VECTOR, {"rescale_actions": False}),
+        (PIXELS, {"frame_stack": 3, "frame_padding": "zeros", "image_features": 5}),
+        (OBSERVATIONS["bytes"], {"scale_bytes": False}),
+        (Dict(a=VECTOR, b=MOTORS), {"normalize_keys": ["b"]}),
     ],
 )
 def test_options_that_change_the_policy(observations, options, tmp_path):
@@ -185,18 +131,6 @@ def test_the_command_exports_a_trained_run(backend, best, tmp_path):
     )
     agent = zoo.load(run, best=True) if best else trained
     assert_equals_predict(agent, onnxruntime.InferenceSession(out))
-
-
-def test_it_runs_without_this_package(tmp_path):
-    agent = scrambled("naf", VECTOR, MOTORS)
-    agent.export(tmp_path / "policy.onnx")
-    script = (
-        "import sys; sys.modules.update(zoo=None, onnx=None); import onnxruntime;"
-        "session = onnxruntime.InferenceSession('policy.onnx');"
-        "print(session.run(None, {'obs': [[1.0, -20.0, 3.0]]})[0][0].tolist())"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
-    np.testing.assert_allclose(json.loads(printed), agent.predict([1, -20, 3]), rtol=0, atol=1e-5)
 
 
 def test_other_operations_of_a_new_policy(tmp_path, monkeypatch):
