@@ -107,9 +107,3 @@ def _about(plan: Plan) -> dict[str, str]:
         "env_options": json.dumps(shaping),
         **{key: json.dumps(described[key]) for key in ("observation_space", "action_space")},
     }
-
-
-def onnx_model(policy: Policy, plan: Plan) -> bytes:
-    from zoo.export.to_onnx import serialized
-
-    return serialized(traced(policy, plan))

@@ -40,10 +40,6 @@ Value = str | Array  # the name of a result, or a constant
 
 
 def write_onnx(graph: Graph, path: Path) -> None:
-    path.write_bytes(serialized(graph))
-
-
-def serialized(graph: Graph) -> bytes:
     has_encoder = any(node.op == "encoder" for node in graph.nodes())
     writer = Writer(ENCODER_OPSET if has_encoder else OPSET)
     for name, result in graph.run({name: name for name in graph.inputs}, writer.step).items():
@@ -60,7 +56,7 @@ def serialized(graph: Graph) -> bytes:
     model.producer_name, model.producer_version = "parity-zoo", graph.about["version"]
     helper.set_model_props(model, graph.about)
     onnx.checker.check_model(model, full_check=True)
-    return bytes(model.SerializeToString())
+    path.write_bytes(model.SerializeToString())
 
 
 def _element_type(dtype: Any) -> int:
