@@ -27,7 +27,9 @@ from keras import layers, ops
 from backends.common.process import attribute
 from backends.tensorflow.engine.runner import CPU, Runner
 from backends.tensorflow.engine.runtime import configure
-from zoo.errors import ZooError, describe
+from backends.tensorflow.engine.unwrapping import check_built_in, unwrapped
+from zoo.errors import ZooError
+from zoo.export.failure import first_line
 from zoo.export.graph import ELEMENTWISE, Graph, Node, fresh
 from zoo.seam import Array
 
@@ -105,17 +107,17 @@ def write_tflite(graph: Graph, path: Path) -> None:
 def _save_with_encoder(graph: Graph, file: Path) -> None:
     try:
         policy = model(graph, unwrap_encoder=True)
-        if own := [x for x in policy._flatten_layers() if not _is_built_in(x)]:
-            raise TypeError(f"{type(own[0]).__name__} is not one of Keras's layers")
+        check_built_in(policy)
         policy.save(file)
-        keras.saving.load_model(file)
+        zeros = {name: np.zeros((2, *x.shape), x.dtype) for name, x in graph.inputs.items()}
+        keras.saving.load_model(file)(_alone(zeros))
     except OSError:
         raise
     except Exception as error:
         raise ZooError(
-            "A .keras file can hold only Keras's own layers and keras.ops, and this policy's "
-            f"encoder uses more ({describe(error).strip().splitlines()[0]}). Export it as "
-            "savedmodel or tflite, or take the model from agent.to_keras()."
+            "A .keras file can hold only Keras's own layers and keras.ops, with -1 for the batch's "
+            f"size, and this policy's encoder uses more: {first_line(error)}. Export it as savedmodel "
+            "or tflite, or take the model from agent.to_keras()."
         ) from error
 
 
@@ -139,10 +141,6 @@ def _identifier(name: str) -> str:
     """As TensorFlow spells the arguments of a signature."""
     plain = re.sub(r"[^A-Za-z0-9]", "_", name)
     return plain if plain[0].isalpha() else f"tensor_{plain}"
-
-
-def _is_built_in(layer: keras.Layer) -> bool:
-    return type(layer).__module__.startswith("keras.")
 
 
 class Builder:
@@ -245,10 +243,6 @@ class Builder:
         example = {key: x.astype(obs[key].dtype) for key, x in blueprint.example.items()}
         runner = Runner(replace(blueprint, dtype=dtype, example=example), 1)
         runner.write(node["weights"])
-        if self.unwrap_encoder:
-            for layer in runner.harness.layers.values():
-                if not _is_built_in(layer):
-                    _unwrap(layer)
         leaves = []
         for part in blueprint.parts:
             x = obs[part.source]
@@ -257,18 +251,12 @@ class Builder:
                 leaves.append(ops.reshape(columns, (-1, *part.shape)))
             else:
                 leaves.append(ops.cast(x, dtype) / part.divisor)
-        features = runner.harness.layer(blueprint.assemble(iter(leaves)), training=False)
-        return ops.cast(features, dtype)
+        layer, given = runner.harness.layer, blueprint.assemble(iter(leaves))
+        features = unwrapped(layer, given) if self.unwrap_encoder else layer(given, training=False)
+        return ops.reshape(ops.cast(features, dtype), (-1, *node.shape))
 
 
 def _operand(x: Any) -> Any:
     if not isinstance(x, Node):
         return x
     return x["value"] if x.shape else x["value"].item()
-
-
-def _unwrap(layer: keras.Layer) -> None:
-    """A call then records the layers and operations inside it, and not the user's class."""
-    attributes = vars(layer)
-    attributes["symbolic_call"] = layer.call
-    attributes |= {key: x.numpy() for key, x in attributes.items() if isinstance(x, keras.Variable)}

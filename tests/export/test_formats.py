@@ -16,6 +16,7 @@ from benchmarks.exports.policies import ACTIONS, MOTORS, OBSERVATIONS, PIXELS, V
 from tests.export.test_onnx import EVERY_ALGORITHM_AND_ACTIVATION
 from tests.networks import own_keras, own_tasks, own_torch
 
+keras = own_keras.keras  # imported as the backend imports it
 WAYS = ["onnx", "pt2", "module", "keras", "savedmodel", "signature", "tflite"]
 OWN = {"own torch": ["pt2"], "own keras": ["keras", "savedmodel", "signature", "tflite"]}
 
@@ -123,3 +124,31 @@ def test_a_model_is_a_copy_and_leaves_the_generators_alone():
         x.zero_()
     model.set_weights([0 * x for x in model.get_weights()])
     np.testing.assert_array_equal(agent.predict([1, 2, 3]), action)
+
+
+class Shifted(keras.Layer):
+    def build(self, shape):
+        self.shift = self.add_weight(shape=shape[1:])
+        self.drop = keras.layers.Dropout(0.5)
+
+    def call(self, x, training=None):
+        return self.drop(self.shift + x, training=training)
+
+
+class Nested(keras.Layer):
+    def __init__(self, observation_space):
+        super().__init__()
+        self.stack = keras.Sequential([keras.layers.Dense(3), Shifted(), keras.layers.Flatten()])
+
+    def call(self, items):
+        return self.stack(items)
+
+
+def test_a_keras_file_needs_none_of_an_encoders_classes(tmp_path):
+    agent = zoo.make("ppo", own_tasks.Items(box=True), encoder=Nested, n_envs=1, head_scale=1.0)
+    agent.export(tmp_path / "policy.keras")
+    obs, model = (
+        agent.observation_space.sample()[None],
+        keras.saving.load_model(tmp_path / "policy.keras"),
+    )
+    np.testing.assert_allclose(model(obs), agent.predict(obs), atol=1e-5)

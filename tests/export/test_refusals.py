@@ -128,10 +128,11 @@ class Raw(own_keras.keras.Layer):
         super().__init__()
 
     def call(self, items):
-        return sys.modules["tensorflow"].reduce_mean(items, axis=1)
+        ops = own_keras.keras.ops
+        return ops.reshape(items, (ops.shape(items)[0], -1))
 
 
-def test_an_encoder_beyond_keras_ops_is_refused_as_a_keras_file_alone(tmp_path):
+def test_an_encoder_that_reads_the_batch_size_is_refused_as_a_keras_file_alone(tmp_path):
     agent = zoo.make("ppo", own_tasks.Items(box=True), encoder=Raw, n_envs=1, head_scale=1.0)
     with pytest.raises(zoo.ZooError, match="Export it as savedmodel or tflite"):
         agent.export(tmp_path / "policy.keras")

@@ -8,7 +8,8 @@ from typing import Any
 
 from zoo.algorithms import registry
 from zoo.envs.randomness import PrivateGlobals
-from zoo.errors import OptionError, ZooError, describe, suggest
+from zoo.errors import OptionError, ZooError, suggest
+from zoo.export.failure import first_line
 from zoo.export.folder import saved_model_folder
 from zoo.export.graph import Graph
 from zoo.export.layers import with_layers
@@ -100,8 +101,7 @@ def _exporting(plan: Plan, backend: str | None, target: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, ZooError) or not has_encoder:
             raise
-        cause = describe(error).strip().splitlines()[0]
         raise ZooError(
             f"This policy's encoder cannot be exported as {target}: {title}'s exporter raised "
-            f"{cause}. Change that operation, or try another of {', '.join(possible)}."
+            f"{first_line(error)}. Change that operation, or try another of {', '.join(possible)}."
         ) from error
