@@ -116,8 +116,8 @@ def _save_with_encoder(graph: Graph, file: Path) -> None:
     except Exception as error:
         raise ZooError(
             "A .keras file can hold only Keras's own layers and keras.ops, with -1 for the batch's "
-            f"size, and this policy's encoder uses more: {first_line(error)}. Export it as savedmodel "
-            "or tflite, or take the model from agent.to_keras()."
+            f"size, and this policy's encoder uses more: {first_line(error)}. Export it as "
+            "savedmodel or tflite, or take the model from agent.to_keras()."
         ) from error
 
 

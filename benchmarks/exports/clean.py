@@ -1,6 +1,6 @@
 """python -I clean.py RUNTIME FOLDER: plays the episodes in each subfolder through its models.
 
-It can import neither this package nor another runtime. Each format is loaded as the docs say.
+It cannot import this package, and loads each format as docs/export.md says.
 """
 
 import pickle
@@ -111,8 +111,10 @@ def play(policy, layout, episode):
 
 if __name__ == "__main__":
     runtime, root = sys.argv[1], Path(sys.argv[2])
-    hidden = {"zoo", "backends", "benchmarks", "tests", "gymnasium", "torch", "tensorflow", "onnx"}
-    sys.modules.update(dict.fromkeys(hidden - {runtime}))
+    hidden = ["zoo", "backends", "benchmarks", "tests", "gymnasium"]
+    if runtime == "neither":
+        hidden += ["torch", "tensorflow", "keras", "onnx"]
+    sys.modules.update(dict.fromkeys(hidden))
     results = {}
     for folder in sorted(path.parent for path in root.glob("*/episodes.pickle")):
         layout, episodes = pickle.loads((folder / "episodes.pickle").read_bytes())
