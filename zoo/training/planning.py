@@ -144,6 +144,15 @@ def _plan(
     actions = ActionCodec(facts.action_space)
     _check_actions(name, actions)
     seen = _observations(source)
+    if facts.needs_memory and "memory" not in given and source.options.frame_stack == 1:
+        if "memory" in kind.options_type.model_fields and source.options.preset != "sb3":
+            given = given | {"memory": "gru"}
+        else:
+            message = (
+                f"{facts.name} hides part of its state, and this policy has no memory. Set "
+                "frame_stack, or use ppo with memory set to gru."
+            )
+            warnings.warn(message, ZooWarning, stacklevel=4)
     defaults = kind.defaults(seen.pixels, bool(actions.continuous))
     if seen.pixels and (seen.vector_size or len(seen.images) > 1):
         defaults.pop("net_arch", None)  # a lone CNN needs no more layers, but parts must be mixed
