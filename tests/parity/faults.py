@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 TF = "tensorflow"
 DECAY = {"weight_decay": 0.1}
+GRU, LSTM = {"memory": "gru"}, {"memory": "lstm"}
 
 
 class Fault(NamedTuple):
@@ -19,7 +20,7 @@ class Fault(NamedTuple):
     old: str
     new: str
     backend: str = "torch"
-    options: Mapping[str, float] = {}  # without which it does no harm
+    options: Mapping[str, float | str] = {}  # without which it does no harm
 
 
 NAF_TARGET = 'self.target.value(part(batch, "next")))\n'
@@ -170,5 +171,26 @@ FAULTS = [
           "self.mlp(self.encoder(obs))", "self.mlp(self.encoder(obs), True)"),
     Fault("A gradient through the correction r", "crossq", "functions", "renorm",
           "std.detach()", "std", options={"renorm_warmup_steps": 0}),
+    Fault("A sequence starts from zero, so the first ratio is not 1", "ppo", "functions", "memory",
+          "xs[0], given[0])", "xs[0], 0 * given[0])", options=GRU),
+    Fault("The state crosses an episode's end", "ppo", "functions", "memory",
+          "ended[t - 1, :, None]", "ended[t - 1, :, None] & False", options=LSTM),
+    Fault("No gradient through time", "vpg", "functions", "memory",
+          "states[-1])", "states[-1].detach())", options=GRU),
+    Fault("Padding in the advantages' statistics", "ppo", "functions", "ppo",
+          "returns.standardize(advantage)",
+          "returns.standardize(torch.cat([advantage, advantage.new_zeros(4)]))[:-4]", options=GRU),
+    Fault("Sequences cut across environments", "ppo", "functions", "ppo",
+          "reshape(self.options.sequence_steps, -1)", "reshape(-1, self.options.sequence_steps)",
+          options=GRU),
+    Fault("A truncation valued with no memory", "vpg", "functions", "actor_critic",
+          'part(rollout, "tail")', 'part(rollout, "tail") | {"memory": 0 * rollout["tail.memory"]}',
+          options=LSTM),
+    Fault("Each step of acting starts from zero", "vpg", "functions", "memory",
+          "return self.step(x, state)", "return self.step(x, 0 * state)", options=GRU),
+    Fault("The state that acting returns is lost", "vpg", "functions", "actor_critic",
+          '{"memory": state}', '{"memory": 0 * state}', options=GRU),
+    Fault("Keras's order of a GRU's gates", "vpg", "functions", "memory",
+          "reset, update = ", "update, reset = ", options=GRU),
 ]
 # fmt: on

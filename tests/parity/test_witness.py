@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import stable_baselines3 as sb3
 import torch
-from sb3_contrib import CrossQ
+from sb3_contrib import CrossQ, RecurrentPPO
 from sb3_contrib.common.torch_layers import BatchRenorm1d
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
@@ -51,7 +51,9 @@ def collected(model):
     steps = []
 
     def record(found, _):
-        steps.append((found["rewards"].copy(), found["dones"].copy(), found["infos"]))
+        state = found["lstm_states"].pi if "lstm_states" in found else ()
+        memory = [torch.cat(state, dim=-1)[0].numpy()] if state else []
+        steps.append((found["rewards"].copy(), found["dones"].copy(), found["infos"], *memory))
         return True
 
     _, callback = model._setup_learn(T * N, record)
@@ -72,6 +74,11 @@ def collected(model):
     )
     rollout = {"obs.vector": buffer.observations, "tail.vector": np.array(tail)} | action
     rollout |= {"reward": reward, "terminated": terminated, "ended": ended}
+    if isinstance(model, RecurrentPPO):
+        after = np.array([x[3] for x in steps])
+        going_on = np.where(ended[..., None], 0, after)
+        rollout["obs.memory"] = np.concatenate([0 * after[:1], going_on[:-1]])
+        rollout["tail.memory"] = np.concatenate([going_on[-1], after[ended & ~terminated]])
     return rollout | {"next_index": next_index, "log_prob": buffer.log_probs}
 
 
@@ -106,6 +113,44 @@ def test_gae_and_one_on_policy_update(algorithm, env, backend):
     model.train()
     assert_same_move(before, agent.weights(), actor_critic(model.policy))
     assert metrics["grad_norm"] > 0.5 and metrics.get("clip_fraction", 1) > 0
+
+
+def recurrent(policy):
+    w, u, b, _ = (x.detach().numpy().T.copy() for x in policy.lstm_actor.parameters())
+    lstm = {"entry.weight": w, "entry.bias": b, "recurrent.weight": u}
+    return actor_critic(policy) | prefixed("memory", lstm)
+
+
+@pytest.mark.parametrize("env, backend", [("CartPole-v1", "torch"), ("Pendulum-v1", "tensorflow")])
+def test_gae_and_one_update_of_recurrent_ppo(env, backend, monkeypatch):
+    """It cuts sequences at episodes' ends and pads them, and we start episodes inside them."""
+    options = ON_POLICY | PPO | {"batch_size": 2 * T}
+    envs = make_vec_env(lambda: gym.make(env, max_episode_steps=15), N, seed=0)
+    network = {"net_arch": WIDTHS, "lstm_hidden_size": 6}
+    model = RecurrentPPO("MlpLstmPolicy", envs, policy_kwargs=network, seed=0, **options)
+    model.set_logger(Logger(None, []))
+    model.policy.lstm_critic = model.policy.lstm_actor  # one LSTM, which both losses train
+    model.policy.lstm_actor.bias_hh_l0.requires_grad_(False).zero_()  # and one bias
+    before, rollout = recurrent(model.policy), collected(model)
+
+    options |= {"memory": "lstm", "memory_size": 6, "sequence_length": T, "net_arch": WIDTHS}
+    options |= {"normalize_obs": False, "normalize_reward": False, "recompute_advantages": False}
+    options |= {"activation": "tanh", "grad_clip": "global"}
+    agent = zoo.make("ppo", env, backend, n_envs=N, **options)
+    agent.set_weights(before)
+    estimates = agent.learner.estimate(rollout)
+    assert gap(estimates["advantage"], model.rollout_buffer.advantages.ravel()) < 1e-6
+
+    # Its shuffle is a rotation of the environments' rollouts, laid end to end.
+    firsts, rows = [1, 2, 0], np.arange(T * N).reshape(T, N)
+    turned = [np.roll(rows, -first, axis=1) for first in firsts]
+    order = np.array([np.concatenate([x[:, :2], x[:, 2:]], axis=None) for x in turned])
+    rates = dict.fromkeys(["actor", "critic"], SHARED["learning_rate"]) | {"clip_range": 0.02}
+    metrics = agent.learner.update(rollout | {"order": order}, rates)
+    monkeypatch.setattr(np.random, "randint", lambda rows: T * firsts.pop(0))
+    model.train()
+    assert_same_move(before, agent.weights(), recurrent(model.policy))
+    assert metrics["grad_norm"] > 0.5 and metrics["clip_fraction"] > 0
 
 
 def twins(critic, actor=None):

@@ -18,6 +18,14 @@ from zoo.specs.distributions import best, log_softmax, split
 SearchSpace = dict[str, tuple[float, float] | list[Any]]  # a log-uniform range, or choices
 SCORES = ("logits", "q")  # the outputs that rank discrete actions
 FOR_PIXELS = {"buffer_size": 100_000, "batch_size": 64, "learning_rate": 3e-4}  # with Box actions
+FOR_MEMORY: dict[str, Any] = {
+    "net_arch": (64,),
+    "activation": "relu",
+    "learning_rate": 2e-3,
+    "lr_schedule": "linear",
+    "grad_clip": "network",
+    "gae_lambda": 0.9,
+}
 OptionsT = TypeVar("OptionsT", bound=Options)
 OnT = TypeVar("OnT", bound=OnPolicyOptions)
 OffT = TypeVar("OffT", bound=OffPolicyOptions)
@@ -94,6 +102,10 @@ class Algorithm(ABC, Generic[OptionsT]):
     @abstractmethod
     def sample(self, outputs: Arrays, obs: Arrays, rng: np.random.Generator) -> Arrays:
         """The action of `predict(deterministic=False)`."""
+
+    def loop_length(self) -> int:
+        """The steps that memory takes one after another inside a gradient step; 1 without it."""
+        return 1
 
     def stops_update(self, metrics: Arrays) -> bool:
         """Whether an update ends at the step that gave these metrics."""

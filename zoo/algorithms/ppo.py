@@ -1,11 +1,12 @@
 """PPO: the old log-probabilities and shuffles that go with a rollout."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from zoo.algorithms.base import OnPolicy, shipped
+from zoo.algorithms.base import FOR_MEMORY, OnPolicy, SearchSpace, shipped
 from zoo.seam import Array, Arrays, Rates
 from zoo.settings.algorithm_options import PPOOptions
 from zoo.settings.schedules import Progress, scheduled
@@ -41,6 +42,23 @@ class PPO(OnPolicy[PPOOptions]):
             return {"n_steps": 256, "batch_size": 128, "learning_rate": 4e-4, "log_std_init": -0.5}
         return {}
 
+    @classmethod
+    def memory_defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
+        if pixels:
+            return {}
+        return FOR_MEMORY | {"n_steps": 64, "batch_size": 256, "log_std_init": 0.0}
+
+    @classmethod
+    def search_space(cls, given: Mapping[str, Any]) -> SearchSpace:
+        """With memory, only sizes that hold whole sequences."""
+        space = super().search_space(given)
+        if given.get("memory"):
+            sizes = {key: given[key] for key in ("n_steps", "sequence_length") if key in given}
+            length = PPOOptions.model_construct(memory=given["memory"], **sizes).sequence_steps
+            for name in space.keys() & {"n_steps", "batch_size"}:
+                space[name] = sorted({length * math.ceil(x / length) for x in space[name]})
+        return space
+
     def rates(self, progress: Progress) -> Rates:
         options = self.options
         clip_range = scheduled(options, options.clip_range, options.clip_schedule, progress)
@@ -75,6 +93,9 @@ class PPO(OnPolicy[PPOOptions]):
     def gradient_steps_per_step(self) -> float:
         rows = self.options.n_steps * self.options.n_envs
         return self.options.n_epochs * len(self.options.minibatches(rows)) / rows
+
+    def loop_length(self) -> int:
+        return self.options.sequence_steps
 
     def minibatch_size(self) -> int:
         return self.options.minibatches(self.options.n_steps * self.options.n_envs)[0].stop

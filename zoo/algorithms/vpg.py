@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from zoo.algorithms.base import OnPolicy, shipped
+from zoo.algorithms.base import FOR_MEMORY, OnPolicy, shipped
 from zoo.seam import Arrays
 from zoo.settings.algorithm_options import VPGOptions
 from zoo.specs import vpg
@@ -28,11 +28,19 @@ class VPG(OnPolicy[VPGOptions]):
             }
         return {}
 
+    @classmethod
+    def memory_defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
+        """The rollout is the sequence, so its length is as far back as memory learns to reach."""
+        return {"n_steps": 32} | ({} if pixels else FOR_MEMORY)
+
     def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:
         yield batch
 
     def gradient_steps_per_step(self) -> float:
         return 1 / self.minibatch_size()
+
+    def loop_length(self) -> int:
+        return self.options.n_steps if self.options.memory else 1
 
     def minibatch_size(self) -> int:
         return self.options.n_steps * self.options.n_envs
