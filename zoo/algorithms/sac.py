@@ -39,7 +39,7 @@ class Soft(OffPolicy[SoftOptions]):
         return alpha if self.options.scale_ent_coef and not isinstance(alpha, str) else None
 
     def explorer(self, rng: np.random.Generator) -> Explorer:
-        return SquashedGaussian(rng)
+        return SquashedGaussian(rng, self.options.noise_correlation)
 
     def sample(self, outputs: Arrays, obs: Arrays, rng: np.random.Generator) -> Arrays:
         return self.explorer(rng).around(outputs, obs, progress=1.0)
