@@ -19,6 +19,7 @@ from zoo.parity import api
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r'^```(python|sh|toml)(?: title="(.*?)")?\n(.*?)^```', re.S | re.M)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+RUN_ELSEWHERE = ("adding-an-algorithm.md", "tutorial.md")
 
 
 class Accepted(Exception):
@@ -46,7 +47,7 @@ def brief(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if BLOCK.search(page.read_text()) and "adding" not in page.name],
+    [page for page in PAGES if BLOCK.search(page.read_text()) and page.name not in RUN_ELSEWHERE],
     ids=lambda page: page.name,
 )
 def test_the_examples_of_a_page_run_in_order(page, brief):
@@ -55,7 +56,8 @@ def test_the_examples_of_a_page_run_in_order(page, brief):
         if file:
             Path(file).write_text(text)
         elif language == "python":
-            exec(text, names)
+            with suppress(Accepted):
+                exec(text, names)
         for words in (
             shlex.split(line, comments=True) for line in text.splitlines() if language == "sh"
         ):
