@@ -30,8 +30,10 @@ nav:
       - algorithms/crossq.md
       - algorithms/bdq.md
       - algorithms/hindsight.md
+      - algorithms/memory.md
   - Guides:
       - environments.md
+      - stepping.md
       - networks.md
       - runs.md
       - export.md
