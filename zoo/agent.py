@@ -14,9 +14,9 @@ from zoo.envs.trust import trust_flags
 from zoo.errors import OptionError, ZooWarning
 from zoo.export import formats
 from zoo.export.video import recording, render_without_a_screen
-from zoo.seam import Array, Arrays, Learner, State
+from zoo.seam import Arrays, Learner
 from zoo.settings.config import PathLike, as_path
-from zoo.settings.options import Options, whole_number
+from zoo.settings.options import whole_number
 from zoo.settings.sb3.names import refuse_arguments
 from zoo.settings.streams import stream
 from zoo.storage.directory import RunDirectory
@@ -24,17 +24,18 @@ from zoo.training import acting, evaluation, learning, planning, saving, startin
 from zoo.training.copies import Copies
 from zoo.training.episode_actor import EpisodeActor
 from zoo.training.evaluation import Evaluation
-from zoo.training.last_step import Step, last_step
 from zoo.training.session import Session, Stage
+from zoo.training.status import Status
 
 Callback = Callable[["Agent"], Any]
 
 
-class Agent:
+class Agent(Status):
     """Made by `zoo.make` or `zoo.load`. Only `learn`, `learner` and `encoder` need a framework."""
 
     def __init__(self, run: Session) -> None:
-        self._run, self._policy = run, run.policy
+        super().__init__(run)
+        self._policy = run.policy
         self._rng = stream(run.plan.options.seed, "predict")
         self.algorithm, self.backend = run.plan.algorithm, run.plan.backend
         self.env_name = run.plan.env_name
@@ -42,94 +43,14 @@ class Agent:
         self.action_space = run.policy.actions.space
 
     @property
-    def options(self) -> Options:
-        """Every option, as resolved. Some are None until the first `learn` decides them."""
-        return self._run.plan.options
-
-    @property
-    def summary(self) -> str:
-        """The preset, if any, and the rollout size and number of updates that the options give."""
-        return planning.summary(self._run.plan, self._policy.algorithm)
-
-    @property
-    def fingerprint(self) -> State:
-        """What tells its environment from other tasks, as JSON."""
-        return self._run.envs.source().fingerprint()
-
-    @property
-    def steps(self) -> int:
-        """Environment steps in the run's whole life."""
-        return self._run.steps
-
-    @property
-    def requested_steps(self) -> int:
-        """Where the next `learn` counts from: `steps`, less the last call's excess."""
-        return self._run.steps - self._run.overshoot
-
-    @property
-    def steps_left(self) -> int:
-        """To the end of total_steps: what `learn()` takes by default. 0 if the run has stopped."""
-        if self.stopped:
-            return 0
-        return max(planning.default_length(self._run.plan) - self.requested_steps, 0)
-
-    @property
-    def stopped(self) -> str | None:
-        """Why `stop_at` or `stop_patience` has ended the run at this step, or None."""
-        return self._run.stopped
-
-    @property
-    def origin(self) -> str | None:
-        """Where its weights came from, if not from its own training alone."""
-        return self._run.plan.origin
-
-    @property
     def learner(self) -> Learner:
         """The backend's learner; its `model` takes encoded observations, unlike `to_torch()`'s."""
         return self._run.hand_out_learner()
 
     @property
-    def reward_threshold(self) -> float | None:
-        """The return at which Gymnasium calls the environment solved, if it names one."""
-        return self._run.envs.source().facts.reward_threshold
-
-    @property
-    def episodes(self) -> Array:
-        """One row of step, return, length for each finished training episode; read-only."""
-        return self._run.history.episodes.rows()[:, :3]
-
-    @property
-    def episode_info(self) -> Arrays:
-        """For each key of `log_info`, and is_success: its last value in each of `episodes`."""
-        return self._run.history.episodes.after(3)
-
-    @property
-    def evaluations(self) -> Array:
-        """One row of step, mean return, deviation, mean length for each periodic evaluation."""
-        return self._run.history.evaluations.rows()[:, :4]
-
-    @property
-    def evaluation_info(self) -> Arrays:
-        """For each key of `log_info`, and success_rate: its mean in each of `evaluations`."""
-        return self._run.history.evaluations.after(4)
-
-    @property
-    def last_step(self) -> Step | None:
-        """For callbacks: obs, actions, rewards, terminated, truncated, next_obs and infos.
-
-        Each has a row for each training environment. It is None until `learn` has taken a step.
-        """
-        return None if self._run.stage is Stage.POLICY else last_step(self._run.ready())
-
-    @property
     def envs(self) -> Copies:
         """Every training environment: call(name, *args), get_attr(name), set_attr(name, value)."""
         return Copies(self._run)
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        """The latest row of metrics.csv; empty before the first."""
-        return self._run.history.metrics.latest()
 
     def log(self, name: str, value: float) -> None:
         """Record a number of your own, usually from a callback, in logged.csv and TensorBoard.

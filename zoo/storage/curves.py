@@ -84,8 +84,9 @@ class Chart:
         for point in self._pixels(steps, returns[::every]):
             self.pen.circle(point, 2 * SCALE, f"{colour}33")
         smooth = running_mean(returns, max(10, len(rows) // 50))[::every]
-        self.pen.line(self._pixels(steps, smooth), colour, 2 * SCALE, "curve")
-        self._legend(f"{label}: training episodes, and their running mean", colour)
+        width = 3 * SCALE if self.legend_end == LEFT else SCALE + 1  # twins may lie on each other
+        self.pen.line(self._pixels(steps, smooth), colour, width, "curve")
+        self._legend(f"{label}: episodes and running mean", colour)
 
     def evaluations(self, label: str, rows: Array) -> None:
         steps, mean, std = rows[:: max(1, len(rows) // MOST_POINTS), :3].T

@@ -1,0 +1,92 @@
+"""What an agent tells of its run: its settings, how far it has got, and its record."""
+
+from zoo.seam import Array, Arrays, State
+from zoo.settings.options import Options
+from zoo.training import planning
+from zoo.training.last_step import Step, last_step
+from zoo.training.session import Session, Stage
+
+
+class Status:
+    def __init__(self, run: Session) -> None:
+        self._run = run
+
+    @property
+    def options(self) -> Options:
+        """Every option, as resolved. Some are None until the first `learn` decides them."""
+        return self._run.plan.options
+
+    @property
+    def summary(self) -> str:
+        """The preset, if any, and the rollout size and number of updates that the options give."""
+        return planning.summary(self._run.plan, self._run.policy.algorithm)
+
+    @property
+    def fingerprint(self) -> State:
+        """What tells its environment from other tasks, as JSON."""
+        return self._run.envs.source().fingerprint()
+
+    @property
+    def steps(self) -> int:
+        """Environment steps in the run's whole life."""
+        return self._run.steps
+
+    @property
+    def requested_steps(self) -> int:
+        """Where the next `learn` counts from: `steps`, less the last call's excess."""
+        return self._run.steps - self._run.overshoot
+
+    @property
+    def steps_left(self) -> int:
+        """To the end of total_steps: what `learn()` takes by default. 0 if the run has stopped."""
+        if self.stopped:
+            return 0
+        return max(planning.default_length(self._run.plan) - self.requested_steps, 0)
+
+    @property
+    def stopped(self) -> str | None:
+        """Why `stop_at` or `stop_patience` has ended the run at this step, or None."""
+        return self._run.stopped
+
+    @property
+    def origin(self) -> str | None:
+        """Where its weights came from, if not from its own training alone."""
+        return self._run.plan.origin
+
+    @property
+    def reward_threshold(self) -> float | None:
+        """The return at which Gymnasium calls the environment solved, if it names one."""
+        return self._run.envs.source().facts.reward_threshold
+
+    @property
+    def episodes(self) -> Array:
+        """One row of step, return, length for each finished training episode; read-only."""
+        return self._run.history.episodes.rows()[:, :3]
+
+    @property
+    def episode_info(self) -> Arrays:
+        """For each key of `log_info`, and is_success: its last value in each of `episodes`."""
+        return self._run.history.episodes.after(3)
+
+    @property
+    def evaluations(self) -> Array:
+        """One row of step, mean return, deviation, mean length for each periodic evaluation."""
+        return self._run.history.evaluations.rows()[:, :4]
+
+    @property
+    def evaluation_info(self) -> Arrays:
+        """For each key of `log_info`, and success_rate: its mean in each of `evaluations`."""
+        return self._run.history.evaluations.after(4)
+
+    @property
+    def last_step(self) -> Step | None:
+        """For callbacks: obs, actions, rewards, terminated, truncated, next_obs and infos.
+
+        Each has a row for each training environment. It is None until `learn` has taken a step.
+        """
+        return None if self._run.stage is Stage.POLICY else last_step(self._run.ready())
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The latest row of metrics.csv; empty before the first."""
+        return self._run.history.metrics.latest()
