@@ -21,6 +21,7 @@ markdown_extensions:
   - pymdownx.superfences
 nav:
   - Quick start: index.md
+  - Tutorial: tutorial.md
   - Algorithms:
       - algorithms/vpg.md
       - algorithms/ppo.md
@@ -36,8 +37,11 @@ nav:
       - stepping.md
       - networks.md
       - runs.md
+      - tracking.md
+      - steering.md
       - export.md
       - experiments.md
+      - notebooks.md
       - from-stable-baselines3.md
       - adding-an-algorithm.md
       - check.md

@@ -96,7 +96,8 @@ def api(kind: str) -> str:
         )
     members = {f"zoo.{name}": x for name, x in public.items() if inspect.isfunction(x)}
     if kind == "agent":
-        members = {f"agent.{name}": x for name, x in vars(zoo.Agent).items() if name[0] != "_"}
+        own = [item for kind in zoo.Agent.__mro__ for item in vars(kind).items()]
+        members = {f"agent.{name}": x for name, x in own if name[0] != "_"}
     return "\n\n".join(_described(*member) for member in members.items())
 
 
