@@ -1,5 +1,6 @@
 """Borrowing what belongs to the whole process, and giving it back as it was."""
 
+import gc
 import os
 import random
 from collections.abc import Iterator
@@ -48,6 +49,18 @@ def attribute(owner: Any, name: str, value: Any) -> Iterator[None]:
         yield
     finally:
         setattr(owner, name, before)
+
+
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """For importing and compiling, which make millions of objects and free few of them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def warm_allocator() -> None:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -148,6 +149,8 @@ class Learner(ABC, Generic[OptionsT]):
     @torch.enable_grad()
     def update(self, batch: Arrays, rates: Rates, returning: Sequence[str] = ()) -> Arrays:
         def train(batch: Tensors, rates: Tensors) -> Tensors:
+            if self.compiled and not self.compiler.kernels:
+                self.compiler.rehearse(lambda: self.train(batch, rates))
             to_fetch = () if self.runtime.on_cpu else returning
             return self.train(batch, rates) | {k: canonical(self.variables[k]) for k in to_fetch}
 
@@ -200,13 +203,15 @@ class Learner(ABC, Generic[OptionsT]):
             return self.compiled
         moments = {name: x for name, x in self.state().items() if name.startswith("adam.")}
         memory = self.watch.memory | moments
-        for name in self.compiled_steps:
-            setattr(self, name, compiler.Compiled(getattr(self, name), memory, self._give_up))
+        steps = {name: getattr(self, name) for name in self.compiled_steps}
+        self.compiler = compiler.Compiled(steps, memory, self.runtime.device, self._give_up)
+        for name in steps:
+            setattr(self, name, partial(self.compiler.run, name))
         self.compiled = True
         return True
 
     def _give_up(self, error: Exception) -> None:
-        for name in self.compiled_steps:
+        for name in self.compiler.steps:
             delattr(self, name)  # which uncovers the plain method
         self.compiled, self.compiler_failed = False, True
         first_step.warn_of_fallback("The compiled step", error)

@@ -10,7 +10,7 @@ import torch
 import zoo
 from backends.common import first_step
 from backends.tensorflow.engine import packing
-from backends.torch.engine import compiler, cuda_graph, inductor
+from backends.torch.engine import compiler, cuda_graph, native, products
 from tests.envs.tiny import make
 
 
@@ -45,24 +45,22 @@ def replays_without_stepping(step, examples):
 )
 def test_pytorch_goes_on_plainly_from_an_untouched_state(build, plain, monkeypatch):
     monkeypatch.setattr(compiler, "can_compile", lambda device: True)
-    monkeypatch.setattr(inductor, "build", build)
+    monkeypatch.setattr(compiler, "record", build)
+    monkeypatch.setattr(native, "build", list)
     with pytest.warns(zoo.ZooWarning, match="compiled step cannot be used"):
         learner = trained("torch", True)
     assert not learner.compiled and not learner.compile()
     np.testing.assert_equal(learner.export_state(), plain["torch"])
 
 
-def test_pytorch_trains_without_its_private_functions(plain, monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch._inductor.cpp_builder", None)
-    assert not make("td3", "Pendulum-v1").learner.compile()
-
-    monkeypatch.setattr(compiler, "can_compile", lambda device: True)
-    monkeypatch.setitem(sys.modules, "torch._inductor", None)
+def test_pytorch_trains_without_its_private_functions(plain, monkeypatch, tmp_path):
+    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "backends.torch.engine.inductor", None)
     with pytest.warns(zoo.ZooWarning, match="compiled step cannot be used"):
         np.testing.assert_equal(trained("torch", True).export_state(), plain["torch"])
 
     monkeypatch.setattr(torch.ops, "mkldnn", object())
-    assert inductor._product(torch.ones(256, 256), torch.ones(256, 256)) is NotImplemented
+    assert products._product(torch.ones(256, 256), torch.ones(256, 256)) is NotImplemented
 
     monkeypatch.delattr(torch, "_foreach_copy_")
     slots = [torch.zeros(2)]

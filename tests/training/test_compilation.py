@@ -28,7 +28,7 @@ PPO = {
 def compilations(agent):
     learner = agent.learner
     if agent.backend == "torch":
-        return len(learner.train_step.kernels)
+        return sum(name == "train_step" for name, *_ in learner.compiler.kernels)
     return sum("update" in key for key, *_ in learner.graphs.calls)
 
 
@@ -57,7 +57,7 @@ def test_large_products_and_tanh_compile_to_the_same_numbers():
     import torch
 
     from backends.torch.engine.compiler import Compiled
-    from backends.torch.engine.inductor import LARGE_PRODUCT
+    from backends.torch.engine.products import LARGE_PRODUCT
 
     rng = np.random.default_rng(0)
     x, w = (
@@ -71,7 +71,9 @@ def test_large_products_and_tanh_compile_to_the_same_numbers():
         return {"y": y.detach(), "gradient": torch.autograd.grad(y[1:].square().sum(), w)[0]}
 
     torch.testing.assert_close(
-        Compiled(step, {"w": w.detach()}, pytest.fail)({"x": x}, {}),
+        Compiled({"step": step}, {"w": w.detach()}, x.device, pytest.fail).run(
+            "step", {"x": x}, {}
+        ),
         step({"x": x}, {}),
         rtol=1e-4,
         atol=1e-4,
@@ -86,10 +88,7 @@ def test_compilation_is_on_where_the_run_repays_it(backend, total_steps, expecte
 
 
 def test_a_machine_with_no_compiler_still_trains(monkeypatch):
-    from torch._inductor import cpp_builder
-
-    search = cpp_builder.cpp_compiler_search
-    monkeypatch.setattr(cpp_builder, "cpp_compiler_search", lambda _: search(("no-such-one",)))
+    monkeypatch.setenv("CXX", "no-such-one")
     options = PPO | {"total_steps": 10_000_000}
     assert zoo.make("ppo", "Pendulum-v1", "torch", **options).learn(50).options.compile is False
     with pytest.warns(zoo.ZooWarning, match="no C\\+\\+ compiler"):
@@ -106,9 +105,9 @@ def test_threads_follow_the_size_of_the_network():
 
 
 def test_a_compiler_is_no_use_without_pythons_headers(monkeypatch, tmp_path):
-    from backends.torch.engine import inductor
+    from backends.torch.engine import native
 
-    monkeypatch.setattr(inductor, "Path", lambda folder, name: tmp_path / name)
+    monkeypatch.setattr(native, "Path", lambda folder, name: tmp_path / name)
     agent = zoo.make("ppo", "Pendulum-v1", "torch", **PPO | {"total_steps": 10_000_000})
     assert agent.learn(2).options.compile is False
 

@@ -1,7 +1,8 @@
-"""Puts machine code in place of a gradient step, for as long as that builds and proves right."""
+"""Puts machine code in place of gradient steps, for as long as that builds and proves right."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,90 +11,143 @@ import torch
 from torch import Tensor
 
 from backends.common import first_step
-from backends.common.process import environment, generators_kept
-from backends.torch.engine import cuda_graph, inductor
+from backends.common.process import generators_kept
+from backends.torch.engine import cuda_graph, native
 from backends.torch.engine.flat import RECORDING
+from backends.torch.engine.native import Kernel
+from backends.torch.engine.recording import record
 from backends.torch.engine.runtime import Tensors
 from zoo.seam import Arrays
 
-Step = Callable[[Tensors, Tensors], Tensors]
-Kernel = Callable[[list[Tensor]], Sequence[Tensor]]
-
-SET_BY_INDUCTOR = dict.fromkeys(["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"])
+Step = Callable[..., Tensors]  # of dictionaries of tensors, such as a batch and the rates
+Signature = tuple[Any, ...]  # the step's name, and its arguments' keys, shapes and types
 
 
 def can_compile(device: torch.device) -> bool:
-    try:
-        with environment(**SET_BY_INDUCTOR), generators_kept():
-            return device.type == "cuda" or inductor.is_installed()
-    except Exception:  # no compiler, a cache that cannot be made, or another version of Inductor
-        return False
+    return device.type == "cuda" or native.is_installed()
+
+
+@dataclass
+class Call:
+    """A step with some arguments, and what it returned."""
+
+    step: Step
+    arguments: list[Tensors]
+    results: Tensors
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [x for argument in self.arguments for x in argument.values()]
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        given = iter(inputs)
+        results = self.step(*({key: next(given) for key in keys} for keys in self.arguments))
+        return [results[name] for name in self.results]
 
 
 class Compiled:
-    """`step`, compiled once for each set of shapes. It changes the same `memory` in place.
+    """Compiles each of `steps` once for each set of shapes. They change `memory` in place.
 
     If that fails, `give_up` is told why, and the plain step is taken from an untouched state.
     """
 
-    def __init__(self, step: Step, memory: Tensors, give_up: Callable[[Exception], None]) -> None:
-        self.step, self.memory, self.give_up = step, memory, give_up
-        self.kernels: dict[tuple[Any, ...], tuple[Kernel, list[str]]] = {}
+    def __init__(
+        self,
+        steps: dict[str, Step],
+        memory: Tensors,
+        device: torch.device,
+        give_up: Callable[[Exception], None],
+    ) -> None:
+        self.steps, self.memory, self.device, self.give_up = steps, memory, device, give_up
+        self.kernels: dict[Signature, tuple[Kernel, list[str]]] = {}
+        self.wanted: dict[Signature, Call] = {}
+        self.rehearsing = self.inside_step = False
 
-    def __call__(self, batch: Tensors, rates: Tensors) -> Tensors:
-        inputs = [*batch.values(), *rates.values()]
-        signature = (*batch, *rates, *[(x.shape, x.dtype) for x in inputs])
-        if signature not in self.kernels:
-            with self._undone(inputs[0].device):
-                names = list(self.step(batch, rates))  # an error here is not the compiler's
-            try:
-                self.kernels[signature] = (
-                    self._build(list(batch), list(rates), inputs, names),
-                    names,
-                )
-            except Exception as error:
-                self.give_up(error)
-                return self.step(batch, rates)
-        kernel, names = self.kernels[signature]
-        return dict(zip(names, kernel(inputs), strict=True))
+    def run(self, name: str, *arguments: Tensors) -> Tensors:
+        if self.inside_step:  # one step calls another, which becomes a part of it
+            return self.steps[name](*arguments)
+        inputs = [x.contiguous() for argument in arguments for x in argument.values()]
+        signature = (name, *map(tuple, arguments), *[(x.shape, x.dtype) for x in inputs])
+        if (found := self.kernels.get(signature)) is None:
+            results = self._want(signature, arguments)
+            if self.rehearsing:
+                return dict(results)
+            if not self._build_wanted():
+                return self.steps[name](*arguments)
+            found = self.kernels[signature]
+        return dict(zip(found[1], found[0](inputs), strict=True))
 
-    def _build(
-        self, batch: list[str], rates: list[str], inputs: list[Tensor], names: list[str]
-    ) -> Kernel:
-        device = inputs[0].device
+    def rehearse(self, update: Callable[[], Any]) -> None:
+        """Find the steps and shapes that an update needs, and build them all side by side."""
+        self.rehearsing = True
+        try:
+            with self._undone():
+                update()
+        except BaseException:
+            self.wanted = {}
+            raise
+        finally:
+            self.rehearsing = False
+        called = {signature[0] for signature in self.wanted}
+        for signature, call in list(self.wanted.items())[-1:]:
+            for name in [name for name in self.steps if name not in called]:  # a delayed actor's
+                with suppress(Exception):  # it takes other arguments, so it is built when called
+                    self._want((name, *signature[1:]), tuple(call.arguments))
+        self._build_wanted()
 
-        def flat_step(*inputs: Tensor) -> list[Tensor]:
-            given = iter(inputs)
-            metrics = self.step(*({key: next(given) for key in keys} for keys in (batch, rates)))
-            return [metrics[name] for name in names]
+    def _want(self, signature: Signature, arguments: tuple[Tensors, ...]) -> Tensors:
+        if signature not in self.wanted:
+            step = self.steps[signature[0]]
+            copies = [{key: _copy(x) for key, x in argument.items()} for argument in arguments]
+            with self._undone(), self._plainly():  # an error here is not the compiler's
+                self.wanted[signature] = Call(step, copies, step(*copies))
+        return self.wanted[signature].results
 
+    def _build_wanted(self) -> bool:
+        wanted, self.wanted = self.wanted, {}
+        try:
+            with self._plainly():
+                kernels = self._build(list(wanted.values())) if wanted else []
+                for (signature, call), kernel in zip(wanted.items(), kernels, strict=True):
+                    self._check(call, kernel)
+                    self.kernels[signature] = kernel, list(call.results)
+        except Exception as error:
+            self.give_up(error)
+            return False
+        return True
+
+    def _build(self, calls: list[Call]) -> list[Kernel]:
+        with self._undone(), _recording():  # recording really takes the steps
+            if self.device.type == "cuda":
+                return [cuda_graph.build(x, [*map(_copy, x.inputs)]) for x in calls]
+            return native.build([record(x, [*map(_copy, x.inputs)]) for x in calls])
+
+    def _check(self, call: Call, kernel: Kernel) -> None:
         def trial(kernel: Kernel, state: Arrays, given: Arrays) -> Arrays:
-            with self._undone(device):
+            with self._undone():
                 for name, x in state.items():
                     self.memory[name].copy_(torch.tensor(x))
-                outputs = kernel([torch.tensor(x, device=device) for x in given.values()])
-                return _arrays(dict(zip(names, outputs, strict=True)) | self.memory)
+                outputs = kernel([torch.tensor(x, device=self.device) for x in given.values()])
+                return _arrays(dict(zip(call.results, outputs, strict=True)) | self.memory)
 
-        with (
-            self._undone(device),
-            environment(**SET_BY_INDUCTOR),
-            _recording(),
-        ):  # tracing really takes the step
-            build = cuda_graph.build if device.type == "cuda" else inductor.build
-            kernel = build(flat_step, [x.clone() for x in inputs])
-        fast, plain = partial(trial, kernel), partial(trial, lambda given: flat_step(*given))
-        given = {str(index): x for index, x in enumerate(inputs)}
+        fast, plain = partial(trial, kernel), partial(trial, lambda given: call(*given))
+        given = {str(index): x for index, x in enumerate(call.inputs)}
         first_step.check(fast, plain, _arrays(self.memory), _arrays(given))
-        return kernel
 
     @contextmanager
-    def _undone(self, device: torch.device) -> Iterator[None]:
-        before = {name: x.clone() for name, x in self.memory.items()}
+    def _plainly(self) -> Iterator[None]:
+        self.inside_step = True
         try:
-            with (
-                generators_kept(),
-                torch.random.fork_rng([device] if device.type == "cuda" else []),
-            ):
+            yield
+        finally:
+            self.inside_step = False
+
+    @contextmanager
+    def _undone(self) -> Iterator[None]:
+        before = {name: x.clone() for name, x in self.memory.items()}
+        gpus = [self.device] if self.device.type == "cuda" else []
+        try:
+            with generators_kept(), torch.random.fork_rng(gpus):
                 yield
         finally:
             for name, x in self.memory.items():
@@ -107,6 +161,10 @@ def _recording() -> Iterator[None]:
         yield
     finally:
         RECORDING.reset(token)
+
+
+def _copy(x: Tensor) -> Tensor:
+    return x.clone(memory_format=torch.contiguous_format)
 
 
 def _arrays(tensors: Tensors) -> Arrays:

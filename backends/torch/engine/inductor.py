@@ -1,119 +1,152 @@
-"""A step as machine code for a CPU.
+"""Builds recorded steps into machine code for a CPU. Only a run that misses the cache imports this.
 
-torch.compile checks hundreds of guards on every call, which takes longer than a small step does.
-So the step is traced once, with its backward pass and Adam, and Inductor is given that graph.
+Inductor fuses a graph's operations into C++ kernels. Left to itself it would then run the compiler
+once for each kernel, and most of that time goes on headers. So its source is taken instead, and
+all the kernels of a step are built as one library.
+
 Inductor's interface is private, so the caller must be ready for anything here to raise.
 """
 
-import math
-import sysconfig
+import re
+import shlex
+import subprocess
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch import Tensor, fx
+from torch import fx
+from torch._inductor import config, cpu_vec_isa
+from torch._inductor.codecache import CppPythonBindingsCodeCache as Bindings
+from torch._inductor.compile_fx import compile_fx
+from torch._inductor.cpp_builder import CppBuilder, CppTorchDeviceOptions, is_gcc
+from torch._inductor.decomposition import select_decomp_table
+from torch._inductor.graph import GraphLowering
 
-LARGE_PRODUCT = 2**22  # multiplications; below it, oneDNN's set-up costs more than it saves
+from backends.common.process import attribute
+from backends.torch.engine import products, wrapper
+from backends.torch.engine.recording import Recording
+from zoo.system.machine import cores
 
-
-def is_installed() -> bool:
-    """Whether there is a compiler to try. Only a step that it has built proves that it works."""
-    from torch._inductor.cpp_builder import get_cpp_compiler
-
-    get_cpp_compiler()
-    return Path(sysconfig.get_path("include"), "Python.h").exists()  # the kernels include it
-
-
-def build(step: Callable[..., list[Tensor]], examples: list[Tensor]) -> Callable[..., Any]:
-    from torch._inductor import compile as lower
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    aten = torch.ops.aten
-    rewrites: Any = {
-        aten.mm.default: _product,
-        aten.addmm.default: _affine,
-        aten.pow.Scalar: _power,
-    }
-    graph, memory = _with_state_as_inputs(make_fx(step, rewrites)(*examples))
-    settings = {
-        "cpp.threads": torch.get_num_threads(),
-        "cpp.min_chunk_size": 2**17,  # a shorter loop is done before another thread has woken
-        "cpp.use_decompose_tanh": True,  # by one exp, which is quicker than the library's tanh
-        "fallback_random": True,  # a layer that draws gets the numbers that it would get plainly
-        "size_asserts": False,
-        "pattern_matcher": False,  # it would undo `_affine`
-    }
-    with torch.no_grad(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of torch's own deprecations, inside torch
-        kernel: Any = lower(graph, [*examples, *memory], settings)
-    return lambda inputs: kernel(*inputs, *memory)
+SETTINGS = {
+    "cpp.min_chunk_size": 2**17,  # a shorter loop is done before another thread has woken
+    "cpp.use_decompose_tanh": True,  # by one exp, which is quicker than the library's tanh
+    "fallback_random": True,  # a layer that draws gets the numbers that it would get plainly
+    "size_asserts": False,
+    "alignment_asserts": False,
+    "pattern_matcher": False,  # it would undo our rewriting of addmm
+    "cpp.descriptive_names": False,  # Python cannot load a module with a very long name
+    "aot_inductor.enable_line_tables": False,
+    "fx_graph_cache": False,
+    "compile_threads": 1,
+}
+GCC_FLAGS = [
+    "-w",  # the headers cause thousands of warnings
+    # Without these, the sums in Inductor's kernel for products stay in memory, at half the speed.
+    "-fno-tree-loop-distribute-patterns",
+    "--param=max-completely-peel-times=32",
+    "--param=max-completely-peeled-insns=1000",
+]
+INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)
 
 
-def _product(a: Tensor, b: Tensor) -> Any:
-    """A product with a single row or column is a loop that fuses with its neighbours.
-
-    A large one goes to oneDNN: the default, MKL, leaves AVX-512 unused on AMD's processors.
-    """
-    if a.shape[1] == 1:
-        return a * b
-    if b.shape[1] == 1:
-        return (a * b.T).sum(dim=1, keepdim=True)
-    if len(a) == 1:
-        return (a.T * b).sum(dim=0, keepdim=True)
-    if a.dtype == torch.float32 and len(a) * b.numel() >= LARGE_PRODUCT and _has_onednn():
-        return torch.ops.zoo.product(a.contiguous(), b)
-    return NotImplemented
+class _Generated(BaseException):  # Inductor would wrap an Exception
+    """Carries the generated source out of Inductor, before Inductor compiles it."""
 
 
-def _has_onednn() -> bool:
-    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return wide and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-
-
-def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
-
-
-# As an operator of our own, since Inductor would copy both factors before oneDNN's.
-if not hasattr(torch.ops.zoo, "product"):  # it outlives a reload of this module
-    torch.library.define("zoo::product", "(Tensor a, Tensor b) -> Tensor")
-    torch.library.impl("zoo::product", "cpu", _onednn_product)
-    torch.library.register_fake("zoo::product", lambda a, b: a.new_empty(len(a), b.shape[1]))
-
-
-def _affine(bias: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    """Apart from the product, the bias is added in the same pass as the activation."""
-    return a @ b + bias
-
-
-def _power(base: float, exponent: Tensor) -> Tensor:
-    """Inductor keeps the result of an exp, but would work out Adam's beta**t for every weight."""
-    return (exponent * math.log(base)).exp()
-
-
-def _with_state_as_inputs(traced: fx.GraphModule) -> tuple[fx.GraphModule, list[Tensor]]:
-    """The trace holds weights as constants. Make each block of memory one input, and them views."""
-    graph, aten = traced.graph, torch.ops.aten
-    last_input = graph.find_nodes(op="placeholder")[-1]
-    blocks: dict[int, tuple[fx.Node, Tensor]] = {}
-    for node in graph.find_nodes(op="get_attr"):
-        tensor = getattr(traced, str(node.target))
-        storage, start = tensor.untyped_storage(), tensor.storage_offset()
-        if storage.data_ptr() not in blocks:
-            with graph.inserting_after(last_input):
-                last_input = graph.placeholder(f"state_{len(blocks)}")
-            blocks[storage.data_ptr()] = last_input, tensor.new_empty(0).set_(storage)
-        with graph.inserting_before(node):
-            block = blocks[storage.data_ptr()][0]
-            piece = graph.call_function(
-                aten.slice.Tensor, (block, 0, start, start + tensor.numel())
+def build(recordings: list[Recording], folder: Path, compiler: str) -> list[dict[str, Any]]:
+    """For each: its wrapper's source, its kernels' names, and the path of their library."""
+    steps, builds = [], []
+    with _configured(compiler), ThreadPoolExecutor(cores()) as pool:
+        for index, recording in enumerate(recordings):
+            parts = wrapper.take_apart(_generated(recording), len(recording.inputs))
+            source = folder / f"step{index}.cpp"
+            if "small_product" in parts.source:
+                parts.kernels["small_product"] = _small_product()
+            source.write_text(_one_file(parts.kernels), encoding="utf-8")
+            options = CppTorchDeviceOptions(
+                vec_isa=cpu_vec_isa.pick_vec_isa(),
+                device_type="cpu",
+                extra_flags=GCC_FLAGS if is_gcc() else [],
+                **Bindings.cpp_compile_command_flags,
             )
-            view = graph.call_function(aten.view.default, (piece, list(tensor.shape)))
-        node.replace_all_uses_with(view)
-        graph.erase_node(node)
-    for node in graph.nodes:
-        node.meta.clear()  # the shapes noted while tracing; Inductor works out its own
-    graph.set_codegen(fx.graph.CodeGen())
-    return fx.GraphModule(torch.nn.Module(), graph), [memory for _, memory in blocks.values()]
+            builder = CppBuilder(source.stem, str(source), options, str(folder))
+            builds.append(pool.submit(_run, builder.get_command_line()))
+            library = builder.get_target_file_path()
+            steps.append({"source": parts.source, "kernels": [*parts.kernels], "library": library})
+        for running in builds:
+            running.result()
+    return steps
+
+
+@contextmanager
+def _configured(compiler: str) -> Iterator[None]:
+    """Our settings over Inductor's defaults. The user's own are not in the cache's key."""
+    entries: dict[str, Any] = config._config  # type: ignore[attr-defined]
+    defaults = {name: x.default for name, x in entries.items() if x.alias is None}
+    ours = SETTINGS | {"cpp.threads": torch.get_num_threads(), "cpp.cxx": (compiler,)}
+    with ExitStack() as held, torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        held.enter_context(config.patch(defaults | ours))
+        known = {"AVX512": cpu_vec_isa.VecAVX512, "AVX2": cpu_vec_isa.VecAVX2}
+        if kind := known.get(torch.backends.cpu.get_cpu_capability()):
+            # Inductor would spend seconds on building and loading a probe for each instruction set.
+            isa = type(kind.__name__, (kind,), {"__bool__": lambda self: True})()
+            held.enter_context(attribute(cpu_vec_isa, "valid_vec_isa_list", lambda: [isa]))
+        yield
+
+
+def _generated(recording: Recording) -> str:
+    def stop(source: str) -> None:
+        raise _Generated(source)
+
+    module = fx.GraphModule(torch.nn.Module(), recording.graph)
+    examples: Any = [*recording.inputs, *recording.state]
+    try:
+        with attribute(GraphLowering, "save_output_code", stop):
+            compile_fx(module, examples, decompositions=select_decomp_table() | products.rewrites())
+    except _Generated as generated:
+        return str(generated)
+    raise RuntimeError("Inductor generated no code")
+
+
+def _small_product() -> tuple[list[str], str]:
+    """Inductor's innermost kernel for products, which is all that one within the L2 cache needs."""
+    from torch._inductor.codegen import cpp_micro_gemm  # it fails before Inductor has first run
+
+    blocking = cpp_micro_gemm.GemmBlocking(4, products.COLUMNS, 1)
+    gemm = cpp_micro_gemm.CppMicroGemmFP32Vec("kernel", *[torch.float32] * 4, blocking)
+    context: Any = SimpleNamespace(assert_function="TORCH_CHECK")
+    code = gemm.codegen_define(context).replace("<bool accum,", "<bool accum=false,")
+    headers = "#include <torch/csrc/inductor/cpp_prefix.h>\n#include <c10/util/Unroll.h>\n"
+    return ["float*"] * 3 + ["int64_t"] * 6, headers + code
+
+
+def _one_file(kernels: dict[str, tuple[list[str], str]]) -> str:
+    """Each kernel with Inductor's Python binding, as a module that has the kernel's name."""
+    units = []
+    for name, (types, code) in kernels.items():
+        parsed = [f"parse_arg<{x.replace('const ', '')}>(args, {n})" for n, x in enumerate(types)]
+        binding = Bindings.suffix_template.format(
+            arg_len=len(types),
+            call_entry_func=Bindings.call_entry_function.format(", ".join(parsed)),
+            entry_func="kernel",
+            extra_parse_arg="",
+        )
+        unit = re.sub(r"\bkernel\(", f"{name}(", code + binding)
+        units.append(f"namespace of_{name} {{\n{unit.replace('PyInit_kernel', f'PyInit_{name}')}}}")
+    text = "\n".join(units)
+    return "\n".join([*dict.fromkeys(INCLUDE.findall(text)), INCLUDE.sub("", text)])
+
+
+def _run(command: str) -> None:
+    """In a session of its own, since Ctrl-C asks the run to stop at its next step, not to fail."""
+    done = subprocess.run(
+        shlex.split(command), capture_output=True, text=True, start_new_session=True, check=False
+    )
+    if done.returncode:
+        errors = [line for line in done.stderr.splitlines() if "error" in line]
+        raise RuntimeError(errors[0] if errors else done.stderr or "the C++ compiler failed")

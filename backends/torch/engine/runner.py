@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from backends.common import own
 from backends.common.process import attribute, environment
-from backends.torch.engine.compiler import SET_BY_INDUCTOR
+from backends.torch.engine.native import SET_BY_INDUCTOR
 from backends.torch.engine.own import Harness, seeded
 from backends.torch.engine.runtime import Runtime
 from backends.torch.engine.state import own_layouts, read, write

@@ -1,0 +1,130 @@
+"""The user's cache of compiled steps: one file for each, named by all that it was built from.
+
+An entry holds code that will be run. So the folder is private, an entry is used only if its
+checksum is right, and nothing but this module and the environment says where the folder is.
+"""
+
+import functools
+import hashlib
+import os
+import platform
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from zoo.errors import ZooWarning
+
+VARIABLE = "ZOO_CACHE_DIR"
+MOST_BYTES = 2**29
+LONGEST_WAIT = 300  # seconds, for another process that is building the same entry
+PROCESSOR_FIELDS = ("model name", "flags", "Features", "CPU part")
+
+
+def key(*parts: object) -> str:
+    """The name of what is built from these parts, by this Python, for this processor."""
+    return hashlib.sha256(repr((sys.version, _processor(), parts)).encode()).hexdigest()
+
+
+def fetch(name: str, build: Callable[[], bytes]) -> bytes:
+    """The entry, which is built if it is absent or damaged. Of several processes, one builds it."""
+    try:
+        path = _private_folder() / f"{name}.step"
+    except OSError as error:
+        _warn(error)
+        return build()
+    with ExitStack() as held:
+        if (data := _read(path)) is None:
+            with suppress(OSError):  # without the lock, the worst is that two processes build
+                held.enter_context(FileLock(path.with_name(f"{name[:2]}.lock"), LONGEST_WAIT))
+            data = _read(path)
+        if data is None:
+            data = build()
+            try:
+                _write(path, data)
+            except OSError as error:
+                _warn(error)
+    return data
+
+
+def folder() -> Path:
+    root = os.environ.get(VARIABLE) or platformdirs.user_cache_dir("parity-zoo")
+    return Path(os.path.expanduser(root), "steps")
+
+
+def _private_folder() -> Path:
+    path = folder()
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not _is_private(path.stat()):
+        raise PermissionError("other users can write to it")
+    return path
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
+
+
+def _checksum(path: Path, data: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + data).digest()
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        with path.open("rb") as file:
+            private, checksum, data = (
+                _is_private(os.fstat(file.fileno())),
+                file.read(32),
+                file.read(),
+            )
+    except OSError:
+        return None
+    with suppress(OSError):  # a read-only cache still serves what it has
+        os.utime(path)
+    return data if private and checksum == _checksum(path, data) else None
+
+
+def _write(path: Path, data: bytes) -> None:
+    _make_room(path.parent, len(data))
+    descriptor, partial = tempfile.mkstemp(".step", dir=path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(_checksum(path, data) + data)
+        os.replace(partial, path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def _make_room(place: Path, needed: int) -> None:
+    """Remove the entries that were used longest ago."""
+    entries = []
+    for path in place.glob("*.step"):
+        with suppress(FileNotFoundError):  # another process is making room too
+            status = path.stat()
+            entries.append((status.st_mtime, status.st_size, path))
+    for _, size, path in sorted(entries, reverse=True):
+        needed += size
+        if needed > MOST_BYTES:
+            path.unlink(missing_ok=True)
+
+
+@functools.cache
+def _processor() -> list[str]:
+    lines = []
+    with suppress(OSError):  # only Linux has this file
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+    described = {line for line in lines if line.startswith(PROCESSOR_FIELDS)}
+    return [platform.system(), platform.machine(), *platform.libc_ver(), *sorted(described)]
+
+
+def _warn(error: OSError) -> None:
+    warnings.warn(
+        f"Compiled steps cannot be kept in {folder()} ({error.strerror or error}), so each run "
+        f"builds its own. Set {VARIABLE} to a folder that only you can write to.",
+        ZooWarning,
+        stacklevel=2,
+    )

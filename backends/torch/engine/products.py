@@ -1,0 +1,64 @@
+"""The operations that a compiled step does otherwise than Inductor would."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+LARGE_PRODUCT = 2**21  # multiplications; below it, oneDNN's set-up costs more than it saves
+LARGEST_SMALL_PRODUCT = 2**22
+COLUMNS = 64  # that the kernel for small products works on at once
+
+
+def rewrites() -> dict[Any, Any]:
+    """Our operators only stand in the graph: `wrapper` puts the real calls in their place.
+
+    Inductor would copy both factors before oneDNN's own operator.
+    """
+    aten = torch.ops.aten
+    for name, more in {"small_product": ", int m, int n, int k", "large_product": ""}.items():
+        if not hasattr(torch.ops.zoo, name):  # it outlives a reload of this module
+            torch.library.define(f"zoo::{name}", f"(Tensor a, Tensor b{more}) -> Tensor")
+            torch.library.register_fake(
+                f"zoo::{name}", lambda a, b, *sizes: a.new_empty(len(a), b.shape[1])
+            )
+    return {aten.mm.default: _product, aten.addmm.default: _affine, aten.pow.Scalar: _power}
+
+
+def _product(a: Tensor, b: Tensor) -> Any:
+    """A product with a single row or column is a loop that fuses with its neighbours.
+
+    The others are kept from MKL where possible, since it leaves AVX-512 unused on AMD's processors.
+    """
+    (m, k), n = a.shape, b.shape[1]
+    if k == 1:
+        return a * b
+    if n == 1:
+        return (a * b.T).sum(dim=1, keepdim=True)
+    if m == 1:
+        return (a.T * b).sum(dim=0, keepdim=True)
+    if a.dtype != torch.float32 or torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return NotImplemented
+    if m * n * k <= LARGEST_SMALL_PRODUCT:
+        if n % COLUMNS == 0:
+            return torch.ops.zoo.small_product(a.contiguous(), b.contiguous(), m, n, k)
+        if m % COLUMNS == 0 and a.T.is_contiguous():  # the gradient of a first layer's weights
+            return _product(b.T, a.T).T.contiguous()
+    if m * n * k >= LARGE_PRODUCT and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        return torch.ops.zoo.large_product(a.contiguous(), b)
+    return NotImplemented
+
+
+def large_product(a: Tensor, b: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(a, b.T, None, "none", [], "")
+
+
+def _affine(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Any:
+    """Apart from the product, the bias is added in the same pass as the activation."""
+    return torch.mm(a, b) + bias if beta == alpha == 1 else NotImplemented
+
+
+def _power(base: float, exponent: Tensor) -> Any:
+    """Inductor keeps the result of an exp, but would work out Adam's beta**t for every weight."""
+    return (exponent * math.log(base)).exp() if base > 0 else NotImplemented
