@@ -108,10 +108,15 @@ class Learner(ABC, Generic[OptionsT]):
                 harness.reseed(step_seed(self.shapes.own.blueprint, [index, *counts]))
 
     def infer(self, obs: Arrays) -> Arrays:
-        return self.run("infer", lambda obs: self.model.call(obs), obs)
+        return self._evaluate("infer", lambda obs: self.model.call(obs), obs)
 
     def value(self, obs: Arrays) -> Array:
-        return self.run("value", lambda obs: {"value": self.model.value(obs)}, obs)["value"]
+        return self._evaluate("value", lambda obs: {"value": self.model.value(obs)}, obs)["value"]
+
+    def _evaluate(self, key: str, function: Callable[..., Tensors], obs: Arrays) -> Arrays:
+        """A user's own layer may need to know the size of its batch, so it is traced for each."""
+        with self.runtime, self.watch:
+            return self.graphs.run(key, function, obs, any_rows=not self.shapes.own)
 
     def estimate(self, rollout: Arrays) -> Arrays:
         return self.run("estimate", self.advantages, rollout)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from backends.common import first_step
-from backends.common.process import generators_kept
+from backends.common.process import generators_kept, no_garbage_collection
 from backends.tensorflow.engine import packing
 from backends.tensorflow.engine.packing import Call
 from backends.tensorflow.engine.runtime import Runtime, Tensor, Tensors
@@ -49,52 +49,61 @@ class Graphs:
             self.xla, self.calls = True, {}
 
     def run(
-        self, key: Any, function: Callable[..., Tensors], *arguments: Mapping[str, Any]
+        self,
+        key: Any,
+        function: Callable[..., Tensors],
+        *arguments: Mapping[str, Any],
+        any_rows: bool = False,
     ) -> Arrays:
+        """With `any_rows`, one graph serves every size of batch. XLA would compile for each."""
         arrays = [np.asarray(x) for argument in arguments for x in argument.values()]
-        signature = (key, *map(tuple, arguments), *[(x.shape, x.dtype) for x in arrays])
+        shapes = [(None, *x.shape[1:]) if any_rows else x.shape for x in arrays]
+        signature = (key, *map(tuple, arguments), *shapes, *[x.dtype for x in arrays])
         # XLA ignores a device that is named inside a function, so it is named around the call.
         with tf.device(self.runtime.device) if self.several_devices else nullcontext():
-            if signature not in self.calls:
-                with generators_kept():
-                    graph = self._trace(function, [list(some) for some in arguments], arrays)
-                    call = self._fastest(graph, arrays)
+            if (call := self.calls.get(signature)) is None:
+                specs = list(map(tf.TensorSpec, shapes, map(self.runtime.tensor_type, arrays)))
+                with generators_kept(), no_garbage_collection():
+                    graph = self._trace(function, [list(some) for some in arguments], specs)
+                    call = self._fastest(graph, arrays, any_rows)
                 self.calls[signature] = call
-            return self.calls[signature](arrays)
+            return call(arrays)
 
     def _trace(
-        self, function: Callable[..., Tensors], keys: list[list[str]], examples: list[Array]
+        self, function: Callable[..., Tensors], keys: list[list[str]], specs: list[tf.TensorSpec]
     ) -> Any:
         def flat_function(*tensors: Tensor) -> Tensors:
             given = iter(tensors)
             return function(*({key: next(given) for key in some} for some in keys))
 
-        specs = [tf.TensorSpec(x.shape, self.runtime.tensor_type(x)) for x in examples]
         return tf.function(flat_function, autograph=False).get_concrete_function(*specs)
 
-    def _fastest(self, graph: Any, examples: list[Array]) -> Call:
+    def _fastest(self, graph: Any, examples: list[Array], any_rows: bool) -> Call:
         def plain(arrays: list[Array]) -> Arrays:
             tensors = [tf.constant(np.asarray(x, self.runtime.tensor_type(x))) for x in arrays]
             return {name: np.asarray(x.numpy()) for name, x in graph(*tensors).items()}
 
-        while self.xla or not self.packing_failed:
+        while (xla := self.xla and not any_rows) or not self.packing_failed:
             try:
-                fast = packing.build(graph, self.runtime, examples, self.xla)
+                if any_rows:
+                    fast = packing.build_unpacked(graph, self.runtime, examples)
+                else:
+                    with self._undone():
+                        fast = packing.build(graph, self.runtime, examples, xla)
                 self._check(fast, plain, examples)
                 return fast
             except Exception as error:
                 with self._undone():
                     plain(examples)  # if this raises too, the fault is not the fast path's
-                self._give_up(error)
+                self._give_up(error, xla)
         return plain
 
-    def _give_up(self, error: Exception) -> None:
-        path = "XLA" if self.xla else "The packed call"
-        if self.xla:
+    def _give_up(self, error: Exception, xla: bool) -> None:
+        if xla:
             self.xla, self.xla_failed, self.calls = False, True, {}
         else:
             self.packing_failed = True
-        first_step.warn_of_fallback(path, error)
+        first_step.warn_of_fallback("XLA" if xla else "The packed call", error)
 
     def _check(self, fast: Call, plain: Call, examples: list[Array]) -> None:
         def trial(call: Call, state: Arrays, given: Arrays) -> Arrays:

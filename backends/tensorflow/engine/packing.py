@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from backends.tensorflow.engine import xla_cache
 from backends.tensorflow.engine.runtime import Runtime, Tensor
 from backends.tensorflow.engine.state import flatten
 from zoo.seam import Array, Arrays
@@ -19,6 +20,7 @@ Groups = dict[np.dtype[Any], list[int]]  # which arrays travel together
 
 
 def build(graph: Any, runtime: Runtime, examples: list[Array], xla: bool) -> Call:
+    """With `xla` this may make a first call, whose changes the caller must undo."""
     groups: Groups = {}
     for index, x in enumerate(examples):
         dtype = np.dtype(np.int64) if x.dtype == bool else runtime.tensor_type(x)
@@ -37,8 +39,21 @@ def build(graph: Any, runtime: Runtime, examples: list[Array], xla: bool) -> Cal
     execute = _directly(traced)
 
     def call(arrays: list[Array]) -> Arrays:
-        vector = execute(pack(arrays, groups)).numpy()
+        (vector,) = execute(pack(arrays, groups))
         return {name: vector[where].reshape(shape) for name, (where, shape) in places.items()}
+
+    if xla and runtime.on_cpu:
+        xla_cache.compile_through_cache(traced, lambda: call(examples))
+    return call
+
+
+def build_unpacked(graph: Any, runtime: Runtime, examples: list[Array]) -> Call:
+    """For a graph of a few large arrays, which may have any number of rows."""
+    execute, types = _directly(graph), [runtime.tensor_type(x) for x in examples]
+    names = sorted(graph.structured_outputs)  # the order that TensorFlow flattens them in
+
+    def call(arrays: list[Array]) -> Arrays:
+        return dict(zip(names, execute([*map(np.asarray, arrays, types)]), strict=True))
 
     return call
 
@@ -61,19 +76,21 @@ def unpack(vectors: Sequence[Tensor], groups: Groups, like: Sequence[Array]) -> 
     return [tensors[i] for i in range(len(like))]
 
 
-def _directly(traced: Any) -> Callable[[list[Array]], Tensor]:
+def _directly(traced: Any) -> Callable[[list[Array]], list[Array]]:
     """By TensorFlow's private functions, or by its public call if they are gone."""
     try:
         from tensorflow.python.eager.context import context
         from tensorflow.python.eager.execute import execute
         from tensorflow.python.framework.ops import EagerTensor
 
-        name, variables = traced.name, traced.captured_inputs
+        name, variables, outputs = traced.name, traced.captured_inputs, len(traced.outputs)
     except (ImportError, AttributeError):
-        return lambda vectors: traced(*map(tf.constant, vectors))
+        return lambda arrays: [
+            x.numpy() for x in tf.nest.flatten(traced(*map(tf.constant, arrays)))
+        ]
 
-    def call(vectors: list[Array], keep_alive: Any = traced) -> Tensor:
-        inputs = [EagerTensor(x, "") for x in vectors] + variables
-        return execute(name, 1, inputs, None, context())[0]
+    def call(arrays: list[Array], keep_alive: Any = traced) -> list[Array]:
+        inputs = [EagerTensor(x, "") for x in arrays] + variables
+        return [x.numpy() for x in execute(name, outputs, inputs, None, context())]
 
     return call
