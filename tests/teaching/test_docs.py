@@ -17,7 +17,7 @@ from zoo.experiments.scheduling import Scheduler
 from zoo.parity import api
 
 ROOT = Path(__file__).parents[2]
-BLOCK = re.compile(r'^```(python|sh|toml)(?: title="(.*?)")?\n(.*?)^```', re.S | re.M)
+BLOCK = re.compile(r'^```(python|sh|toml|yaml)(?: title="(.*?)")?\n(.*?)^```', re.S | re.M)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RUN_ELSEWHERE = ("adding-an-algorithm.md", "tutorial.md")
 
