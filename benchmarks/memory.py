@@ -25,7 +25,13 @@ RUNS, RESULTS = Path("runs/memory"), Path("benchmarks/results/memory.csv")
 SEEDS = 5
 COMMON = {"eval_freq": 0, "threads": 1}
 GRU = {"memory": "gru", "compile": True}
-PENDULUM = {"gamma": 0.95, "gae_lambda": 0.8}
+PENDULUM = {
+    "gamma": 0.95,
+    "gae_lambda": 0.8,
+    "learning_rate": 1e-3,
+    "critic_learning_rate": 3e-3,
+    "recompute_advantages": False,
+}
 
 
 class Task(NamedTuple):
