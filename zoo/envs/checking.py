@@ -16,6 +16,7 @@ from zoo.errors import EnvError, NonFiniteError, ZooError
 from zoo.seam import Array, Arrays
 from zoo.settings.options import Options
 
+FLOAT32_SQUARED = float(np.finfo(np.float32).max) ** 2
 NUMBERS = (float, int, np.floating)
 
 
@@ -28,8 +29,9 @@ class StepChecker:
         self.logged = options.log_info
         self.is_choice = isinstance(actions.space, spaces.Discrete) and not actions.space.start
         # The shape and dtype of an observation that needs only copying, if there is such a one.
-        is_array = isinstance(observations.space, tree.LEAF_TYPES) and not observations.mask_size
-        self.usual_obs = observations.fields["0"] if is_array else (None, None)
+        is_leaf = isinstance(observations.space, tree.LEAF_TYPES)
+        self.leaf = observations.fields["0"] if is_leaf else (None, None)
+        self.usual_obs = (None, None) if observations.mask_size else self.leaf
         self.wants_masks = options.action_masks and bool(actions.choices)
         # Variances square observations and add them up: in float64, if they are normalised first.
         squared_in = "float64" if options.normalize_obs else options.dtype
@@ -48,14 +50,36 @@ class StepChecker:
         vars(found)["environment"] = self.numbers[index]
         return found
 
+    def _needs_no_check(self, obs: Any) -> bool:
+        """Whether assigning it to a row loses nothing. `checked` then looks at the values."""
+        shape, dtype = self.leaf
+        if type(obs) is int:
+            return shape == () and dtype == np.int64 and -(2**63) <= obs < 2**63
+        if type(obs) is not np.ndarray or obs.shape != shape:
+            return False
+        narrows = obs.dtype == np.float64 and dtype == np.float32
+        return obs.dtype is dtype or bool(narrows and np.vdot(obs, obs) < FLOAT32_SQUARED)
+
+    def _mask(self, given: Any, ended: bool) -> Array:
+        """The usual one, a byte for each choice of a Discrete, is checked soonest as bytes."""
+        size = self.observations.mask_size
+        if self.is_choice and type(given) is np.ndarray and given.shape == (size,):
+            flags = given.tobytes()
+            if len(flags) == size and 0 < flags.count(1) == size - flags.count(0):
+                return given
+        return self.actions.mask(given, ended)
+
     def write(self, raw: Arrays, index: int, obs: Any, info: Any, ended: bool = False) -> None:
         try:
-            self.observations.write(raw, index, obs)
+            if self._needs_no_check(obs):
+                raw["0"][index] = obs
+            else:
+                self.observations.write(raw, index, obs)
             if type(info) is not dict and not isinstance(info, Mapping):
                 raise EnvError(f"info is {info!r}. Return a dict.")
             if self.observations.mask_size:
                 if "action_mask" in info:
-                    raw["mask"][index] = self.actions.mask(info["action_mask"], ended)
+                    raw["mask"][index] = self._mask(info["action_mask"], ended)
                 elif ended:
                     raw["mask"][index] = True
                 else:

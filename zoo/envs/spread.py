@@ -10,7 +10,7 @@ import numpy as np
 from zoo.envs import making
 from zoo.envs.changes import Request
 from zoo.envs.checking import StepChecker
-from zoo.envs.pools import LocalPool, Maker, Outcome, Replayed, Script, join
+from zoo.envs.pools import Ending, LocalPool, Maker, Outcome, Replayed, Script, join
 from zoo.errors import EnvError, describe
 from zoo.seam import Array, Arrays, State
 from zoo.system import pickling
@@ -77,12 +77,12 @@ class Host(Protocol):
 class Group(NamedTuple):
     host: Host | None  # None for this process
     rows: Rows
-    index: Array  # the same
+    places: Array  # the same, to index with
 
 
 def _part(argument: Any, group: Group) -> Any:
     if isinstance(argument, dict):
-        return {key: x[group.index] for key, x in argument.items()}
+        return {key: x[group.places] for key, x in argument.items()}
     return [argument[row] for row in group.rows]
 
 
@@ -112,7 +112,7 @@ class SpreadPool:
         return host.receive()
 
     def _in_order(self, groups: list[Group], parts: Sequence[Sequence[Any]]) -> list[Any]:
-        by_row = {}
+        by_row: dict[int, Any] = {}
         for group, part in zip(groups, parts, strict=True):
             by_row.update(zip(group.rows, part, strict=True))
         return [by_row[row] for row in range(len(self.homes))]
@@ -125,7 +125,7 @@ class SpreadPool:
         return [host.receive() for host, _ in away] + own
 
     def start(self, seeds: Sequence[int]) -> Arrays:
-        order = np.argsort(np.concatenate([group.index for group in self.groups]))
+        order = np.argsort(np.concatenate([group.places for group in self.groups]))
         return {key: x[order] for key, x in join(self._everywhere("start", seeds)).items()}
 
     def reset(self, index: int, seed: int | None) -> Arrays:
@@ -192,7 +192,7 @@ def _outcome(obs: pickling.Flat, reward: bytes, over: bytes, cut: bytes, endings
 def _gathered(parts: Sequence[tuple[Group, Outcome]], count: int) -> Outcome:
     obs = {key: np.empty((count, *x.shape[1:]), x.dtype) for key, x in parts[0][1].obs.items()}
     reward, terminated, truncated = np.empty(count), np.zeros(count, bool), np.zeros(count, bool)
-    endings = {}
+    endings: dict[int, Ending] = {}
     for (_, rows, index), part in parts:
         for key, x in part.obs.items():
             obs[key][index] = x

@@ -28,7 +28,7 @@ def for_child(value: Any, modules: Iterable[ModuleType] = ()) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-class _ByName(cloudpickle.Pickler):  # type: ignore[misc]
+class _ByName(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """A class that came from the parent goes back by name, or it would overwrite its own."""
         has_name = isinstance(value, type) and "<locals>" not in value.__qualname__
