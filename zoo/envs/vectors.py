@@ -50,7 +50,8 @@ def autoreset_mode(vector: Vector) -> AutoresetMode:
 
 
 def check_options(vector: Vector, options: Options) -> None:
-    if options.wrappers or options.frame_stack > 1 or options.atari:
+    is_open = type(vector) is gym.vector.SyncVectorEnv  # its instances are stepped one by one
+    if options.wrappers or options.atari or (options.frame_stack > 1 and not is_open):
         raise OptionError(
             "wrappers, frame_stack and atari cannot reach inside a ready-made vector environment. "
             "Wrap each environment before it goes in, or pass the id and n_envs."
