@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 class PPO(OnPolicyLearner["PPOOptions"]):
     extra_keys = ("log_prob", "order")
     extra_rates = ("clip_range",)
+    compiled_steps = ("train_step", "advantages")
 
     def evaluate(self, batch: Tensors) -> tuple[Tensors, Tensor]:
         """The distribution and the value. With memory, the rows are sequences, time first."""
