@@ -11,7 +11,7 @@ from gymnasium import spaces
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
-from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
 from stable_baselines3.common.vec_env import (
     VecExtractDictObs,
     VecFrameStack,
@@ -114,6 +114,19 @@ def check_alike(model, agent, observations, actions):
             act.reset()
 
 
+class Mine(BaseFeaturesExtractor):
+    def __init__(self, space, width):
+        super().__init__(space, width + 6)
+        self.conv = nn.Conv2d(space["a"].shape[0], 2, 3)
+        self.dense, self.norm = nn.Linear(2 * 2 * 3, width), nn.BatchNorm1d(width)
+
+    def forward(self, obs):
+        seen = self.norm(self.dense(self.conv(obs["a"]).flatten(1)))
+        return torch.cat([obs["b"].flatten(1), seen], dim=1)
+
+
+OWN = {"features_extractor_class": Mine, "features_extractor_kwargs": {"width": 3}}
+SMALL = spaces.Dict({"a": THUMBNAIL, "b": TABLE})
 CNN = {"policy": "CnnPolicy", "features_extractor_kwargs": {"features_dim": 8}}
 MULTI = {"features_extractor_kwargs": {"cnn_output_dim": 5}}
 CASES = {
@@ -130,6 +143,8 @@ CASES = {
     "stacked Dict": (sb3.A2C, BOXES, FORCE, [normalize("b", "c"), stack], MULTI),
     "SAC": (sb3.SAC, MIXED, FORCE, [], MULTI | {"net_arch": {"pi": [], "qf": [5, 4]}}),
     "TD3": (sb3.TD3, PICTURE, FORCE, [], CNN | {"net_arch": {"pi": [4], "qf": [5]}}),
+    "own extractor": (sb3.PPO, SMALL, FORCE, [normalize("b")], OWN),
+    "own extractors": (sb3.TD3, SMALL, FORCE, [], OWN),
     "DQN": (sb3.DQN, VECTOR, CHOICE, [normalize()], {"activation_fn": nn.ELU}),
     "DQN on pixels": (sb3.DQN, PICTURE, CHOICE, [], CNN | {"net_arch": []}),
 }
@@ -189,6 +204,20 @@ def test_it_trains_on_the_models_own_instances(wrappers):
     assert agent.learn(12).episodes[:, 1].tolist() == [15, 15]
 
 
+def test_an_own_extractor_is_saved_and_trains_on_with_vecnormalizes_statistics(tmp_path):
+    model = build(sb3.A2C, SMALL, FORCE, [normalize("b")], **OWN)
+    zoo.from_sb3(model).save(tmp_path / "run")
+    agent = zoo.load(tmp_path / "run", encoder=Mine, env=lambda: Noise(SMALL, FORCE))
+    check_alike(model, agent, SMALL, FORCE)
+    assert len(set(agent.learn(8).weights()["normalizer.obs.mean"])) == 6
+    with pytest.raises(zoo.SpaceError, match="Stack the frames in a Gymnasium wrapper"):
+        zoo.from_sb3(build(sb3.A2C, VECTOR, FORCE, [stack], features_extractor_class=Flat))
+
+
+class Flat(FlattenExtractor):
+    pass
+
+
 def test_an_edited_environment_is_not_taken_for_its_id():
     env = gym.make("CartPole-v1")
     env.unwrapped.gravity = 1.0
@@ -230,10 +259,6 @@ def test_a_maskable_model_keeps_its_masks():
     assert np.array_equal(agent.predict(obs, action_mask=masks), expected)
 
 
-class Mine(FlattenExtractor):
-    pass
-
-
 def edited():
     model = build(sb3.PPO, actions=FORCE)
     model.policy.mlp_extractor.policy_net[1] = nn.Sigmoid()
@@ -243,7 +268,6 @@ def edited():
 UNEVEN = NormalActionNoise(np.zeros(2), np.array([0.1, 0.2]))
 REFUSED = {
     "gSDE": lambda: build(sb3.PPO, actions=FORCE, more={"use_sde": True}),
-    "Mine is not built in": lambda: build(sb3.DQN, features_extractor_class=Mine),
     "Softplus": lambda: build(sb3.A2C, activation_fn=nn.Softplus),
     "n_critics": lambda: build(sb3.SAC, actions=FORCE, n_critics=3),
     "SGD; pass optimizer": lambda: build(sb3.PPO, optimizer_class=torch.optim.SGD),

@@ -22,6 +22,7 @@ from zoo.settings.plan import Plan
 from zoo.settings.sb3 import defaults
 from zoo.settings.sb3.translation import Translation
 from zoo.training import planning, starting, steering
+from zoo.training.own import finding
 from zoo.training.policy import Policy
 from zoo.training.session import Session
 
@@ -49,6 +50,7 @@ def from_sb3(
         raise OptionError(f"from_sb3 takes the networks from the model, so leave out {min(other)}.")
     theirs = settings.class_name(model)
     name = settings.ALGORITHMS[theirs]
+    options |= settings.own_extractor(model)
     translation = Translation(name, options)
     vec_env, env = (env, None) if is_a(env, "VecEnv") else (model.get_env(), env)
     pipeline = Pipeline.of(vec_env, translation)
@@ -100,11 +102,11 @@ def _unopened(
         space = stacked_space(space, options.frame_stack)
     env, env_name = _no_environment, "unnamed"
     if pipeline.envs:
-        env = as_given(pipeline.envs[: options.n_envs], options.frame_stack)
+        env = as_given(pipeline.envs[: options.n_envs])
         env_name = type(pipeline.envs[0].unwrapped).__name__
     plan = Plan(
         name,
-        registry.choose_backend(backend, name),
+        registry.choose_backend(finding.backend_for(options.encoder, backend), name),
         None,
         env_name,
         tree.to_json(space),
@@ -125,6 +127,9 @@ def _no_environment() -> NoReturn:
 
 def _policy(model: Any, plan: Plan, pipeline: Pipeline) -> Policy:
     policy = Policy(plan)
+    if (record := policy.encoder_record) and any(record["shared_axes"].values()):
+        apart: dict[str, list[int]] = {key: [] for key in record["shared_axes"]}
+        policy = Policy(replace(plan, encoder=record | {"shared_axes": apart}))  # as VecNormalize
     space = policy.actions.space
     if space != model.action_space:
         raise SpaceError(f"The model acts in {model.action_space}, but the environment in {space}.")

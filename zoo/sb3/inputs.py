@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 from zoo.envs.spaces import tree
 from zoo.errors import SpaceError
 from zoo.sb3.pipeline import Pipeline, is_image
-from zoo.seam import Array, Arrays
+from zoo.seam import Array, Arrays, OwnEncoder
 from zoo.training.policy import Policy
 
 
@@ -101,6 +101,18 @@ class Inputs:
                 "not. Stack images along their channels."
             )
         return order
+
+    def check_same_for(self, own: OwnEncoder) -> None:
+        """The user's extractor must be given just what it was given before."""
+        leaves = dict(tree.leaves(own.blueprint.space, "observation"))
+        for key, part in self.parts.items():
+            order = self.channels(key) if key in self.codec.images else part.numbers.ravel()
+            if leaves[part.path].shape != part.theirs.shape or (np.diff(order) != 1).any():
+                raise SpaceError(
+                    f"The feature extractor reads {part.theirs}, but as an encoder it would be "
+                    f"given {leaves[part.path]}. Here, stacked frames other than images have an "
+                    "axis of their own. Stack the frames in a Gymnasium wrapper instead."
+                )
 
     def statistics(self) -> Arrays:
         """Under which our standardised observations are VecNormalize's."""

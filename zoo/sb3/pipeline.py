@@ -147,9 +147,9 @@ def as_registered(envs: list[Any]) -> tuple[str, dict[str, Any]] | None:
     return spec.id, arguments
 
 
-def as_given(envs: list[Any], frames: int) -> Any:
-    """The instances themselves. A frame stack needs single ones, so then the first is copied."""
-    if len(envs) == 1 or frames > 1:
+def as_given(envs: list[Any]) -> Any:
+    """The instances themselves."""
+    if len(envs) == 1:
         return envs[0]
     makers = [lambda env=env: env for env in envs]
     return SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)  # type: ignore[arg-type]

@@ -56,6 +56,12 @@ def class_name(model: Any) -> str:
     return name
 
 
+def own_extractor(model: Any) -> dict[str, Any]:
+    """The user's own feature extractor becomes the agent's encoder."""
+    kind = model.policy.features_extractor_class
+    return {} if kind.__module__.startswith(THEIR_PACKAGES) else {"encoder": kind}
+
+
 def translate(model: Any, pipeline: Pipeline, translation: Translation) -> None:
     policy, options = model.policy, translation.options
     if not type(policy).__module__.startswith(THEIR_PACKAGES):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,12 @@ class Converter:
         self.model, self.policy, self.inputs = model, policy, inputs
         self.theirs = {name: _array(x) for name, x in model.policy.state_dict().items()}
         self.ours: Arrays = {}
-        order = [path for path, _ in tree.leaves(model.observation_space, "observation")]
-        for module in model.policy.modules():
-            if hasattr(module, "extractors"):  # a saved Dict may not keep the order of its keys
-                order = [(key,) for key in module.extractors]
-        self.sources, self.factors = inputs.columns(order)
+        self.own = policy.algorithm.shapes.own
+        if self.own:
+            inputs.check_same_for(self.own)
+            self.sources, self.factors = np.arange(self.own.features), np.ones(self.own.features)
+        else:
+            self.sources, self.factors = inputs.columns(_order_of_features(model))
 
     def convert(self, algorithm: str) -> Arrays:
         """All that `Policy.export` gives."""
@@ -79,6 +81,12 @@ class Converter:
             self.ours[f"{name}.weight"], self.ours[f"{name}.bias"] = layer
 
     def _encoder(self, ours: str, extractor: str) -> None:
+        if self.own:
+            module = self.model.policy.get_submodule(extractor)
+            tensors = dict(module.named_parameters()) | dict(module.named_buffers())
+            runner: Any = self.own.runner  # PyTorch's, which knows the layout of each weight
+            self.ours |= prefixed(f"{ours}.own", runner.read(SimpleNamespace(tensors=tensors)))
+            return
         images = self.inputs.codec.images
         for key, part in self.inputs.parts.items():
             cnn = f"{extractor}.extractors.{part.path[0]}" if part.path else extractor
@@ -126,6 +134,14 @@ class Converter:
         self._dense("critic", "critic", critic)
         if "log_std" in self.theirs:
             self.ours["log_std"] = self.theirs["log_std"]
+
+
+def _order_of_features(model: Any) -> list[tree.Path]:
+    """CombinedExtractor's own, which a Dict that was saved or transposed may not have kept."""
+    for module in model.policy.modules():
+        if hasattr(module, "extractors"):
+            return [(key,) for key in module.extractors]
+    return [()]
 
 
 def _array(tensor: Any) -> Array:

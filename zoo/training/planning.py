@@ -82,7 +82,7 @@ def resolve(
         given["atari"] = is_atari and early.env_kwargs.get("obs_type") != "ram"
     for_env: dict[str, Any] = dict(presets.ATARI) if given["atari"] else {}
     if early.preset == "sb3":
-        for_env = sb3.COMMON | for_env | (sb3.ATARI if given["atari"] else {})
+        for_env = sb3.for_environment(given["atari"], given) | for_env
     source = Source(env, _common(for_env | given, origins))
     try:
         return _plan(name, backend, source, for_env, given, origins), source

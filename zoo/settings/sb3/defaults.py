@@ -1,6 +1,6 @@
 """The preset "sb3": the options under which an algorithm is Stable-Baselines3's."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
 
 from zoo.errors import OptionError
@@ -72,12 +72,20 @@ def check_has_counterpart(algorithm: str) -> None:
         )
 
 
-def preset(algorithm: str, is_image: bool, is_dict: bool, given: Collection[str]) -> dict[str, Any]:
+def for_environment(is_atari: bool, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A feature extractor of the user's is given an image of any size as an image."""
+    own = {"image_encoder": "auto"} if given.get("encoder") else {}
+    return COMMON | own | (ATARI if is_atari else {})
+
+
+def preset(
+    algorithm: str, is_image: bool, is_dict: bool, given: Mapping[str, Any]
+) -> dict[str, Any]:
     """For an observation that is one image, or a Dict, and the options that were given."""
-    options = COMMON | OWN[algorithm]
+    options = for_environment(False, given) | OWN[algorithm]
     if is_dict:
         options["image_features"] = 256
-    elif is_image and algorithm in AFTER_A_LONE_CNN:
+    elif is_image and algorithm in AFTER_A_LONE_CNN and not given.get("encoder"):
         options["net_arch"] = AFTER_A_LONE_CNN[algorithm]
     if algorithm == "crossq" and "net_arch" not in given:
         options["critic_arch"] = (1024, 1024)

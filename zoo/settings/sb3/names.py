@@ -6,7 +6,7 @@ from typing import Any
 
 from zoo.errors import OptionError
 
-NO_SDE = "There is no gSDE here."
+NO_SDE = "There is no gSDE here. For smoother noise in sac and crossq, see `noise_correlation`."
 BY_SPACE = "The observation space picks the network; see `image_encoder` and `encoder`."
 NORMALIZE = "Use `normalize_obs` and `normalize_reward`."
 NOISE = "For td3 and naf, use `noise_std`, and `exploration` for its kind."

@@ -121,8 +121,6 @@ def _chosen(
 
 
 class EntryTranslation(Translation):
-    own_encoder = "encoder"
-
     def entry(self, entry: dict[Any, Any]) -> None:
         left = {str(key): None if x == "None" else x for key, x in entry.items()}
         left |= {key: literals.read(key, left[key]) for key in AS_PYTHON if key in left}

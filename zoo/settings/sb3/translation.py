@@ -67,8 +67,6 @@ class Translation:
     An option in `given` was passed by the user, and replaces whatever it stands for.
     """
 
-    own_encoder: str | None = None  # the option that can replace a feature extractor, if any can
-
     def __init__(self, algorithm: str, given: Collection[str]) -> None:
         check_has_counterpart(algorithm)
         self.algorithm, self.given = algorithm, given
@@ -99,7 +97,10 @@ class Translation:
         """Returns those that are options of ours under the same name, or of nobody's."""
         left = {key: x for key, x in arguments.items() if key not in ONLY_WITH_SDE}
         if as_switch("use_sde", left.pop("use_sde", False)):
-            self.lack("use_sde", "generalised state-dependent exploration (gSDE)")
+            nearest = (
+                "; noise_correlation is nearest" if self.algorithm in ("sac", "crossq") else ""
+            )
+            self.lack("use_sde", f"generalised state-dependent exploration (gSDE){nearest}")
         policy = as_dict("policy_kwargs", left.pop("policy_kwargs", None))
         if self.algorithm == "vpg":
             eps = left.pop("rms_prop_eps", 1e-5)
@@ -141,10 +142,9 @@ class Translation:
         arguments, kind = as_dict(key, left.pop(key, None)), left.pop("features_extractor_class", 0)
         if "encoder" in self.given:
             self.options["encoder_kwargs"] = arguments
+            self.options.pop("image_encoder", None)
         elif kind and name_of(kind) not in EXTRACTORS:
-            self.lack(
-                "features_extractor_class", f"{name_of(kind)} is not built in", self.own_encoder
-            )
+            self.lack("features_extractor_class", f"{name_of(kind)} is not built in", "encoder")
         else:
             if kind:
                 self.options["image_encoder"] = EXTRACTORS[name_of(kind)]
@@ -153,7 +153,7 @@ class Translation:
             ):
                 self.options["image_features"] = width
             self.rest(key, arguments, {"normalized_image": False})
-        has_weights = self.options.get("image_encoder") != "flat" or "encoder" in self.given
+        has_weights = self.options.get("image_encoder") != "flat"
         if left.pop("share_features_extractor", self.on_policy) != self.on_policy and has_weights:
             shared = "always" if self.on_policy else "never"
             self.lack("share_features_extractor", f"actor and critic {shared} share it here")
