@@ -232,6 +232,12 @@ def test_passing_wrappers_replaces_those_that_were_refused(write):
     assert agent.evaluate(1).lengths[0] == 3
 
 
+def test_a_toml_file_can_go_over_an_entry(write):
+    file = write(f"config = '{write(FILE)}'\nclip_range = 0.1", "best.toml")
+    options = zoo.make("ppo", "CartPole-v1", config=file).options
+    has(options, EXPECTED | {"clip_range": 0.1, "clip_schedule": "constant"})
+
+
 def test_a_sweep_gives_each_environment_its_entry(write, tmp_path):
     asked = {"algorithms": "ppo", "envs": ["CartPole-v1", "Acrobot-v1"], "seeds": 1}
     jobs = grid.plan(tmp_path / "sweep", *grid.layered(write(FILE), asked)).jobs

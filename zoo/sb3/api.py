@@ -25,6 +25,7 @@ from zoo.training import planning, starting, steering
 from zoo.training.own import finding
 from zoo.training.policy import Policy
 from zoo.training.session import Session
+from zoo.training.translating import in_our_terms
 
 EXAMPLES = 16
 TOLERANCE = 1e-2  # of an action; a GPU's convolutions keep only three digits
@@ -92,7 +93,7 @@ def _unopened(
     eval_env: Any,
 ) -> tuple[Plan, Environments]:
     """The model's own environments are left alone until the agent needs one."""
-    given, _ = planning.in_our_terms(name, None, given, {})
+    given, _ = in_our_terms(name, None, given, {})
     if given.get("wrappers") or given.get("env_kwargs") or given.get("atari"):
         raise OptionError("To change the environment, pass its id or class as env too.")
     space = pipeline.space or model.observation_space
