@@ -152,4 +152,4 @@ def as_given(envs: list[Any]) -> Any:
     if len(envs) == 1:
         return envs[0]
     makers = [lambda env=env: env for env in envs]
-    return SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)  # type: ignore[arg-type]
+    return SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)

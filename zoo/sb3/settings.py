@@ -128,7 +128,7 @@ def _normalization(model: Any, pipeline: Pipeline, translation: Translation) -> 
     translation.normalization({name: getattr(normalizer, name) for name in names})
     assert pipeline.space is not None
     for path, leaf in tree.leaves(pipeline.space, "observation"):
-        if pipeline.statistics(path) is not None and is_bytes(leaf) and len(leaf.shape) == 3:
+        if pipeline.statistics(path) is not None and is_bytes(leaf) and len(leaf.shape or ()) == 3:
             translation.options["obs_epsilon"] = normalizer.epsilon / 255**2  # we divide it first
     if normalizer.norm_reward and (normalizer.gamma, normalizer.epsilon) != (model.gamma, 1e-8):
         warnings.warn(
