@@ -83,7 +83,7 @@ def test_a_run_is_never_overwritten(tmp_path, monkeypatch, capsys):
         ("train ppo CartPole-v1 --gamma", "expected one argument"),
         ("train naf CartPole-v1", "Use vpg or ppo or bdq"),
         ("eval nowhere", "There is no run at nowhere"),
-        ("list dqn", "Unknown algorithm"),
+        ("list dqm", "Unknown algorithm"),
     ],
 )
 def test_a_mistake_is_one_line_and_status_2(words, message, tmp_path, monkeypatch, capsys):

@@ -113,6 +113,8 @@ class Comparison:
     def to_json(self) -> dict[str, Any]:
         """JSON has no infinity, so the interval that one seed lacks is null."""
         data = json.loads(json.dumps(asdict(self)), parse_constant=lambda _: None)
+        if self.metric == "return":
+            del data["metric"]
         for contrast in data["contrasts"]:
             contrast |= contrast.pop("test")
         return data

@@ -149,9 +149,9 @@ def tune(
             search.play(study, batch)
         best = study.best()
         kept = [*given, *planner.earlier.defaults(base.algorithm, base.env), "total_steps"]
-        if "config" in given:  # an RL Zoo file, whose options best.toml must hold too
-            kept = [key for key in base.options if key not in ("seed", "threads")]
         fixed = {key: base.options[key] for key in kept if key in base.options}
+        if "config" in given:  # an RL Zoo file, which the trials' options went over
+            fixed["config"] = str(Path(given["config"]).expanduser().absolute())
         if "learning_rate" in best.params and "critic_learning_rate" not in given:
             fixed.pop("critic_learning_rate", None)
         write_config(folder / "best.toml", about | fixed | best.params)
