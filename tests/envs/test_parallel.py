@@ -3,7 +3,9 @@
 import random
 import time
 import warnings
+from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -17,7 +19,7 @@ from zoo.envs.changes import Request
 from zoo.system import machine
 
 pytestmark = pytest.mark.filterwarnings("error::zoo.ZooWarning")
-TOLL, LOG = 0.0, []
+TOLL, LOG, PRICES = 0.0, [], {"bread": 1.0}
 
 
 @pytest.fixture
@@ -67,7 +69,9 @@ class Career(Walk):
         obs, reward, *ends, _ = super().step(action)
         if self.steps == self.jam_at:
             raise Jammed("the arm is stuck")
-        reward += self.episode + self.bonus - TOLL + self.wind + np.random.random()
+        reward += (
+            self.episode + self.bonus - TOLL * PRICES["bread"] + self.wind + np.random.random()
+        )
         return obs, reward, *ends, {"episode_number": self.episode, "paid": reward}
 
 
@@ -83,9 +87,12 @@ def test_a_users_environment_runs_the_same_in_a_worker(expensive, monkeypatch, t
             if agent.steps == 120:
                 monkeypatch.setattr(Career, "bonus", 3.0)
                 monkeypatch.setitem(globals(), "TOLL", 0.5)
+            if agent.steps == 140:
+                monkeypatch.setitem(PRICES, "bread", 4.0)
 
         monkeypatch.setattr(Career, "bonus", 1.0)
         monkeypatch.setitem(globals(), "TOLL", 0.0)
+        monkeypatch.setitem(PRICES, "bread", 2.0)
         agent = make("ppo", Career, n_envs=4, vec_env=vec_env).learn(160, meddle)
         return agent, seen
 
@@ -182,6 +189,25 @@ def counts_in_a_closure():
     return count
 
 
+def raises_prices(env):
+    PRICES["bread"] += 1
+
+
+def keeps_prices(env):
+    env.prices = PRICES
+
+
+@dataclass(frozen=True)
+class Order:
+    size: int = 1
+    items: list = field(default_factory=list)
+
+
+class Place(NamedTuple):
+    x: int
+    y: int = 0
+
+
 def kept_by_its_factory():
     LOG.append(env := Walk())
     return env
@@ -200,6 +226,10 @@ def code_of(factory):
         stepping(counts_in_a_closure()),
         stepping(lambda env: LOG.append(1)),
         stepping(LOG.append),
+        stepping(raises_prices),
+        stepping(keeps_prices),
+        stepping(lambda env: PRICES.update(bread=2)),
+        stepping(lambda env: env.rows[0].append(1), rows=[[]]),
         stepping(lambda env: env.shared.append(1), shared=[]),
         stepping(lambda env: print(env.t)),
         stepping(lambda env: np.save("x", env.x)),
@@ -217,6 +247,8 @@ def test_an_environment_that_shares_anything_stays_in_this_process(factory):
 def test_an_environment_that_only_computes_may_move():
     assert code_of(stepping(lambda env: time.sleep(TOLL), size=(1, 2)))
     assert code_of(lambda: gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda x: 2 * x))
+    assert code_of(stepping(lambda env: (Order(), Place(1))))
+    assert code_of(stepping(lambda env: env.moves[env.t % len(env.moves)], moves=[(0, 1), (1, 0)]))
     assert code_of(stepping(lambda env: random.random())).uses_random
 
 

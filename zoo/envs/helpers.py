@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from zoo.envs import anatomy, sharing
 from zoo.envs.checking import StepChecker
 from zoo.envs.pools import LocalPool, Maker
@@ -38,7 +40,8 @@ class Follower(Share):
 
     def __init__(self, recipe: bytes, rows: Rows, checker: StepChecker) -> None:
         with warnings.catch_warnings(action="ignore"):  # the parent has shown them
-            makers, code, values = pickle.loads(recipe)
+            makers, code, values, float_errors = pickle.loads(recipe)
+            np.seterr(**float_errors)
             self.variables: list[sharing.Variable] = code.variables
             self._assign(dict(enumerate(values)))
             super().__init__(LocalPool(makers, checker.numbered(rows)), rows)
@@ -70,7 +73,7 @@ class Helper:
     ) -> None:
         self.rows, self.modules = rows, code.modules()
         own = [makers[row] for row in rows]
-        recipe = pickling.for_child((own, code, code.values()), self.modules)
+        recipe = pickling.for_child((own, code, code.values(), np.geterr()), self.modules)
         name = f"The process of environments {rows[0]} to {rows[-1]}"
         self.process = Remote(
             name, Follower, recipe, rows, checker, variables=VARIABLES, stand_in=True

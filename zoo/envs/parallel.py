@@ -43,6 +43,7 @@ class AutoPool(SpreadPool):
         count = len(makers)
         super().__init__([None] * count, Share(local, tuple(range(count))))
         self.local, self.makers, self.code, self.values = local, makers, code, code.values()
+        self.contents = code.contents()
         self.pickled = partial(pickling.for_child, modules=code.modules())
         # A seeded reset decides all of a stock environment, so then either side's copy will do.
         first = local.envs[0]
@@ -114,11 +115,16 @@ class AutoPool(SpreadPool):
         return outcome
 
     def _pass_on_assignments(self) -> None:
-        """A callback may assign to a class attribute or a global that the environment reads."""
-        if not self.values or all(map(is_, now := self.code.values(), self.values)):
+        """A callback may change a class attribute or a global that the environment reads."""
+        if not self.values:
             return
-        changed = {i: x for i, x in enumerate(now) if x is not self.values[i]}
-        self.values = now
+        now, contents = self.code.values(), self.code.contents()
+        if contents == self.contents and all(map(is_, now, self.values)):
+            return
+        changed = {
+            i: x for i, x in enumerate(now) if x is not self.values[i] or i in self.code.tables
+        }
+        self.values, self.contents = now, contents
         if not self.joined:
             self._stay_here()
         for helper in self.helpers:

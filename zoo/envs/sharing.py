@@ -1,16 +1,18 @@
 """Whether an environment keeps to itself, so that nobody could tell where its copies run.
 
 It does if all the code that can be reached from it only computes: it prints nothing, opens nothing,
-assigns no variable outside itself, and reads none that holds a mutable object. Whatever cannot be
+assigns no variable outside itself, and reads none that holds a mutable object, but to look up
+a constant in a table. Whatever cannot be
 shown to be so is taken to be shared with the user's program.
 """
 
 import builtins
 import dis
 import inspect
+import pickle
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from enum import Enum
 from functools import partial
 from types import FunctionType, ModuleType
@@ -20,7 +22,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from zoo.envs import anatomy, reading
+from zoo.envs import anatomy, attributes, reading
 from zoo.envs.making import Env, Factory
 
 PURE_PACKAGES = {
@@ -40,6 +42,10 @@ IMPURE_ATTRIBUTES = {
 CONSTANTS = (bool, int, float, complex, str, bytes, range, slice, type(None), Enum)
 NUMPY_CONSTANTS = (np.generic, np.dtype, np.ufunc)
 DECLARATIONS = ("metadata", "_abc_impl")  # class attributes that no step reads
+# What Python writes for these kinds of class.
+DATACLASS = ("__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__")
+NAMED_TUPLE = ("_asdict", "_field_defaults", "_make", "_replace", "__getnewargs__", "__repr__")
+MOST_ENTRIES = 500  # of a list or dict, whose contents are compared at every step
 MISSING = ...
 
 Variable = tuple[Any, str]  # a class and an attribute, or a function and a name from outside it
@@ -94,10 +100,14 @@ class Code:
     functions: list[FunctionType] = field(default_factory=list)
     classes: list[type] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)  # the user may assign to these
+    tables: list[int] = field(default_factory=list)  # the variables that may change in place
     uses_random: bool = False  # Python's
 
     def values(self) -> list[Any]:
         return [read(holder, name) for holder, name in self.variables]
+
+    def contents(self) -> list[bytes]:
+        return [pickle.dumps(read(*self.variables[index])) for index in self.tables]
 
     def modules(self) -> list[ModuleType]:
         names = {x.__module__ for x in self.classes} | {x.__module__ for x in self.functions}
@@ -114,7 +124,7 @@ class Code:
             self._visit_all((value.func, *value.args, *value.keywords.values()))
         elif isinstance(value, EnvSpec):
             self.visit(value.entry_point)
-            self.visit_copied(value.kwargs)
+            self._visit_copied(value.kwargs)
         elif isinstance(value, property):
             self._visit_all((value.fget, value.fset))
         elif isinstance(value, staticmethod | classmethod):
@@ -134,11 +144,11 @@ class Code:
         for value in values:
             self.visit(value)
 
-    def visit_copied(self, value: Any) -> None:
+    def _visit_copied(self, value: Any) -> None:
         """An argument of which each environment gets its own deep copy."""
         if isinstance(value, dict | list | tuple | set):
             for part in value.values() if isinstance(value, dict) else value:
-                self.visit_copied(part)
+                self._visit_copied(part)
         elif not isinstance(value, np.ndarray) or value.dtype == object:
             self.visit(value)
 
@@ -151,15 +161,11 @@ class Code:
         if kind in self.classes or issubclass(kind, Enum):
             return
         self.classes.append(kind)
-        if _is_pure(kind.__module__):  # the user may patch it, or change its numbers
-            own = {k: x for k, x in vars(kind).items() if _is_users(x) or _is_number(k, x)}
-        else:
-            own = {k: x for k, x in vars(kind).items() if inspect.isfunction(x) or k[:2] != "__"}
+        own = _written_in(kind)
         for name, value in own.items():
-            if name not in DECLARATIONS and "render" not in name:
-                if not isinstance(value, gym.Space):  # each environment gets its own
-                    self.visit(value)
-                self.variables.append((kind, name))
+            self._visit_variable(kind, name, value)
+        for declared in fields(kind) if is_dataclass(kind) else ():
+            self.visit(declared.default_factory if callable(declared.default_factory) else None)
         self._visit_all(kind.__bases__)
         inherited = {name for holder, name in self.variables if holder in kind.__mro__[1:]}
         self.variables += [(kind, name) for name in sorted(inherited - own.keys())]
@@ -175,35 +181,98 @@ class Code:
         defaults = function.__defaults__ or (), (function.__kwdefaults__ or {}).values()
         self._visit_all((*defaults[0], *defaults[1], *vars(function).values()))
         for name, value in reading.outside(function).items():
+            self._visit_variable(function, name, value)
+
+    def _visit_variable(self, holder: Any, name: str, value: Any) -> None:
+        if _is_table(value):
+            self.tables.append(len(self.variables))
+        elif not (isinstance(holder, type) and isinstance(value, gym.Space)):  # each has its own
             self.visit(value)
-            self.variables.append((function, name))
+        self.variables.append((holder, name))
+
+    def only_looks_up_tables(self) -> bool:
+        """Whether each is used only as `table[key]` or `len(table)`, which cannot change it."""
+        names = {self.variables[index][1] for index in self.tables}
+        return not any(names & _used_otherwise(function) for function in self.functions)
+
+
+def _written_in(kind: type) -> dict[str, Any]:
+    """The attributes of a class that the user wrote, or may change, and that a step may use."""
+    if _is_pure(kind.__module__):
+        return {k: x for k, x in vars(kind).items() if _is_users(x) or _is_number(k, x)}
+    columns = getattr(kind, "_fields", ()) if issubclass(kind, tuple) else ()
+    generated = (*columns, *NAMED_TUPLE) if columns else DATACLASS if is_dataclass(kind) else ()
+    return {
+        name: x
+        for name, x in vars(kind).items()
+        if (inspect.isfunction(x) or not name.startswith("__"))
+        and name not in (*DECLARATIONS, *generated)
+        and not (is_dataclass(kind) and name == "__init__" and _is_generated(x))
+        and "render" not in name
+    }
+
+
+def _is_generated(function: FunctionType) -> bool:
+    return function.__code__.co_filename == "<string>"
+
+
+def _is_table(value: Any) -> bool:
+    """A small list, dict or array of constants."""
+    if type(value) is np.ndarray:
+        return value.dtype != object and value.size <= attributes.MOST_ITEMS
+    if type(value) not in (list, dict) or len(value) > MOST_ENTRIES:
+        return False
+    return all(map(_is_constant, value.items() if isinstance(value, dict) else value))
+
+
+def _is_constant(value: Any) -> bool:
+    return all(map(_is_constant, value)) if type(value) is tuple else isinstance(value, CONSTANTS)
+
+
+def _start(x: dis.Instruction) -> Any:
+    return x.positions and (x.positions.lineno, x.positions.col_offset)
+
+
+def _used_otherwise(function: FunctionType) -> set[str]:
+    """The names that it loads other than to look something up in them."""
+    instructions = reading.instructions(function.__code__)
+    found = set(reading.use_of(function.__code__).written)
+    # The first thing that is done with `a.b` begins where it does, and ends after it.
+    for index, x in enumerate(instructions):
+        if x.opname in reading.LOADS:
+            uses = (y for y in instructions[index + 1 :] if _start(y) == _start(x))
+            before = [y.argval for y in instructions[:index] if _start(y) != _start(x)][-1:]
+            is_measured = before == ["len"] and instructions[index + 1].opname.endswith("CALL")
+            if not is_measured and not _is_subscript(next(uses, None)):
+                found.add(x.argval)
+    return found
+
+
+def _is_subscript(x: dis.Instruction | None) -> bool:
+    return x is not None and (x.opname == "BINARY_SUBSCR" or x.argrepr == "[]")
 
 
 def _reaches_outside(function: FunctionType) -> bool:
     closed = set(function.__code__.co_freevars)
     named = set(reading.names(function, "LOAD_GLOBAL"))
-    attributes = set(reading.names(function, "LOAD_ATTR", "LOAD_METHOD"))
+    fetched = set(reading.names(function, "LOAD_ATTR", "LOAD_METHOD"))
     return bool(
         reading.names(function, "STORE_GLOBAL", "DELETE_GLOBAL")
         or closed.intersection(reading.names(function, "STORE_DEREF"))
         or named & IMPURE_BUILTINS
         or named - function.__globals__.keys() - vars(builtins).keys()  # it may be set later
-        or attributes & IMPURE_ATTRIBUTES
-        or (any("render" in x for x in attributes) and "render_mode" not in attributes)
+        or fetched & IMPURE_ATTRIBUTES
+        or (any("render" in x for x in fetched) and "render_mode" not in fetched)
         or any(x in named | closed | {"cls"} for x in _assigned_through(function))
     )
 
 
 def _assigned_through(function: FunctionType) -> Iterator[str]:
     """The `a` of each `a.b.c = ...`, which begins where that does."""
-
-    def start(x: dis.Instruction) -> Any:
-        return x.positions and (x.positions.lineno, x.positions.col_offset)
-
     instructions = reading.instructions(function.__code__)
-    starts = {start(x) for x in instructions if x.opname in ("STORE_ATTR", "DELETE_ATTR")}
+    starts = {_start(x) for x in instructions if x.opname in ("STORE_ATTR", "DELETE_ATTR")}
     for x in instructions:
-        if x.opname.startswith(("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF")) and start(x) in starts:
+        if x.opname.startswith(("LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF")) and _start(x) in starts:
             yield x.argval
 
 
@@ -216,56 +285,23 @@ def contained(env: Env, factory: Factory, wrappers: Sequence[str]) -> Code | Non
         code.visit(factory)
         for layer in layers:
             code.visit(type(layer))
-            held = [x for x in vars(layer).values() if inspect.isfunction(x)]
-            Code().visit(tuple(held))  # made by the code above, and not the same in each copy
     except Shared:
         return None
-    return code
+    # These were made by the code above, and are not the same objects in each copy.
+    held = tuple(x for layer in layers for x in vars(layer).values() if inspect.isfunction(x))
+    return code if code.only_looks_up_tables() and only_computes(held) else None
 
 
 def only_computes(function: Any) -> bool:
+    code = Code()
     try:
-        Code().visit(function)
+        code.visit(function)
     except Shared:
         return False
-    return True
+    return not code.tables
 
 
 def _are_classes(wrappers: Sequence[str], layers: Sequence[Any]) -> bool:
     """The code of a function that applies wrappers is not among the layers' own."""
     names = (text.partition("(")[0].replace(":", ".").rpartition(".")[2] for text in wrappers)
     return {name.strip() for name in names} <= {type(layer).__name__ for layer in layers}
-
-
-def _reachable(code: Code, names: Sequence[str]) -> list[FunctionType]:
-    found, waiting = [], list(names)
-    while waiting:
-        name = waiting.pop()
-        for function in code.functions:
-            if function.__name__ == name and function not in found:
-                found.append(function)
-                waiting += reading.names(function, *reading.LOADS)
-    return found
-
-
-def carries_state(code: Code) -> bool:
-    """Whether an episode may act on an attribute that an earlier one wrote."""
-    uses = [reading.use_of(x.__code__) for x in _reachable(code, reading.ENTRY_POINTS)]
-    written, consulted = (set[str]().union(*(use[i] for use in uses)) for i in range(2))
-    stale, seen = written & consulted, set[FunctionType]()
-
-    def reads_stale(name: str) -> bool:
-        """Follows a call from `reset`, and strikes off what it always assigns."""
-        for function in [x for x in code.functions if x.__name__ == name and x not in seen]:
-            seen.add(function)
-            optional_until = 0
-            for x in dis.get_instructions(function):
-                if x.opcode in dis.hasjrel:
-                    optional_until = max(optional_until, x.argval)
-                elif x.opname == "STORE_ATTR" and x.offset >= optional_until:
-                    stale.discard(x.argval)
-                elif x.opname in reading.LOADS and (x.argval in stale or reads_stale(x.argval)):
-                    return True
-        return False
-
-    return reads_stale("reset") or bool(stale)

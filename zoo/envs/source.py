@@ -7,11 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from zoo.envs import (
-    anatomy,
+    carrying,
     envpools,
     fingerprint,
     making,
@@ -38,7 +37,6 @@ from zoo.settings.streams import stream
 from zoo.system.actors import Actors
 
 EnvLike = str | Env | VectorEnv[Any, Any, Any] | making.Factory
-MOST_EVALUATION_COPIES, MOST_EVALUATION_BYTES = 16, 2**28
 PASS_A_FUNCTION = "Pass its id or class, or a function that makes a new one each time."
 
 
@@ -305,21 +303,14 @@ class Source:
         shares_random = code and code.uses_random and not self.facts.draws_python
         return None if shares_random else code
 
-    def _side_by_side(self, first: Env) -> int:
-        """How many episodes may be played at once, each as it would be after the others."""
-        code = self._own_code(first) if self.facts.repeats else None
-        if code is None or sharing.carries_state(code) or anatomy.remembers_episodes(first):
-            return 1
-        held = (x for owner in anatomy.user_objects(first) for x in vars(owner).values())
-        size = sum(x.nbytes for x in held if isinstance(x, np.ndarray))
-        return min(MOST_EVALUATION_COPIES, 1 + MOST_EVALUATION_BYTES // (size + 1))
-
     def widen(self, pool: Pool, episodes: int) -> int:
         """Give an evaluation pool more copies, and say how many episodes it can play at once."""
         if not isinstance(pool, LocalPool) or episodes == 1:
             return 1
         if self._width is None:
-            self._width = self._side_by_side(pool.envs[0].env)
+            first = pool.envs[0].env
+            code = self._own_code(first) if self.facts.repeats else None
+            self._width = 1 if code is None else carrying.episodes_at_once(first, code)
         count = min(self._width, episodes)
         while len(pool.envs) < count:
             pool.add(self._maker("evaluation")())
