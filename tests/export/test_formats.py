@@ -51,7 +51,7 @@ def hard_to_standardise():
 def with_encoder(encoder, formats):
     agent = zoo.make("ppo", own_tasks.Mixed(box=True), encoder=encoder, n_envs=1, head_scale=1.0)
     rng, weights = np.random.default_rng(0), agent.weights()
-    agent.set_weights({k: x + rng.uniform(0, 0.1, x.shape) for k, x in weights.items()})
+    agent.set_weights({k: x + rng.uniform(-0.05, 0.05, x.shape) for k, x in weights.items()})
     return Case(agent, formats=formats)
 
 

@@ -6,6 +6,7 @@ from itertools import zip_longest
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from gymnasium.spaces import Dict, Discrete, Tuple
 from gymnasium.vector.utils import batch_space
 
@@ -131,6 +132,9 @@ def test_the_command_exports_a_trained_run(backend, best, tmp_path):
     )
     agent = zoo.load(run, best=True) if best else trained
     assert_equals_predict(agent, onnxruntime.InferenceSession(out))
+    obs = agent.observation_space.sample()[None]
+    other = agent.to_keras()(obs) if backend == "torch" else agent.to_torch()(torch.tensor(obs))
+    np.testing.assert_allclose(other.numpy(), agent.predict(obs), rtol=0, atol=1e-5)
 
 
 def test_other_operations_of_a_new_policy(tmp_path, monkeypatch):
