@@ -101,3 +101,12 @@ def test_list_and_help_show_what_is_declared(capsys):
     shown = capsys.readouterr().out
     for expected in ("Branching DQN", "torch (installed)", "policy_delay", "--clip-range-vf"):
         assert expected in shown
+
+
+def test_help_leads_with_an_example_and_the_main_flags(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--help"])
+    first = capsys.readouterr().out.partition("options of the run:")[0]
+    assert first.startswith("usage: zoo train [ALGO] [ENV] [OPTIONS]\n")
+    assert all(x in first for x in ("zoo train ppo CartPole-v1", "--out", "--steps", "--seed"))
+    assert "--adam-eps" not in first

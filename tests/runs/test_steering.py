@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -16,6 +17,8 @@ from zoo.settings.schedules import NAMES, scheduled
 from zoo.storage import kept, transfer
 from zoo.storage.history import History
 from zoo.training import steering
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.mark.parametrize(
@@ -174,3 +177,28 @@ def test_init_from_says_what_does_not_fit(run):
         small(init_from=run / "typo")
     with pytest.warns(zoo.ZooWarning, match="normalize_obs is True, not False"):
         small(init_from=run, normalize_obs=False)
+
+
+@pytest.mark.parametrize("old", sorted(FIXTURES.glob("format-*/*/checkpoint")))
+def test_every_saved_algorithm_can_be_started_from_under_any_preset(old):
+    saved = zoo.load(old.parent)
+    preset = "sb3" if saved.algorithm in ("ppo", "td3", "sac") else "none"
+    new = zoo.make(saved.algorithm, saved.env_name, init_from=old.parent, preset=preset)
+    saved.observation_space.seed(0)
+    obs = np.stack([saved.observation_space.sample() for _ in range(4)])
+    np.testing.assert_allclose(new.value(obs), saved.value(obs), rtol=1e-4)
+    np.testing.assert_allclose(new.predict(obs), saved.predict(obs), rtol=1e-4)
+
+
+def test_init_from_needs_the_encoder_again(tmp_path):
+    import torch
+
+    class Net(torch.nn.Linear):
+        def __init__(self, space, width):
+            super().__init__(1, width)
+
+    old = walker(encoder=Net, encoder_kwargs={"width": 3}, seed=5)
+    old.save(tmp_path)
+    with pytest.raises(zoo.OptionError, match="pass encoder"):
+        walker(init_from=tmp_path)
+    np.testing.assert_equal(walker(init_from=tmp_path, encoder=Net).weights(), old.weights())

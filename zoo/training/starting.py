@@ -51,7 +51,8 @@ def inherited(options_type: type[Options], path: str, given: Mapping[str, Any]) 
     names = {*INPUTS, *LAYERS, *OUTPUTS, *VALUES} & options_type.model_fields.keys()
     if "reward_scale" in given:
         names.discard("normalize_reward")  # it would undo the scale that the user chose
-    return {name: x for name, x in old.items() if name in names}
+    # An option that is newer than the run has the default that gives what the run did.
+    return {name: old.get(name, options_type.model_fields[name].default) for name in sorted(names)}
 
 
 def from_run(plan: Plan) -> tuple[Plan, Policy, State]:
