@@ -12,7 +12,7 @@ from torch import Tensor, fx, nn
 from torch.nn import functional
 
 from backends.common.process import environment
-from backends.torch.engine.compiler import SET_BY_INDUCTOR
+from backends.torch.engine.native import SET_BY_INDUCTOR
 from backends.torch.engine.own import seeded
 from backends.torch.engine.runner import Runner
 from zoo.errors import SpaceError
