@@ -269,6 +269,9 @@ class Promoted(Walk):
     ("env", "options", "copies"),
     [
         ("CartPole-v1", {"memory": "gru"}, 16),
+        ("Pendulum-v1", {"memory": "lstm", "eval_max_steps": 9}, 16),
+        ("Pendulum-v1", {"net_arch": [70, 33], "activation": "elu", "eval_max_steps": 9}, 16),
+        ("Pendulum-v1", {"layer_norm": True, "activation": "gelu", "eval_max_steps": 9}, 16),
         ("Taxi-v4", {"eval_max_steps": 9}, 16),
         (Walk, {"frame_stack": 2, "env_kwargs": {"length": 9}}, 16),
         (Promoted, {}, 1),

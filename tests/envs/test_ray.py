@@ -45,6 +45,7 @@ def test_a_dead_node_is_named_and_the_run_resumes_as_if_it_had_been_local(tmp_pa
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # which keeps it on loopback
     monkeypatch.setenv("HOME", str(tmp_path))  # for the token that it writes
+    monkeypatch.setenv("RAY_raylet_start_wait_time_s", "150")  # on a busy machine
     done = subprocess.run(
         [sys.executable, "-c", DRIVER.replace("SETTINGS", repr(SETTINGS)), tmp_path / "run"],
         capture_output=True,

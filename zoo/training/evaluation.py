@@ -16,6 +16,7 @@ from zoo.envs.source import EnvLike
 from zoo.errors import ZooError, ZooWarning
 from zoo.seam import Array, Arrays
 from zoo.training.acting import Actor
+from zoo.training.rowwise import plain, row_wise
 from zoo.training.session import Session
 
 Watcher = Callable[[Env], None]
@@ -76,8 +77,8 @@ class Player:
             obs = pool.start(seeds)
             self._show()
             while going and steps < self.cap:
-                action, state = self.actor(self.encode(obs), state)
-                obs, ended = self._step(pool, going, action, state)
+                action, state = self.actor(row_wise(self.encode(obs)), state)
+                obs, ended = self._step(pool, going, plain(action), state)
                 steps += 1
                 if ended:
                     rows = [row for row in range(len(going)) if row not in ended]
