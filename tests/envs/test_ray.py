@@ -25,7 +25,12 @@ try:
     def kill(agent):
         if agent.steps == 40:
             print("steps", agent.envs.get_attr("steps"))
+            actors = [x for x in psutil.Process().children(True) if "OnNode" in x.name()]
             nodes.remove_node(doomed, allow_graceful=False)
+            assert len(actors) == 2
+            for actor in actors:  # they would outlive their node by a moment
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    actor.kill()
 
     make("vpg", Walk, vec_env="ray", out=sys.argv[1], **SETTINGS).learn(callback=kill)
 except zoo.WorkerError as error:

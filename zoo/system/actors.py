@@ -93,7 +93,7 @@ class Actor:
         except ray.exceptions.RayError as error:
             raise WorkerError(
                 f"{self.name} was lost with its Ray node or process "
-                f"({str(error).strip().splitlines()[-1].rstrip('.')}). The last checkpoint is "
+                f"({str(error).strip().splitlines()[-1].strip().rstrip('.')}). The last checkpoint is "
                 "whole: resume from it on the nodes that are left."
             ) from None
         for warning in raised:
