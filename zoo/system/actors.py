@@ -91,10 +91,10 @@ class Actor:
         try:
             reply, raised = pickle.loads(ray.get(self.pending))
         except ray.exceptions.RayError as error:
+            cause = str(error).strip().partition("\n")[0].rstrip(". ")
             raise WorkerError(
-                f"{self.name} was lost with its Ray node or process "
-                f"({str(error).strip().splitlines()[-1].strip().rstrip('.')}). The last checkpoint is "
-                "whole: resume from it on the nodes that are left."
+                f"{self.name} was lost with its Ray node or process ({cause}). The last checkpoint "
+                "is whole: resume from it on the nodes that are left."
             ) from None
         for warning in raised:
             warning.issue()
