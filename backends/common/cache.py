@@ -4,10 +4,8 @@ An entry holds code that will be run. So the folder is private, an entry is used
 checksum is right, and nothing but this module and the environment says where the folder is.
 """
 
-import functools
 import hashlib
 import os
-import platform
 import sys
 import tempfile
 import warnings
@@ -18,17 +16,17 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+from backends.common.process import processor
 from zoo.errors import ZooWarning
 
 VARIABLE = "ZOO_CACHE_DIR"
 MOST_BYTES = 2**29
 LONGEST_WAIT = 300  # seconds, for another process that is building the same entry
-PROCESSOR_FIELDS = ("model name", "flags", "Features", "CPU part")
 
 
 def key(*parts: object) -> str:
     """The name of what is built from these parts, by this Python, for this processor."""
-    return hashlib.sha256(repr((sys.version, _processor(), parts)).encode()).hexdigest()
+    return hashlib.sha256(repr((sys.version, processor(), parts)).encode()).hexdigest()
 
 
 def fetch(name: str, build: Callable[[], bytes]) -> bytes:
@@ -110,15 +108,6 @@ def _make_room(place: Path, needed: int) -> None:
         needed += size
         if needed > MOST_BYTES:
             path.unlink(missing_ok=True)
-
-
-@functools.cache
-def _processor() -> list[str]:
-    lines = []
-    with suppress(OSError):  # only Linux has this file
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-    described = {line for line in lines if line.startswith(PROCESSOR_FIELDS)}
-    return [platform.system(), platform.machine(), *platform.libc_ver(), *sorted(described)]
 
 
 def _warn(error: OSError) -> None:

@@ -1,13 +1,18 @@
 """Borrowing what belongs to the whole process, and giving it back as it was."""
 
+import functools
 import gc
 import os
+import platform
 import random
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+PROCESSOR_FIELDS = ("model name", "flags", "Features", "CPU part")
 
 
 @contextmanager
@@ -61,6 +66,16 @@ def no_garbage_collection() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@functools.cache
+def processor() -> list[str]:
+    """All that decides which machine code can run here."""
+    lines = []
+    with suppress(OSError):  # only Linux has this file
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+    described = {line for line in lines if line.startswith(PROCESSOR_FIELDS)}
+    return [platform.system(), platform.machine(), *platform.libc_ver(), *sorted(described)]
 
 
 def warm_allocator() -> None:

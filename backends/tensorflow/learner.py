@@ -11,6 +11,7 @@ import tensorflow as tf
 from backends.common import inputs, process
 from backends.common.own import step_seed
 from backends.common.watch import Watched, refuse_to_copy
+from backends.tensorflow.engine import precision
 from backends.tensorflow.engine.compiler import Graphs, control_flow
 from backends.tensorflow.engine.own import harnesses
 from backends.tensorflow.engine.runtime import Runtime, Tensor, Tensors
@@ -35,8 +36,8 @@ class Learner(ABC, Generic[OptionsT]):
     extra_rates: tuple[str, ...] = ()  # beyond a learning rate for each optimiser
     metrics: tuple[str, ...]  # train_step's scalars: a loop in a graph must know what it carries
     loops_over_minibatches = False
-    steps_to_repay_compiling = 2_000
-    work_worth_a_step = 20_000_000  # weights times batch size, on which compiling saves as much
+    steps_to_repay_compiling = 4_000
+    work_worth_a_step = 10_000_000  # weights times batch size, on which compiling saves as much
 
     model, target = Watched(), Watched()
     __reduce_ex__ = refuse_to_copy
@@ -63,6 +64,9 @@ class Learner(ABC, Generic[OptionsT]):
             own = {"m": adam.m, "v": adam.v, "count": adam.count}
             memory |= {f"adam.{key}/{name}": variable for key, variable in own.items()}
         self.graphs = Graphs(self.runtime, memory)
+        self.mixed: list[keras.Layer] = []
+        if self.options.precision == "mixed":
+            self.mixed = precision.mixed_layers(self.watch.layers(), self.runtime.on_cpu)
 
     @abstractmethod
     def make_optimizers(self) -> list[Adam]: ...
@@ -94,11 +98,22 @@ class Learner(ABC, Generic[OptionsT]):
         raise NotImplementedError("only on-policy learners estimate advantages")
 
     def run(
-        self, key: Any, function: Callable[..., Tensors], *arguments: Mapping[str, Any]
+        self, key: Any, function: Callable[..., Tensors], *arguments: Mapping[str, Any], **how: bool
     ) -> Arrays:
         """Call a function of tensors as a graph, which is kept under `key`."""
         with self.runtime, self.watch:
-            return self.graphs.run(key, function, *arguments)
+            return self.graphs.run(key, function, *arguments, **how)
+
+    def _learn(self, key: Any, function: Callable[..., Tensors], *arguments: Any) -> Arrays:
+        """As `run`, for an update or a part of one."""
+
+        def traced(*tensors: Tensors) -> Tensors:
+            with precision.in_bfloat16(self.mixed):
+                return function(*tensors)
+
+        self.watch.check_nothing_was_frozen()
+        self._seed()
+        return self.run(key, traced, *arguments, compilable=True)
 
     def _seed(self) -> None:
         """For the dropout in a user's own encoder."""
@@ -115,11 +130,10 @@ class Learner(ABC, Generic[OptionsT]):
 
     def _evaluate(self, key: str, function: Callable[..., Tensors], obs: Arrays) -> Arrays:
         """A user's own layer may need to know the size of its batch, so it is traced for each."""
-        with self.runtime, self.watch:
-            return self.graphs.run(key, function, obs, any_rows=not self.shapes.own)
+        return self.run(key, function, obs, any_rows=not self.shapes.own)
 
     def estimate(self, rollout: Arrays) -> Arrays:
-        return self.run("estimate", self.advantages, rollout)
+        return self._learn("estimate", self.advantages, rollout)
 
     def gradients(self, batch: Arrays, rates: Rates) -> Arrays:
         def named(batch: Tensors, rates: Tensors) -> Tensors:
@@ -127,26 +141,20 @@ class Learner(ABC, Generic[OptionsT]):
             return metrics | prefixed("grad", gradients)
 
         before = self.export_state()  # a loss moves batch norm's running statistics
-        self.watch.check_nothing_was_frozen()
-        self._seed()
-        results = self.run("gradients", named, batch, rates)
+        results = self._learn("gradients", named, batch, rates)
         self.import_state(before)
         return results
 
     def step(self, batch: Arrays, rates: Rates) -> Arrays:
-        self.watch.check_nothing_was_frozen()
-        self._seed()
-        return self.run("step", self.train_step, batch, rates)
+        return self._learn("step", self.train_step, batch, rates)
 
     def update(self, batch: Arrays, rates: Rates, returning: Sequence[str] = ()) -> Arrays:
         def train(batch: Tensors, rates: Tensors) -> Tensors:
             return self.train(batch, rates) | {name: self.variables[name] for name in returning}
 
         inputs.check_rates(rates, [*self.optimizers, *self.extra_rates])
-        self.watch.check_nothing_was_frozen()
-        self._seed()
         try:
-            return self.run(("update", *returning), train, batch, rates)
+            return self._learn(("update", *returning), train, batch, rates)
         except Exception as error:
             inputs.explain(error, batch, self.options, self.shapes, self.extra_keys)
             raise
@@ -193,8 +201,9 @@ class Learner(ABC, Generic[OptionsT]):
 
     def worth_compiling(self, gradient_steps: float, batch_size: int = 1) -> bool:
         loops = self.loops_over_minibatches or getattr(self.options, "gradient_steps", 1) != 1
-        if loops and self.runtime.on_cpu and self.watch.has_convolutions():
-            return False  # inside a loop, XLA's are many times slower there than TensorFlow's own
+        large = self.shapes.pixels or self.shapes.own
+        if self.runtime.on_cpu and (loops or large) and self.watch.has_convolutions():
+            return False  # XLA's are slower there than oneDNN's, and many times so inside a loop
         work = batch_size * sum(weight.shape.num_elements() for weight in self.trained.values())
         return gradient_steps * (1 + work / self.work_worth_a_step) >= self.steps_to_repay_compiling
 

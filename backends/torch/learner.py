@@ -13,7 +13,7 @@ from torch import nn
 from backends.common import first_step, inputs, process
 from backends.common.own import step_seed
 from backends.common.watch import Watched, refuse_to_copy
-from backends.torch.engine import compiler
+from backends.torch.engine import compiler, precision, products
 from backends.torch.engine.own import seeded
 from backends.torch.engine.runtime import Runtime, Tensors
 from backends.torch.engine.state import (
@@ -25,7 +25,7 @@ from backends.torch.engine.state import (
     variables,
     write,
 )
-from backends.torch.engine.watch import ModuleWatch
+from backends.torch.engine.watch import Forwards, ModuleWatch
 from backends.torch.optim import Adam
 from zoo.seam import Array, Arrays, Rates, Setup, prefixed
 from zoo.settings.options import Options
@@ -44,8 +44,8 @@ class Learner(ABC, Generic[OptionsT]):
     extra_keys: tuple[str, ...] = ()  # of a batch, beyond those that every algorithm is given
     extra_rates: tuple[str, ...] = ()  # beyond a learning rate for each optimiser
     compiled_steps: tuple[str, ...] = ("train_step",)  # methods with no branch on a tensor's value
-    steps_to_repay_compiling = 15_000
-    work_worth_a_step = 20_000_000  # weights times batch size, on which compiling saves as much
+    steps_to_repay_compiling = 5_000
+    work_worth_a_step = 10_000_000  # weights times batch size, on which compiling saves as much
 
     model, target = Watched(), Watched()
     __reduce_ex__ = refuse_to_copy
@@ -70,6 +70,12 @@ class Learner(ABC, Generic[OptionsT]):
             self.optimizers = {adam.name: adam for adam in self.make_optimizers()}
         own_weights = [adam.weights for adam in self.optimizers.values()]
         self.watch.pin([self.variables, self.trained, self.target_variables, *own_weights])
+        modules = self.watch.modules.values()
+        self.mixed: list[nn.Module] = []
+        if self.options.precision == "mixed":
+            self.mixed = precision.mixed_layers(modules, self.runtime.device)
+        self._learning = Forwards(self.mixed, precision.forward)
+        self._acting = Forwards(products.wide_layers(model.modules()), products.linear)
         self.compiled = self.compiler_failed = False
         self.views = self._read(self.state()) if self.runtime.on_cpu else {}
 
@@ -101,6 +107,12 @@ class Learner(ABC, Generic[OptionsT]):
         with self.runtime, self.watch:
             return self.runtime.arrays(function(*self.runtime.tensors(*arguments)))
 
+    def _learn(self, function: Callable[..., Tensors], *arguments: Any) -> Arrays:
+        """As `run`, for an update or a part of one."""
+        with self.runtime, self.watch, torch.enable_grad(), self._seeded(), self._learning:
+            self.watch.check_nothing_was_frozen()
+            return self.runtime.arrays(function(*self.runtime.tensors(*arguments)))
+
     def _read(self, tensors: Tensors) -> Arrays:
         return {name: read(x, self.layouts.get(name)) for name, x in tensors.items()}
 
@@ -116,37 +128,30 @@ class Learner(ABC, Generic[OptionsT]):
 
     @torch.no_grad()
     def infer(self, obs: Arrays) -> Arrays:
-        with self.watch, self.watch.evaluating():
+        with self.watch, self.watch.evaluating(), self._acting:
             return self.run(self.model, obs)
 
     @torch.no_grad()
     def value(self, obs: Arrays) -> Array:
-        with self.watch, self.watch.evaluating():
+        with self.watch, self.watch.evaluating(), self._acting:
             return self.run(lambda obs: {"value": self.model.value(obs)}, obs)["value"]
 
     def estimate(self, rollout: Arrays) -> Arrays:
-        return self.run(self.advantages, rollout)
+        return self._learn(self.advantages, rollout)
 
-    @torch.enable_grad()
     def gradients(self, batch: Arrays, rates: Rates) -> Arrays:
         def named(batch: Tensors, rates: Tensors) -> Tensors:
             metrics, gradients = self.loss_gradients(batch, rates)
             return metrics | prefixed("grad", self._canonical(gradients))
 
         before = self.export_state()  # a loss moves batch norm's running statistics
-        self.watch.check_nothing_was_frozen()
-        with self._seeded():
-            results = self.run(named, batch, rates)
+        results = self._learn(named, batch, rates)
         self.import_state(before)
         return results
 
-    @torch.enable_grad()
     def step(self, batch: Arrays, rates: Rates) -> Arrays:
-        with self.watch, self._seeded():
-            self.watch.check_nothing_was_frozen()
-            return self.run(self.train_step, batch, rates)
+        return self._learn(self.train_step, batch, rates)
 
-    @torch.enable_grad()
     def update(self, batch: Arrays, rates: Rates, returning: Sequence[str] = ()) -> Arrays:
         def train(batch: Tensors, rates: Tensors) -> Tensors:
             if self.compiled and not self.compiler.kernels:
@@ -155,10 +160,9 @@ class Learner(ABC, Generic[OptionsT]):
             return self.train(batch, rates) | {k: canonical(self.variables[k]) for k in to_fetch}
 
         inputs.check_rates(rates, [*self.optimizers, *self.extra_rates])
-        with self.watch, self._seeded():
-            self.watch.check_nothing_was_frozen()
+        with self.watch:
             try:
-                results = self.run(train, batch, rates)
+                results = self._learn(train, batch, rates)
             except Exception as error:
                 inputs.explain(error, batch, self.options, self.shapes, self.extra_keys)
                 raise

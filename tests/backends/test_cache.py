@@ -89,7 +89,7 @@ def test_pytorchs_key_follows_all_that_a_step_computes_and_no_values(monkeypatch
         (torch, "get_num_threads", lambda: 99),
         (torch, "__version__", "9"),
         (native, "_version", lambda program: b"another compiler"),
-        (cache, "_processor", lambda: ["another processor"]),
+        (cache, "processor", lambda: ["another processor"]),
     ]:
         monkeypatch.setattr(*change)
         keys.append(key())

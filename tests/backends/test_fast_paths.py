@@ -136,4 +136,6 @@ def test_compiling_counts_work_and_keeps_xla_from_convolutions():
         assert learner.worth_compiling(few, 8192) and not learner.worth_compiling(few, 32)
         learner = make("ppo", Pixels, backend).learner
         assert learner.worth_compiling(1e7, 256) == (backend == "torch")
-        assert make("vpg", Pixels, backend).learner.worth_compiling(1e7, 256)
+        assert make("vpg", Pixels, backend).learner.worth_compiling(1e7, 256) == (
+            backend == "torch"
+        )

@@ -1,5 +1,8 @@
 """The fast path: when it is taken, that it is the same run, and that it compiles only once."""
 
+import os
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -53,18 +56,47 @@ def test_the_compiled_run_is_the_plain_run_compiles_once_and_resumes_exactly(
     np.testing.assert_equal(resumed.learner.export_state(), fast.learner.export_state())
 
 
+SEEN_BEFORE = f"""
+import os, sys, warnings, zoo
+from backends.common import cache
+warnings.simplefilter("error", zoo.ZooWarning)
+folder, state = sys.argv[1:]
+if state == "warm":
+    cache._write = None  # nothing may be built
+    agent = zoo.make("ppo", "Pendulum-v1", "torch", compile=True, **{PPO})
+    agent.learn(50).save(f"{{folder}}/torch")
+    assert not {{"torch._inductor", "torch._dynamo"}} & set(sys.modules)
+os.environ["ZOO_CACHE_DIR"] = folder
+agent = zoo.make("vpg", "CartPole-v1", "tf", n_envs=1, n_steps=4, compile=True, eval_freq=0)
+agent.learn(12).save(f"{{folder}}/{{state}}")
+
+from keras.src.utils.audio_dataset_utils import signal
+assert "scipy.signal" not in sys.modules and len(signal.resample([1.0, 2.0], 4)) == 4
+"""
+
+
+def test_a_run_seen_before_builds_nothing_and_is_the_same_run(tmp_path):
+    first = zoo.make("ppo", "Pendulum-v1", "torch", compile=True, **PPO).learn(50)
+    for state in ("cold", "warm"):
+        subprocess.run([sys.executable, "-c", SEEN_BEFORE, tmp_path, state], check=True)
+    assert len([name for name in os.listdir(tmp_path / "steps") if name.endswith(".step")]) == 1
+    torch, cold, warm = (zoo.load(tmp_path / name).weights() for name in ("torch", "cold", "warm"))
+    np.testing.assert_equal(torch, first.weights())
+    np.testing.assert_equal(warm, cold)
+
+
 def test_large_products_and_tanh_compile_to_the_same_numbers():
     import torch
 
     from backends.torch.engine.compiler import Compiled
-    from backends.torch.engine.products import LARGE_PRODUCT
+    from backends.torch.engine.products import LARGEST_SMALL_PRODUCT
 
     rng = np.random.default_rng(0)
     x, w = (
         torch.tensor(rng.normal(0, 0.3, s), dtype=torch.float32) for s in [(200, 160), (160, 144)]
     )
     x[0], x[1] = 1e3, 0.0  # tanh saturated, and at 0
-    assert len(x) * w.numel() >= LARGE_PRODUCT
+    assert len(x) * w.numel() > LARGEST_SMALL_PRODUCT
 
     def step(batch, rates):
         y = torch.tanh(batch["x"] @ w.requires_grad_())

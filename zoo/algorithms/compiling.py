@@ -15,5 +15,6 @@ def compile_as_asked(
     """
     if asked is None:
         gradient_steps = steps * algorithm.gradient_steps_per_step()
+        gradient_steps *= max(1, algorithm.loop_length() / 4)  # with memory, a plain step is a loop
         asked = learner.worth_compiling(gradient_steps, algorithm.minibatch_size())
     return asked and learner.compile()

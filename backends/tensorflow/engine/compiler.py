@@ -54,8 +54,9 @@ class Graphs:
         function: Callable[..., Tensors],
         *arguments: Mapping[str, Any],
         any_rows: bool = False,
+        compilable: bool = False,
     ) -> Arrays:
-        """With `any_rows`, one graph serves every size of batch. XLA would compile for each."""
+        """With `any_rows`, one graph serves every size of batch. XLA gets only the `compilable`."""
         arrays = [np.asarray(x) for argument in arguments for x in argument.values()]
         shapes = [(None, *x.shape[1:]) if any_rows else x.shape for x in arrays]
         signature = (key, *map(tuple, arguments), *shapes, *[x.dtype for x in arrays])
@@ -65,7 +66,7 @@ class Graphs:
                 specs = list(map(tf.TensorSpec, shapes, map(self.runtime.tensor_type, arrays)))
                 with generators_kept(), no_garbage_collection():
                     graph = self._trace(function, [list(some) for some in arguments], specs)
-                    call = self._fastest(graph, arrays, any_rows)
+                    call = self._fastest(graph, arrays, any_rows, compilable)
                 self.calls[signature] = call
             return call(arrays)
 
@@ -78,12 +79,12 @@ class Graphs:
 
         return tf.function(flat_function, autograph=False).get_concrete_function(*specs)
 
-    def _fastest(self, graph: Any, examples: list[Array], any_rows: bool) -> Call:
+    def _fastest(self, graph: Any, examples: list[Array], any_rows: bool, compilable: bool) -> Call:
         def plain(arrays: list[Array]) -> Arrays:
             tensors = [tf.constant(np.asarray(x, self.runtime.tensor_type(x))) for x in arrays]
             return {name: np.asarray(x.numpy()) for name, x in graph(*tensors).items()}
 
-        while (xla := self.xla and not any_rows) or not self.packing_failed:
+        while (xla := self.xla and compilable) or not self.packing_failed:
             try:
                 if any_rows:
                     fast = packing.build_unpacked(graph, self.runtime, examples)

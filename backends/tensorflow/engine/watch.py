@@ -52,8 +52,11 @@ class LayerWatch(Watch):
     def trainable(self) -> dict[str, bool]:
         return {name: variable.trainable for name, variable in self.variables.items()}
 
+    def layers(self) -> list[keras.Layer]:
+        return [layer for _, layer, _ in self.holders() if layer is not None]
+
     def has_convolutions(self) -> bool:
-        kinds = [type(layer).__name__ for _, layer, _ in self.holders()]
+        kinds = [type(layer).__name__ for layer in self.layers()]
         kernels = [variable for variable in self.variables.values() if variable.ndim >= 4]
         return bool(kernels) or any("Conv" in kind for kind in kinds)
 

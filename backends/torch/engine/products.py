@@ -1,13 +1,15 @@
-"""The operations that a compiled step does otherwise than Inductor would."""
+"""Quicker ways to multiply than PyTorch picks, for compiled steps and for acting."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 LARGE_PRODUCT = 2**21  # multiplications; below it, oneDNN's set-up costs more than it saves
 LARGEST_SMALL_PRODUCT = 2**22
+WIDE = 2**15  # weights in a layer
 COLUMNS = 64  # that the kernel for small products works on at once
 
 
@@ -38,16 +40,41 @@ def _product(a: Tensor, b: Tensor) -> Any:
         return (a * b.T).sum(dim=1, keepdim=True)
     if m == 1:
         return (a.T * b).sum(dim=0, keepdim=True)
-    if a.dtype != torch.float32 or torch.backends.cpu.get_cpu_capability() != "AVX512":
+    if a.dtype != torch.float32 or not _has_avx512():
         return NotImplemented
     if m * n * k <= LARGEST_SMALL_PRODUCT:
         if n % COLUMNS == 0:
             return torch.ops.zoo.small_product(a.contiguous(), b.contiguous(), m, n, k)
         if m % COLUMNS == 0 and a.T.is_contiguous():  # the gradient of a first layer's weights
             return _product(b.T, a.T).T.contiguous()
-    if m * n * k >= LARGE_PRODUCT and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+    if m * n * k >= LARGE_PRODUCT and _has_onednn():
         return torch.ops.zoo.large_product(a.contiguous(), b)
     return NotImplemented
+
+
+def _has_avx512() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _has_onednn() -> bool:
+    return hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+def wide_layers(modules: Iterable[nn.Module]) -> list[nn.Module]:
+    """Those for which `linear` may be quicker."""
+    weights = {x: x.weight for x in modules if type(x) is nn.Linear}
+    wide = [x for x, w in weights.items() if w.is_cpu and w.dtype == torch.float32]
+    return (
+        [x for x in wide if weights[x].numel() >= WIDE] if _has_avx512() and _has_onednn() else []
+    )
+
+
+def linear(layer: nn.Linear, x: Tensor) -> Tensor:
+    """The layer's output, with no gradient."""
+    if x.ndim != 2 or len(x) * layer.weight.numel() < LARGE_PRODUCT // 2:
+        return nn.Linear.forward(layer, x)
+    product = torch.ops.mkldnn._linear_pointwise.default
+    return product(x.contiguous(), layer.weight, layer.bias, "none", [], "")
 
 
 def large_product(a: Tensor, b: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """Keeps a user's changes to the networks and the learner's own memory in step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -68,7 +69,7 @@ class ModuleWatch(Watch):
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        self.networks["model"].eval()
+        self._set_modes([False] * len(self.modules))
         try:
             yield
         finally:
@@ -79,8 +80,7 @@ class ModuleWatch(Watch):
 
     def _set_modes(self, modes: list[bool]) -> None:
         for module, training in zip(self.modules.values(), modes, strict=True):
-            if module.training != training:
-                module.training = training
+            vars(module)["training"] = training  # a module's own __setattr__ is slow
 
     def _take_in_new_values(self) -> None:
         """A tensor that was replaced or given other memory is copied to where the old one was."""
@@ -104,6 +104,22 @@ class ModuleWatch(Watch):
         replaced = {id(self.tensors[name]): now[name] for name in moved}
         for table in [*self.tables, self.tensors] if replaced else ():
             table.update({key: replaced.get(id(x), x) for key, x in table.items()})
+
+
+class Forwards:
+    """A context in which these layers compute `forward(layer, x)`. It can be entered many times."""
+
+    def __init__(self, layers: list[nn.Module], forward: Callable[..., Tensor]) -> None:
+        ordinary = [layer for layer in layers if "forward" not in vars(layer)]
+        self.replacements = [(vars(layer), partial(forward, layer)) for layer in ordinary]
+
+    def __enter__(self) -> None:
+        for attributes, forward in self.replacements:
+            attributes["forward"] = forward
+
+    def __exit__(self, *error: object) -> None:
+        for attributes, _ in self.replacements:
+            del attributes["forward"]
 
 
 def _is_view(tensor: Tensor, memory: Tensor) -> bool:
