@@ -1,0 +1,31 @@
+"""Each algorithm's compiled float32 update, at widths that reach the kernels for large products."""
+
+import math
+
+import pytest
+
+from backends.torch.engine import products
+from tests.parity.faults import Fault
+from tests.parity.planting import planted
+from zoo.algorithms import registry
+from zoo.parity import compiled, tasks
+
+pytestmark = pytest.mark.xdist_group("parity")
+
+
+@pytest.mark.parametrize("name", registry.ALGORITHMS)
+def test_the_compiled_updates_agree(pair, name):
+    (result,) = compiled.check(pair, tasks.short(name))
+    assert result.passed and 0 < result.gap < result.limit and not result.rounding, result
+    assert result.detail == "torch and tensorflow"
+    rows, widths = pair.algorithm.minibatch_size(), pair.algorithm.options.net_arch
+    assert rows * math.prod(widths) > products.LARGEST_SMALL_PRODUCT
+    assert widths[0] % products.COLUMNS == 0
+
+
+def test_a_kernel_that_is_wrong_by_too_little_for_the_first_step_check_is_found(pair):
+    call = '(a, b.T, None, "none", [], "")'
+    fault = Fault("a wrong product", "vpg", "compiled", "engine/products", call, f"{call} * 1.0005")
+    with planted(pair, fault):
+        (result,) = compiled.check(pair, tasks.short("vpg"))
+    assert not result.passed and result.gap < 1
