@@ -170,7 +170,7 @@ class Builder:
         result = self.translated(node, *inputs)
         operation = result._keras_history.operation
         if not isinstance(operation, keras.Layer):  # or Keras's name for it could be an input's
-            operation.name = self.name(f"{node.op}_{len(self.taken)}")
+            operation.name = self.name(f"{node.op}.{len(self.taken)}")  # Keras never uses a dot
         return result
 
     def translated(self, node: Node, *inputs: Any) -> Any:
