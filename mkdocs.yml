@@ -35,6 +35,7 @@ nav:
   - Guides:
       - environments.md
       - stepping.md
+      - compilation.md
       - networks.md
       - runs.md
       - tracking.md
