@@ -92,10 +92,12 @@ class PPO(OnPolicy[PPOOptions]):
 
     def gradient_steps_per_step(self) -> float:
         rows = self.options.n_steps * self.options.n_envs
-        return self.options.n_epochs * len(self.options.minibatches(rows)) / rows
+        return self.options.n_epochs * math.ceil(rows / self.minibatch_size()) / rows
 
     def loop_length(self) -> int:
         return self.options.sequence_steps
 
     def minibatch_size(self) -> int:
-        return self.options.minibatches(self.options.n_steps * self.options.n_envs)[0].stop
+        options = self.options
+        whole_sequences = options.batch_size - options.batch_size % options.sequence_steps
+        return min(whole_sequences, options.n_steps * options.n_envs)
