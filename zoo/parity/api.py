@@ -12,14 +12,15 @@ from zoo.algorithms import registry
 from zoo.algorithms.base import OnPolicy
 from zoo.envs.source import EnvLike
 from zoo.errors import OptionError, RunError, suggest
-from zoo.parity import encoders, failure, free, functions, shadow, tasks, update
+from zoo.parity import compiled, encoders, failure, free, functions, shadow, tasks, update
 from zoo.parity.pair import Pair
 from zoo.parity.report import Report
 from zoo.parity.results import Result
 from zoo.settings.config import PathLike, as_path, read_config
 
 CHECKS = ("functions", "update", "shadow", "free")
-NEED_BOTH = ("shadow", "free")
+ALL_CHECKS = (*CHECKS, "compiled")  # that one is of float32 alone
+NEED_BOTH = ("shadow", "free", "compiled")
 DTYPES = ("float64", "float32")
 
 
@@ -28,7 +29,7 @@ def check_parity(
     env: EnvLike | None = None,
     backend: str | None = None,
     *,
-    checks: str | Sequence[str] = CHECKS,
+    checks: str | Sequence[str] = ALL_CHECKS,
     out: PathLike | None = None,
     config: PathLike | None = None,
     progress: Callable[[str], Any] | None = None,
@@ -38,16 +39,18 @@ def check_parity(
 
     The arguments are those of `zoo.make`. With no algorithm, all are checked; with no environment,
     on a built-in one. `backend` leads the shadow run (by default each does, in turn), and
-    `total_steps` is the length of the runs. Float64 is judged, and float32 is reported too unless
-    `dtype` is "float64". The folder `out` gets report.json, gaps.png and any failing step. An
+    `total_steps` is the length of the runs. Float64 is judged. Unless `dtype` is "float64",
+    compiled float32 updates are judged too, and float32 runs are reported.
+
+    The folder `out` gets report.json, gaps.png and any failing step. An
     algorithm that has only one backend is compared with its spec. Given an `encoder` for each
     backend, it first compares those two, layer by layer; `checks="encoder"` does only that.
     """
     checks = [checks] if isinstance(checks, str) else list(checks)
     for name in checks or [""]:
-        if name not in (*CHECKS, "encoder"):
-            hint = suggest(str(name), CHECKS)
-            raise OptionError(f"Unknown check {name!r}.{hint} Choose from {', '.join(CHECKS)}.")
+        if name not in (*ALL_CHECKS, "encoder"):
+            hint = suggest(str(name), ALL_CHECKS)
+            raise OptionError(f"Unknown check {name!r}.{hint} Choose from {', '.join(ALL_CHECKS)}.")
     given = ({} if config is None else read_config(config)) | options
     if given.get("dtype", "float32") not in DTYPES:
         raise OptionError(f"dtype cannot be {given['dtype']!r}. Choose float64 or float32.")
@@ -129,6 +132,10 @@ def run(
             if progress:
                 progress(f"{task.name} on {task.env_name}: {name}, {dtype}")
             yield from _labelled(check(pair, *arguments), pair, task.env_name)
+    if "compiled" in checks and "float32" in dtypes:
+        if progress:
+            progress(f"{task.name} on {task.env_name}: compiled, float32")
+        yield from _labelled(compiled.check(pair, task), pair, task.env_name)
 
 
 def replay_parity(path: PathLike, algorithm: str | None = None) -> Report:
