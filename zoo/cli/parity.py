@@ -8,13 +8,13 @@ from pathlib import Path
 
 from zoo.cli import flags
 from zoo.errors import OptionError
-from zoo.parity.api import CHECKS, check_parity, replay_parity
+from zoo.parity.api import ALL_CHECKS, check_parity, replay_parity
 
 
 def main(words: Sequence[str]) -> int:
     parser = flags.training_parser("parity", words, steps="enough for a few hundred updates")
     parser.add_argument("--backend", metavar="B", help="leads the shadow run [default: each]")
-    parser.add_argument("--checks", nargs="+", metavar="C", help=f"some of {', '.join(CHECKS)}")
+    parser.add_argument("--checks", nargs="+", metavar="C", help=f"some of {', '.join(ALL_CHECKS)}")
     parser.add_argument(
         "--out", metavar="DIR", help="for the report, plot and failures [default: new, in runs/]"
     )
@@ -35,7 +35,7 @@ def main(words: Sequence[str]) -> int:
             found.algorithm,
             found.env,
             found.backend,
-            checks=found.checks or CHECKS,
+            checks=found.checks or ALL_CHECKS,
             out=found.out or _unused(),
             config=found.config,
             progress=lambda text: print(f"Checking {text}", file=sys.stderr),
