@@ -184,6 +184,7 @@ BOMB = "a: &a [1, 1]\n" + "".join(
         ("ppo", BOMB + entry("env_kwargs: {x: *i}"), "over 10,000 values"),
         ("ppo", "", "must hold an entry"),
         ("ppo", "default: 3", "must be a dictionary"),
+        ("vpg", entry("policy_kwargs: dict(optimizer_kwargs=dict(eps=1))"), "optimizer_class"),
         ("naf", entry("gamma: 0.9"), "Stable-Baselines3 has no naf"),
     ],
 )

@@ -106,6 +106,8 @@ class Translation:
             eps = left.pop("rms_prop_eps", 1e-5)
             uses_rms_prop = as_switch("use_rms_prop", left.pop("use_rms_prop", True))
             if uses_rms_prop and "optimizer_class" not in policy:
+                if policy.get("optimizer_kwargs"):
+                    raise OptionError("A2C ignores optimizer_kwargs without an optimizer_class.")
                 policy |= {"optimizer_class": "RMSprop", "optimizer_kwargs": {"eps": eps}}
         self._policy(policy)
         self._replay(left.pop("replay_buffer_class", None), left.pop("replay_buffer_kwargs", None))
