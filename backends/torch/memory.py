@@ -21,7 +21,9 @@ class Memory(nn.Module):
         raise NotImplementedError
 
     def step(self, x: Tensor, state: Tensor) -> Tensor:
-        return self.cell(x, self.recurrent(state[:, : self.size]), state)
+        # Not by calling the layer, which mixed precision would round at every step of a sequence.
+        y = nn.functional.linear(state[:, : self.size], self.recurrent.weight, self.recurrent.bias)
+        return self.cell(x, y, state)
 
     def forward(self, features: Tensor, state: Tensor, ended: Tensor | None = None) -> Tensor:
         """The state after each row. With `ended` [L, K], the rows are K sequences, time first."""
