@@ -118,7 +118,8 @@ def _small_product() -> tuple[list[str], str]:
     from torch._inductor.codegen import cpp_micro_gemm  # it fails before Inductor has first run
 
     blocking = cpp_micro_gemm.GemmBlocking(4, products.COLUMNS, 1)
-    gemm = cpp_micro_gemm.CppMicroGemmFP32Vec("kernel", *[torch.float32] * 4, blocking)
+    single = torch.float32
+    gemm = cpp_micro_gemm.CppMicroGemmFP32Vec("kernel", single, single, single, single, blocking)
     context: Any = SimpleNamespace(assert_function="TORCH_CHECK")
     code = gemm.codegen_define(context).replace("<bool accum,", "<bool accum=false,")
     headers = "#include <torch/csrc/inductor/cpp_prefix.h>\n#include <c10/util/Unroll.h>\n"

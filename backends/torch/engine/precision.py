@@ -29,9 +29,10 @@ def _width(layer: nn.Module) -> float:
 
 def forward(layer: nn.Linear | nn.Conv2d, x: Tensor) -> Tensor:
     x, weight = x.bfloat16(), layer.weight.bfloat16()
+    bias: Tensor | None = layer.bias
     if isinstance(layer, nn.Linear):
-        y, bias = F.linear(x, weight), layer.bias
+        y = F.linear(x, weight)
     else:
         y = layer._conv_forward(x, weight, None)
-        bias = None if layer.bias is None else layer.bias[:, None, None]
+        bias = None if bias is None else bias[:, None, None]
     return y.float() if bias is None else y.float() + bias
