@@ -225,13 +225,35 @@ class NoMethod(gym.Env):
     reset = staticmethod(lambda **_: (Counting.observation_space.sample(), {}))
 
 
-@pytest.mark.parametrize(
-    "env, lack", [("Pendulum-v1", "desired_goal"), (NoMethod, "compute_reward")]
-)
-def test_it_is_refused_without_goals(env, lack):
-    with pytest.raises(zoo.OptionError, match=f"her needs a goal environment.*{lack}.*leave her"):
-        zoo.make("td3", env, her=True)
-    assert not zoo.make("td3", env).options.her
+def test_it_is_refused_without_goals():
+    with pytest.raises(zoo.OptionError, match=r"needs a goal environment.*desired_goal.*leave her"):
+        zoo.make("td3", "Pendulum-v1", her=True)
+    assert "hindsight" not in zoo.make("td3", "Pendulum-v1").summary
+    assert "with hindsight" in zoo.make("td3", Counting).summary
+
+
+def test_goals_without_compute_reward_are_named():
+    with pytest.raises(zoo.OptionError, match=r"needs a method compute_reward.*set her to false"):
+        zoo.make("td3", NoMethod, her=True)
+    with pytest.warns(zoo.ZooWarning, match="without hindsight.*compute_reward"):
+        assert not zoo.make("td3", NoMethod).options.her
+
+
+def test_a_reward_that_ignores_its_goal_is_named():
+    class OwnGoal(Counting):
+        def compute_reward(self, achieved, desired, info):
+            return super().compute_reward(achieved, -np.ones(2), info)
+
+    with pytest.warns(zoo.ZooWarning, match="must use its desired_goal"):
+        loop_of(learner_on(OwnGoal).learn(20))._gathered(np.arange(20).repeat(20))
+
+
+def test_a_new_goal_leaves_the_padding_of_a_stack_alone():
+    loop = loop_of(learner_on(Counting, frame_stack=2, frame_padding="zeros").learn(20))
+    _, obs = loop._gathered(np.arange(20).repeat(5))
+    pads, goals = (obs[FATE][:, 0] == 0).all(axis=1), obs[DESIRED]
+    assert pads.any() and (goals[pads, 0] == 0).all() and (goals[pads, 1] > 0).any()
+    np.testing.assert_array_equal(goals[~pads, 0], goals[~pads, 1])
 
 
 def test_a_vector_that_hides_compute_reward_is_refused():

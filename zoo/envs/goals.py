@@ -41,21 +41,26 @@ def use_hindsight(asked: bool | None, space: Space[Any], has_goals: bool, vector
     """By default it is used wherever it can be. `vector` is true of a ready-made one."""
     if has_goals or asked is False:
         return has_goals and asked is not False
-    if vector and goal_keys(space):
+    if not goal_keys(space):
+        if asked:
+            raise OptionError(
+                "her needs a goal environment, and this one lacks a Dict observation whose "
+                "achieved_goal and desired_goal are arrays of one shape. Add that, or leave "
+                "her out."
+            )
+        return False
+    problem = (
+        "Hindsight replay needs a method compute_reward(achieved_goal, desired_goal, info), which "
+        "this environment lacks. Add it, or set her to false."
+    )
+    if vector:
         problem = (
             "Hindsight replay cannot reach compute_reward inside this vector environment. Pass the "
             "function that makes one environment, and n_envs, or set her to false."
         )
-        if asked:
-            raise OptionError(problem)
-        warnings.warn(f"The run goes on without hindsight. {problem}", ZooWarning, stacklevel=6)
-    elif asked:
-        lack = "a method compute_reward(achieved_goal, desired_goal, info)"
-        if not goal_keys(space):
-            lack = "a Dict observation whose achieved_goal and desired_goal are arrays of one shape"
-        raise OptionError(
-            f"her needs a goal environment, and this one lacks {lack}. Add that, or leave her out."
-        )
+    if asked:
+        raise OptionError(problem)
+    warnings.warn(f"The run goes on without hindsight. {problem}", ZooWarning, stacklevel=6)
     return False
 
 
@@ -114,7 +119,8 @@ class Judge:
                 raise EnvError(
                     f"{name}(achieved_goal, desired_goal, info) failed: {describe(error)}. It must "
                     "give one number, from an info that keeps only numbers, text and arrays of up "
-                    f"to {LARGEST_KEPT:,} numbers. Fix it, or set her to false."
+                    f"to {LARGEST_KEPT:,} numbers. Fix it, or set her to false. If a wrapper "
+                    "stacks the goals, use frame_stack in its place."
                 ) from error
             self.takes_batches[name] = whole and np.allclose(together, singly)
             together = together if self.takes_batches[name] else singly

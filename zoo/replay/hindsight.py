@@ -5,11 +5,12 @@ oldest first, so whatever followed a row is there for as long as the row itself 
 """
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from zoo.errors import EnvError
+from zoo.errors import EnvError, ZooWarning
 from zoo.replay.buffer import Replay
 from zoo.replay.ring import Fields
 from zoo.seam import Array, Arrays, State
@@ -17,6 +18,7 @@ from zoo.settings.options import OffPolicyOptions
 
 RELABELLED = 0.8  # the share of drawn rows that get another goal
 CHECKED = 16  # rows of each draw on which compute_reward must give the reward that was stored
+MOST_UNPAID = 50  # steps at their new goal with no reward ever changed, before there is a warning
 
 # (achieved goals, desired goals, infos) -> rewards, and terminations if the environment can tell
 Judge = Callable[[Array, Array, Sequence[str]], tuple[Array, Array | None]]
@@ -33,6 +35,7 @@ class Hindsight(Replay):
         self.infos = np.empty(self.capacity, object)  # by slot; as text, so equal ones are shared
         self.ends = np.zeros(self.capacity, np.int64)  # by slot; the last row of its episode
         self.starts = np.arange(self.width)  # the first row of each episode in progress
+        self.unpaid: int | None = 0  # see `_check_goal_matters`; None once that is settled
 
     def note(self, infos: Sequence[str], ended: Sequence[int]) -> None:
         """Follows each `add`. A terminated row may go on under another goal, so it is cut too."""
@@ -95,9 +98,21 @@ class Hindsight(Replay):
         next_obs = self.next_observations(first + self.width * (steps - 1))
         for key, x in next_obs.items():
             both[key][len(rows) + chosen] = x
-        in_each_frame = goal[:, None] if self.options.frame_stack > 1 else goal
-        both[self.desired][chosen] = both[self.desired][len(rows) + chosen] = in_each_frame
+        self._set_goals(both, np.concatenate([chosen, len(rows) + chosen]), np.r_[goal, goal])
         return batch, both
+
+    def _set_goals(self, obs: Arrays, where: Array, goals: Array) -> None:
+        """In every frame of a stack, but for the constant ones that pad an episode's start."""
+        frames, desired = self.observations, obs[self.desired]
+        stacks = desired[where]
+        stacks[:] = goals[:, None] if frames.stacked else goals
+        if frames.padding:
+            pads = np.ones(stacks.shape[:2], bool)
+            pads[:, -1] = False
+            for key, frame in zip(frames.stacked, frames.padding, strict=True):
+                pads &= (obs[key][where] == frame).reshape(*pads.shape, -1).all(axis=2)
+            stacks[pads] = desired[where][pads]
+        desired[where] = stacks
 
     def _outcomes(
         self, rows: Array, goals: Array, checked: Array, judge: Judge
@@ -107,22 +122,42 @@ class Hindsight(Replay):
         Some steps are judged under their own goal too: those `checked`, and those that terminated,
         since a termination that their goal does not explain, such as a fall, stands under any.
         """
-        terminated = self.steps.get(rows)["terminated"]
+        stored = self.steps.get(rows)
+        terminated = stored["terminated"]
         own = np.concatenate([checked, rows[terminated]])
         own_goals = self._newest_frame(self.observations.get(own)[self.desired])
         every = np.concatenate([rows, own])
+        reached = self._reached(every)
         reward, ends = judge(
-            self._reached(every),
+            reached,
             np.concatenate([goals, own_goals]),
             self.infos[every % self.capacity].tolist(),
         )
         new, again = len(rows), len(rows) + len(checked)
         _check_rewards(reward[new:again], self.steps.get(checked)["reward"])
+        if self.unpaid is not None:
+            self._check_goal_matters(reached[:new] == goals, reward[:new], stored["reward"])
         if ends is None:
             return reward[:new], terminated
         regardless = terminated.copy()
         regardless[terminated] = ~ends[again:]
         return reward[:new], ends[:new] | regardless
+
+    def _check_goal_matters(self, at_goal: Array, reward: Array, earned: Array) -> None:
+        """A compute_reward that reads the environment's own goal agrees with every true reward."""
+        assert self.unpaid is not None
+        self.unpaid += int(at_goal.reshape(len(reward), -1).all(axis=1).sum())
+        if not np.allclose(reward, earned):
+            self.unpaid = None
+        elif self.unpaid >= MOST_UNPAID:
+            self.unpaid = None
+            warnings.warn(
+                "No new goal has changed a reward, even where the step achieved it, so hindsight "
+                "teaches nothing. compute_reward must use its desired_goal argument, and not the "
+                "environment's own goal or info['is_success'].",
+                ZooWarning,
+                stacklevel=2,
+            )
 
     def shards(self) -> Iterator[Arrays]:
         start = self.count - len(self)

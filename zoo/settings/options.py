@@ -326,6 +326,13 @@ def suggest_option(name: str, known: Iterable[str]) -> str:
     return pointer(name) or suggest(name, known)
 
 
+def _algorithms_with(name: str, model: type[Options]) -> list[str]:
+    """The built-in algorithms, at or below this class of options, that have that option."""
+    if kinds := [x for x in model.__subclasses__() if x.__module__.startswith(__package__)]:
+        return [found for kind in kinds for found in _algorithms_with(name, kind)]
+    return [model.__name__.removesuffix("Options").lower()] if name in model.model_fields else []
+
+
 def validate(
     model: type[AnyOptions], values: Mapping[str, Any], origins: Mapping[str, str] | None = None
 ) -> AnyOptions:
@@ -349,6 +356,8 @@ def validate(
         if not model.__module__.endswith(".algorithm_options"):
             algorithm, listed = "The algorithm", "ALGO"
         hint = hint or f" `zoo list {listed}` shows them all."
+        if others := ", ".join(_algorithms_with(name, Options)):
+            hint = f" Only {others} can take it."
         if name in ("memory", "memory_size") and issubclass(model, OffPolicyOptions):
             hint = (
                 " Replay holds single transitions, and memory learns from sequences. Use ppo or "

@@ -30,12 +30,16 @@ class EpisodeActor:
         self._seen: Arrays = {}  # all that the network was given at the latest step
 
     def reset(self, where: Any = None) -> None:
-        """Forget the episode. With `n_envs`, `where` may have a flag for each environment."""
+        """Say that the next observation is the first of an episode.
+
+        With `n_envs`, `where` may have a flag for each environment. Gymnasium's vector
+        environments reset a step late, so with those pass the flags of the step before.
+        """
         flags = np.ones_like(self._starts) if where is None else np.atleast_1d(where)
         if flags.shape != self._starts.shape or flags.dtype != bool:
             raise OptionError(
                 f"reset takes nothing, or True or False for each of {len(self._starts)} "
-                f"environments, such as terminated | truncated. It was given {where!r}."
+                f"environments. It was given {where!r}."
             )
         self._starts = self._starts | flags
 

@@ -18,11 +18,13 @@ from zoo.errors import OptionError, SpaceError, ZooError, ZooWarning
 from zoo.seam import State
 from zoo.settings import presets
 from zoo.settings.config import PathLike, blaming, merged
-from zoo.settings.options import OffPolicyOptions, Options, validate
+from zoo.settings.options import OffPolicyOptions, OnPolicyOptions, Options, validate
 from zoo.settings.plan import Plan
 from zoo.settings.sb3 import defaults as sb3
 from zoo.settings.sb3 import rl_zoo
 from zoo.training import starting
+
+OF_MEMORY = {"memory_size", "sequence_length"}
 from zoo.training.own import finding
 from zoo.training.policy import observation_codec
 from zoo.training.translating import in_our_terms
@@ -143,6 +145,10 @@ def _plan(
         space, is_vector = facts.observation_space, source.vector is not None
         if goals.use_hindsight(options.her, space, facts.has_goals, is_vector):
             options = options.model_copy(update={"her": True})
+    if isinstance(options, OnPolicyOptions) and options.memory is None:
+        for name in options.model_dump(include=OF_MEMORY, exclude_defaults=True):
+            message = f"{name} has no effect without memory. Set memory to 'gru' or 'lstm'."
+            warnings.warn(message, ZooWarning, stacklevel=5)
     if getattr(options, "squash_mean", False) and "unbounded" in actions.kinds:
         raise OptionError("squash_mean would hold an unbounded action within [-1, 1]. Turn it off.")
 
@@ -298,6 +304,8 @@ def summary(plan: Plan, algorithm: Algorithm[Any]) -> str:
     preset = f"the preset for {plan.preset}" if plan.preset else "no preset"
     if options.preset == "sb3":
         preset = "Stable-Baselines3's defaults"
+    if getattr(options, "her", False):
+        preset += " and with hindsight replay"
     return (
         f"{plan.algorithm} on {plan.env_name}, with {preset}: {total:,} steps, "
         f"{rhythm}, {updates:,} updates of {each:,} gradient step{'' if each == 1 else 's'}."
