@@ -23,12 +23,11 @@ from zoo.settings.plan import Plan
 from zoo.settings.sb3 import defaults as sb3
 from zoo.settings.sb3 import rl_zoo
 from zoo.training import starting
-
-OF_MEMORY = {"memory_size", "sequence_length"}
 from zoo.training.own import finding
 from zoo.training.policy import observation_codec
 from zoo.training.translating import in_our_terms
 
+OF_MEMORY = {"memory_size", "sequence_length"}
 KINDS = {"discrete": "discrete actions", "bounded": "Box actions", "unbounded": "an unbounded Box"}
 # What a loaded run may change and still be the same run.
 ADJUSTABLE = (
@@ -146,8 +145,8 @@ def _plan(
         if goals.use_hindsight(options.her, space, facts.has_goals, is_vector):
             options = options.model_copy(update={"her": True})
     if isinstance(options, OnPolicyOptions) and options.memory is None:
-        for name in options.model_dump(include=OF_MEMORY, exclude_defaults=True):
-            message = f"{name} has no effect without memory. Set memory to 'gru' or 'lstm'."
+        for idle in options.model_dump(include=OF_MEMORY, exclude_defaults=True):
+            message = f"{idle} has no effect without memory. Set memory to 'gru' or 'lstm'."
             warnings.warn(message, ZooWarning, stacklevel=5)
     if getattr(options, "squash_mean", False) and "unbounded" in actions.kinds:
         raise OptionError("squash_mean would hold an unbounded action within [-1, 1]. Turn it off.")
