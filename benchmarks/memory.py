@@ -81,12 +81,14 @@ def table(rows: list[dict[str, Any]]) -> str:
     for name, task in TASKS.items():
         shown = "{:.1%}".format if task.env == "Cue" else "{:.0f}".format
         for backend in registry.BACKENDS:
-            if not (scores := [float(row["score"]) for row in own_rows(rows, name, backend)]):
+            scores = [float(row["score"]) for row in own_rows(rows, name, backend)]
+            about = [task.title, f"{task.steps:,}", registry.TITLES[backend], str(len(scores))]
+            if not scores:
+                lines.append([*about, "", "", "", "not measured"])
                 continue
             aim = "chance"
             if task.aim is not None:
                 aim = f"{shown(task.aim)}, {'met' if np.mean(scores) >= task.aim else 'missed'}"
-            about = [task.title, f"{task.steps:,}", registry.TITLES[backend], str(len(scores))]
             lines.append([*about, *map(shown, (np.mean(scores), min(scores), max(scores))), aim])
     return tables.markdown(
         ["Task", "Steps", "Backend", "Seeds", "Mean", "Worst", "Best", "Aim"], lines
