@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 # The install compiles no bytecode, so without this every process would compile its framework anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest lint docs bench parity gpu-check
+.PHONY: demo test test-lowest lint pages docs bench parity gpu-check
 
 demo: .venv/.all
 	$(BIN)/python examples/demo.py
@@ -25,7 +25,11 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-docs: .venv/.dev
+# Rewrites the generated parts of the pages under docs/. `make test` checks that they are current.
+pages: .venv/.dev
+	$(BIN)/python -m docs.site.generate
+
+docs: pages
 	$(BIN)/mkdocs build
 
 bench: .venv/.dev .venv/.peers

@@ -12,6 +12,7 @@ from unittest import mock
 import pytest
 
 import zoo
+from docs.site import generate
 from zoo.cli import main
 from zoo.experiments.scheduling import Scheduler
 from zoo.parity import api
@@ -24,6 +25,11 @@ RUN_ELSEWHERE = ("adding-an-algorithm.md", "tutorial.md")
 
 class Accepted(Exception):
     """The command's words were good. What follows takes minutes, and has tests of its own."""
+
+
+def examples(page):
+    """Generated text quotes the source, which is not an example to run."""
+    return BLOCK.findall(generate.GENERATED.sub("", page.read_text()))
 
 
 @pytest.fixture
@@ -47,12 +53,12 @@ def brief(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if BLOCK.search(page.read_text()) and page.name not in RUN_ELSEWHERE],
+    [page for page in PAGES if examples(page) and page.name not in RUN_ELSEWHERE],
     ids=lambda page: page.name,
 )
 def test_the_examples_of_a_page_run_in_order(page, brief):
     names = {}
-    for language, file, text in BLOCK.findall(page.read_text()):
+    for language, file, text in examples(page):
         if file:
             Path(file).write_text(text)
         elif language == "python":
@@ -63,6 +69,21 @@ def test_the_examples_of_a_page_run_in_order(page, brief):
         ):
             with suppress(Accepted):
                 assert words[:1] != ["zoo"] or main(words[1:]) == 0, words
+
+
+@pytest.mark.parametrize("columns", ["40", "200"])
+def test_the_generated_text_is_current(columns, monkeypatch):
+    monkeypatch.setenv("COLUMNS", columns)
+    stale = [page.name for page in generate.outdated()]
+    assert not stale, "Run `make pages`, and commit what it changes."
+
+
+def test_generated_text_is_replaced_and_the_prose_is_kept():
+    page = "Before.\n\n<!-- zoo: lesson gelu -->\n\nBetween.\n\n<!-- zoo: options td3 -->\nAfter.\n"
+    whole = generate.filled(page)
+    assert "erf" in whole and "policy_delay" in whole
+    assert generate.filled(whole.replace("policy_delay", "edited")) == whole
+    assert generate.GENERATED.sub("", whole).split() == ["Before.", "Between.", "After."]
 
 
 def test_the_site_builds_with_its_equations_and_code(tmp_path):

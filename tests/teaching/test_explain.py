@@ -5,7 +5,7 @@ import pytest
 
 from zoo.algorithms import registry
 from zoo.cli import main
-from zoo.teaching import topics
+from zoo.teaching import listing, topics
 
 
 def explained(capsys, *words):
@@ -16,7 +16,7 @@ def explained(capsys, *words):
 @pytest.mark.parametrize("name", topics.notes())
 def test_every_note_names_code_that_exists(name, capsys):
     for section in topics.notes()[name]["sections"]:
-        found = [topics.definitions(registry.source(x, section["file"])) for x in registry.BACKENDS]
+        found = [topics.defined_in(section["file"], x) for x in registry.BACKENDS]
         assert all(any(shown in own for own in found) for shown in section["shown"])
     assert topics.topic(name).equation.splitlines()[0] in explained(capsys, name, "--width", "200")
 
@@ -27,10 +27,30 @@ def test_it_shows_the_code_that_runs():
     assert topics.topic("NAF").sections[0].code["torch"] == inspect.getsource(advantage).strip()
 
 
-def test_columns_stand_side_by_side_or_stack(capsys):
-    wide, narrow = (explained(capsys, "gae", "--width", width) for width in ("180", "60"))
-    assert re.search(r"def gae\( +def gae\(", wide) and re.search("PyTorch +TensorFlow", wide)
-    assert narrow.count("\ndef gae(") == 2 and max(map(len, narrow.splitlines())) <= 60
+def test_only_the_lines_that_differ_are_marked(capsys):
+    wide, narrow = (explained(capsys, "vpg", "--width", width) for width in ("200", "80"))
+    assert re.search("PyTorch +TensorFlow", wide)
+    assert re.search(r"^P +policy_loss = -\(log.* T +policy_loss = -tf", wide, re.M)
+    assert re.search(r"^ +(batch = returns.samples\(rollout\)) +\1", wide, re.M)
+    assert re.search(r"^P +policy_loss = -\(log.*\nT +policy_loss = -tf", narrow, re.M)
+    assert re.findall(r"^(.) +batch = returns.samples", narrow, re.M) == [" "]
+
+
+@pytest.mark.parametrize("name", registry.ALGORITHMS)
+def test_an_algorithm_fits_80_columns_and_shows_the_frameworks_own_calls(name, capsys):
+    text = explained(capsys, name, "--width", "80")
+    assert max(map(len, text.splitlines())) <= 80
+    for call in ("torch.autograd.grad(", "loss.backward()", "optimizer.step()", "self.w -= "):
+        assert call in text
+    assert "tf.GradientTape()" in text and "tape.gradient(" in text
+
+
+@pytest.mark.parametrize("width", [12, 40, 78])
+def test_folding_loses_nothing(width):
+    for line in listing.highlighted(registry.source("tensorflow", "ppo")):
+        pieces = [piece.plain for piece in listing.folded(line, width)]
+        assert max(map(len, pieces)) <= width
+        assert re.sub(r"[\s#]", "", "".join(pieces)) == re.sub(r"[\s#]", "", line.plain)
 
 
 def test_an_algorithm_with_no_notes_is_shown_whole(monkeypatch):
@@ -53,3 +73,8 @@ def test_the_backends_define_the_same_names_in_the_same_order(file):
         for x in registry.BACKENDS
     )
     assert torch == tensorflow
+
+
+def test_other_names_lead_to_their_topics(capsys):
+    assert "def cell(" in explained(capsys, "LSTM")
+    assert "compute_reward" in explained(capsys, "her")

@@ -18,12 +18,13 @@ COMMANDS = {
     "eval": "play episodes with a saved policy",
     "export": "write a saved policy as a model that runs without this package",
     "parity": "check that both backends compute the same thing",
-    "check": "check another implementation against ours, and name how it differs",
+    "check": "compare another implementation with ours, and name the differences",
     "sweep": "train and score many runs, here or on a Ray cluster",
-    "tune": "search for good options, and measure the winner on fresh seeds",
+    "tune": "search for good options, and measure the best on new seeds",
     "compare": "summarise runs over seeds, and test them for equivalence",
     "plot": "draw learning curves with their intervals",
-    "explain": "show an algorithm or topic in both frameworks, side by side",
+    "explain": "show an algorithm or topic in both frameworks, with the differences marked",
+    "lesson": "run a short script that measures one difference between the frameworks",
     "list": "show the algorithms, backends and presets, or one algorithm's options",
 }
 EXAMPLES = {
@@ -41,17 +42,12 @@ EXAMPLES = {
     "tune": ["ppo Acrobot-v1 --steps 100000 --trials 30 --out runs/study"],
     "compare": ["runs/both", "runs/shops --metric profit"],
     "plot": ["runs/both --out both.png"],
-    "explain": ["td3"],
+    "explain": ["td3", "step"],
+    "lesson": ["adam_epsilon"],
     "list": ["ppo"],
 }
-WRITE_FILES = (
-    "train",
-    "resume",
-    "export",
-    "sweep",
-    "tune",
-    "plot",
-)  # what they print is incidental
+# These commands' results are files, so they succeed even if they cannot print.
+WRITE_FILES = ("train", "resume", "export", "sweep", "tune", "plot")
 
 
 def _overview() -> argparse.ArgumentParser:
@@ -77,9 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stderr.flush()
         if status or not stdout.failure or words[0] in WRITE_FILES:
             return status
-        if isinstance(
-            stdout.failure, BrokenPipeError
-        ):  # the reader, such as `head`, has had enough
+        if isinstance(stdout.failure, BrokenPipeError):  # a reader such as `head` has exited
             return 141
         print(f"zoo: error: Cannot write to standard output: {stdout.failure}.", file=sys.stderr)
         return 2

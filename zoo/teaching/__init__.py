@@ -1,1 +1,1 @@
-"""What `zoo explain` and the docs show: the installed source of both backends, with notes."""
+"""What `zoo explain`, `zoo lesson` and the docs show, read from the installed source."""

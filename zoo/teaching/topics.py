@@ -11,6 +11,9 @@ from typing import Any
 from zoo.algorithms import registry
 from zoo.errors import OptionError, suggest
 from zoo.system import notebooks
+from zoo.teaching import lessons
+
+ALIASES = {"a2c": "vpg", "dqn": "bdq", "gru": "memory", "lstm": "memory", "her": "hindsight"}
 
 
 @dataclass(frozen=True)
@@ -67,10 +70,18 @@ def definitions(source: str) -> dict[str, str]:
     return found
 
 
-def _section(file: str, shown: list[str], note: str = "", title: str = "") -> Section:
+def defined_in(file: str, backend: str) -> dict[str, str]:
+    """A backend's own file, or a lesson, which holds the code of both."""
+    if file.startswith("lessons/"):
+        found = definitions(lessons.source(file.removeprefix("lessons/")))
+        return {name: text for name, text in found.items() if name.startswith(backend)}
+    return definitions(registry.source(backend, file))
+
+
+def _section(file: str, shown: list[str], note: str = "", title: str = "", **_: str) -> Section:
     code = {}
     for backend in registry.BACKENDS:
-        own = definitions(registry.source(backend, file))
+        own = defined_in(file, backend)
         code[backend] = "\n\n".join(own[name] for name in shown if name in own)
     return Section(f"{title or ', '.join(shown)} ({file}.py)", " ".join(note.split()), code)
 
@@ -92,9 +103,13 @@ def _equation(name: str) -> str:
 def explain(name: str) -> Topic:
     """An algorithm or topic in both frameworks, as `zoo explain` shows it.
 
-    A notebook shows the two side by side. Elsewhere, print it.
+    A notebook shows the two side by side. Elsewhere, print it. An algorithm is followed by the
+    helpers that it calls, which hold the backward pass and the optimiser step.
     """
-    return topic(str(name))
+    found = topic(str(name))
+    shown = "".join(code for section in found.sections for code in section.code.values())
+    helpers = [_section(**x) for x in notes()["step"]["sections"] if x["called_as"] in shown]
+    return Topic(found.equation, found.sections + [x for x in helpers if x not in found.sections])
 
 
 def topic(name: str) -> Topic:
@@ -102,6 +117,7 @@ def topic(name: str) -> Topic:
     if ":" in name:
         return Topic(_equation(name), _whole(name))
     key = name.strip().lower().replace("_", "-")
+    key = ALIASES.get(key, key)
     if key not in names():
         raise OptionError(
             f"Unknown topic {name!r}.{suggest(key, names())} Choose from {', '.join(names())}."

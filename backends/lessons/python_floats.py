@@ -1,6 +1,6 @@
-"""A discount of 0.99, a hundred times over, in float64."""
+"""A discount of 0.99 raised to the power 100, in float64."""
 
-from both import show, tf, torch
+from backends.lessons.both import show, tf, torch
 
 expected = torch.tensor(0.99, dtype=torch.float64) ** 100
 

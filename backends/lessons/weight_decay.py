@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from both import keras, show, tf, torch
+from backends.lessons.both import keras, show, tf, torch
 
 RATE = 0.1
 
@@ -25,7 +25,7 @@ decayed = torch_step(torch.optim.AdamW)
 show("naive, AdamW's defaults", decayed, keras_step(keras.optimizers.AdamW))
 show("fixed, the same decay", decayed, keras_step(keras.optimizers.AdamW, weight_decay=0.01))
 
-# PyTorch's Adam adds the decay to the gradient, and then scales that up to a whole step.
+# PyTorch's Adam adds the decay to the gradient, which Adam then normalises to a full-sized step.
 # Keras's Adam shrinks the weight directly, so it is AdamW.
 shrunk = keras_step(keras.optimizers.Adam, weight_decay=0.01)
 show("naive, Adam with weight_decay", torch_step(torch.optim.Adam, weight_decay=0.01), shrunk)

@@ -1,6 +1,6 @@
 """A TD error whose target must carry no gradient: (w - (1 + 0.9 w))^2."""
 
-from both import show, tf, torch
+from backends.lessons.both import show, tf, torch
 
 w = torch.tensor(2.0, requires_grad=True)
 ((w - (1 + 0.9 * w).detach()) ** 2).backward()

@@ -1,6 +1,6 @@
 """One Adam step, with a gradient as small as epsilon."""
 
-from both import keras, np, show, tf, torch
+from backends.lessons.both import keras, np, show, tf, torch
 
 GRADIENT = EPS = 1e-5
 
@@ -17,8 +17,8 @@ def keras_step(eps: float) -> np.ndarray:
 
 show("naive, the same epsilon", w, keras_step(EPS))
 
-# Keras adds epsilon before it corrects v's bias, so at step t it counts 1 / sqrt(1 - 0.999^t)
-# times as much. What is left is from its betas, which pass through float32.
+# Keras adds epsilon before it corrects v's bias, so at step t it is 1 / sqrt(1 - 0.999^t)
+# times as large. The remaining gap comes from Keras rounding its betas to float32.
 show("closer, epsilon scaled for step 1", w, keras_step(EPS * np.sqrt(1 - 0.999)))
 
 g = tf.constant([GRADIENT], tf.float64)

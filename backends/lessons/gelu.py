@@ -1,6 +1,6 @@
 """Three functions that are all called GELU, in float64."""
 
-from both import keras, np, show, tf, torch
+from backends.lessons.both import keras, np, show, tf, torch
 
 x = tf.constant(np.linspace(-4, 4, 101))
 exact = torch.nn.functional.gelu(torch.tensor(x.numpy()))

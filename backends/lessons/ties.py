@@ -1,6 +1,6 @@
 """The gradient of minimum(a, b) where a equals b."""
 
-from both import show, tf, torch
+from backends.lessons.both import show, tf, torch
 
 pair = torch.ones(2, requires_grad=True)
 torch.minimum(pair[0], pair[1]).backward()  # half to each

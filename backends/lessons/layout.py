@@ -1,6 +1,6 @@
 """The same convolution, flattened for the dense layer that follows."""
 
-from both import keras, np, show, torch
+from backends.lessons.both import keras, np, show, torch
 
 torch.manual_seed(0)
 conv = torch.nn.Conv2d(2, 3, 2)  # weights [out, in, H, W]; images [N, C, H, W]
@@ -12,6 +12,6 @@ image = np.random.default_rng(0).random((1, 4, 4, 2), np.float32)
 features = conv(torch.tensor(image).permute(0, 3, 1, 2))
 flat = keras.ops.reshape(layer(image), (1, -1))
 
-# The same numbers in another order: no shape check can see it.
+# Both results hold the same numbers in a different order, so no shape check finds the mistake.
 show("naive, each flattens in its own order", features.flatten(1), flat)
 show("fixed, channels last before flattening", features.permute(0, 2, 3, 1).flatten(1), flat)

@@ -1,6 +1,6 @@
 """Two gradients, of sizes 3 and 4, clipped to a norm of 1."""
 
-from both import keras, np, show, tf, torch
+from backends.lessons.both import keras, np, show, tf, torch
 
 GRADIENTS = np.array([[3.0], [4.0]])
 

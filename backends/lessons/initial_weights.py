@@ -1,6 +1,6 @@
 """The spread of a new dense layer's weights and biases."""
 
-from both import keras, np, show, torch
+from backends.lessons.both import keras, np, show, torch
 
 SIZE = 1024
 torch.manual_seed(0)

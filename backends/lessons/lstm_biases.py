@@ -1,6 +1,6 @@
 """One step of gradient descent on an LSTM that starts the same in both frameworks."""
 
-from both import keras, np, show, tf, torch
+from backends.lessons.both import keras, np, show, tf, torch
 
 x = np.random.default_rng(0).normal(size=(2, 5, 3)).astype(np.float32)
 RATE = 0.1
@@ -12,7 +12,7 @@ def outputs_after_a_step(train_both_biases: bool) -> tuple[torch.Tensor, tf.Tens
     w, u, b, d = (weight.detach().numpy().T.copy() for weight in lstm.parameters())
     layer = keras.layers.LSTM(4, return_sequences=True)
     layer.build(x.shape)
-    layer.set_weights([w, u, b + d])  # the gates are in one order, and the biases only add up
+    layer.set_weights([w, u, b + d])  # the gate order is the same, and the biases are summed
 
     lstm.bias_hh_l0.requires_grad_(train_both_biases)
     lstm(torch.tensor(x))[0].sum().backward()

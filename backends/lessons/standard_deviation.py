@@ -1,6 +1,6 @@
-"""The deviation of four numbers, and its gradient when they are all the same."""
+"""The standard deviation of four numbers, and its gradient when they are all the same."""
 
-from both import np, show, tf, torch
+from backends.lessons.both import np, show, tf, torch
 
 x = np.array([1.0, 2.0, 4.0, 8.0])
 show("naive, reduce_std divides by n", torch.tensor(x).std(), tf.math.reduce_std(x))

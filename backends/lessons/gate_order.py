@@ -1,6 +1,6 @@
 """A GRU's weights, carried from PyTorch to Keras."""
 
-from both import keras, np, show, torch
+from backends.lessons.both import keras, np, show, torch
 
 torch.manual_seed(0)
 gru = torch.nn.GRU(3, 4, batch_first=True)

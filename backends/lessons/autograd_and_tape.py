@@ -1,6 +1,6 @@
 """The gradient of (w x)^2, taken twice."""
 
-from both import show, tf, torch
+from backends.lessons.both import show, tf, torch
 
 w = torch.tensor(3.0, requires_grad=True)  # autograd records whatever touches such a tensor
 v = tf.Variable(3.0)  # the tape records only inside its block

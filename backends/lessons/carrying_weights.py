@@ -1,8 +1,7 @@
-"""A square dense layer's weights, copied from PyTorch into Keras; then a whole agent's."""
-
-from both import keras, np, show, torch
+"""Copying weights from PyTorch to Keras: one dense layer, and then a whole agent."""
 
 import zoo
+from backends.lessons.both import keras, np, show, torch
 
 torch.manual_seed(0)
 linear, dense = torch.nn.Linear(4, 4), keras.layers.Dense(4)
@@ -10,7 +9,7 @@ dense.build((None, 4))
 x = np.random.default_rng(0).random((2, 4), np.float32)
 weight, bias = (p.detach().numpy() for p in linear.parameters())
 
-dense.set_weights([weight, bias])  # [out, in] where [in, out] is due; square, so nothing objects
+dense.set_weights([weight, bias])  # Keras expects [in, out], but a square [out, in] fits too
 show("naive, copied as it is", linear(torch.tensor(x)), dense(x))
 dense.set_weights([weight.T, bias])
 show("fixed, transposed", linear(torch.tensor(x)), dense(x))

@@ -1,6 +1,6 @@
 """Batch norm sees one batch of four in training, and is then used for inference."""
 
-from both import keras, np, show, torch
+from backends.lessons.both import keras, np, show, torch
 
 x = np.random.default_rng(0).normal(2.0, 3.0, (4, 3)).astype(np.float32)
 norm = torch.nn.BatchNorm1d(3)
@@ -19,6 +19,6 @@ show("naive, the defaults", expected, trained(keras.layers.BatchNormalization())
 layer = trained(keras.layers.BatchNormalization(momentum=1 - 0.1, epsilon=1e-5))
 show("closer, the same momentum and epsilon", expected, layer(x))
 
-# PyTorch remembers the variance over n - 1 and Keras that over n. No setting changes this.
+# The running variance divides by n - 1 in PyTorch and by n in Keras. No setting changes this.
 layer.moving_variance.assign_add(0.1 * (x.var(axis=0, ddof=1) - x.var(axis=0)))
 show("fixed, an unbiased running variance", expected, layer(x))

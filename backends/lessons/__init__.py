@@ -1,0 +1,1 @@
+"""The scripts that `zoo lesson` runs. Each measures one difference between the two frameworks."""
