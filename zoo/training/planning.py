@@ -38,6 +38,7 @@ ADJUSTABLE = (
     "vec_env",
     "eval_freq",
     "eval_max_steps",
+    "eval_metric",
     "checkpoint_freq",
     "keep_checkpoints",
     "stop_at",
@@ -204,7 +205,10 @@ def _fitted_to(
 def resumed(saved: Plan, backend: str | None, changes: Mapping[str, Any]) -> Plan:
     """A stored run's plan, with what `load` was asked to change."""
     if fixed := [name for name in changes if name not in ADJUSTABLE]:
-        raise OptionError(f"A saved run cannot change {fixed[0]}; only {', '.join(ADJUSTABLE)}.")
+        raise OptionError(
+            f"A saved run cannot change {fixed[0]}; only {', '.join(ADJUSTABLE)}. To start a new "
+            "run from its weights with other options, pass it to zoo.make as init_from."
+        )
     usable = [name for name in registry.backends_of(saved.algorithm) if registry.installed(name)]
     plan, backend = saved, finding.backend_for(saved.options.encoder, backend)
     if backend is not None or (usable and saved.backend not in usable):
