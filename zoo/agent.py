@@ -1,5 +1,6 @@
 """The object that users hold: learn, predict, evaluate, save."""
 
+import inspect
 import shlex
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +16,7 @@ from zoo.errors import OptionError, ZooWarning
 from zoo.export import formats
 from zoo.export.video import recording, render_without_a_screen
 from zoo.seam import Arrays, Learner
+from zoo.settings.arguments import nested
 from zoo.settings.config import PathLike, as_path
 from zoo.settings.options import whole_number
 from zoo.settings.sb3.names import refuse_arguments
@@ -28,6 +30,16 @@ from zoo.training.session import Session, Stage
 from zoo.training.status import Status
 
 Callback = Callable[["Agent"], Any]
+
+
+def _takes_one_argument(function: Any) -> bool:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # some built-in functions have no signature
+        pass
+    return True
 
 
 class Agent(Status):
@@ -85,8 +97,13 @@ class Agent(Status):
         if callback is None:
             callback = []
         callbacks = callback if isinstance(callback, Sequence) else [callback]
-        if not all(map(callable, callbacks)):
-            raise OptionError(f"callback must be a function or a list of them, not {callback!r}.")
+        for each in callbacks:
+            if not _takes_one_argument(each):
+                raise OptionError(
+                    "callback must be a function or a list of them, each taking the agent alone, "
+                    f"not {each!r}. In place of Stable-Baselines3's locals and BaseCallback, "
+                    "write callback(agent) and read agent.last_step, agent.steps and agent.metrics."
+                )
         if run.stage is Stage.LEARNING:
             raise OptionError("A callback cannot call learn: that call is still running.")
         if steps:
@@ -161,7 +178,7 @@ class Agent(Status):
 
         `watch` is given the environment after each reset and step. `video` is an .mp4 or .gif
         file to record the episodes in. `uniform` plays at random instead, for a baseline.
-        `env_kwargs` go over the run's own, to try the policy on a changed task.
+        `env_kwargs` change only the arguments, or entries of a dict argument, that they name.
         """
         episodes = whole_number("episodes", episodes, 1)
         if seed is None:
@@ -171,6 +188,9 @@ class Agent(Status):
             max_steps = whole_number("max_steps", max_steps, 1)
         if not isinstance(env_kwargs, Mapping | None):
             raise OptionError(f"env_kwargs must be a dict of arguments, not {env_kwargs!r}.")
+        if watch is not None and not _takes_one_argument(watch):
+            raise OptionError(f"watch must be a function of the environment alone, not {watch!r}.")
+        env_kwargs = nested(env_kwargs or {})
         rng, watchers = stream(seed, "actions"), [watch] if watch else []
         actor = acting.policy_actor(self._policy, deterministic, rng)
         if uniform:

@@ -10,12 +10,12 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from zoo.algorithms import registry
-from zoo.cli import COMMANDS, EXAMPLES
+from zoo.cli import COMMANDS, EXAMPLES, hints
 from zoo.envs.trust import Untrusted
-from zoo.errors import OptionError, suggest
+from zoo.errors import OptionError
+from zoo.settings.arguments import nested, overlaid
 from zoo.settings.config import TABLES, blaming, or_none, read_config
 from zoo.settings.options import Options
-from zoo.settings.sb3.names import pointer
 from zoo.settings.schedules import FORMS, as_text
 
 OWN_FLAGS = ("total_steps", "env_kwargs", "encoder_kwargs", "wrappers")
@@ -42,6 +42,8 @@ class Parser(argparse.ArgumentParser):
             description += "\n\nfor example:" + "".join(f"\n  zoo {command} {x}" for x in examples)
         settings |= {"formatter_class": Formatter, "allow_abbrev": False}
         super().__init__(f"zoo {command}", description=description, **settings)
+        self.algorithms: Sequence[str] | None = None  # if it takes the options of a new run
+        self.opens_a_run = False
 
     def error(self, message: str) -> NoReturn:
         raise OptionError(f"{message}. See `{self.prog} --help`.")
@@ -52,10 +54,17 @@ class Parser(argparse.ArgumentParser):
         for word in words:
             flag = word.partition("=")[0]
             if flag.startswith("--") and flag not in self._option_string_actions:
-                hint = pointer(flag) or suggest(flag, self._option_string_actions)
-                hint = hint or f" See `{self.prog} --help`."
-                raise OptionError(f"Unknown option {flag}.{hint}")
+                raise OptionError(self._refusal(flag))
         return self.parse_intermixed_args(_glue_negatives(words))
+
+    def _refusal(self, flag: str) -> str:
+        if owners := hints.algorithms_with(flag):
+            if self.opens_a_run:
+                return hints.fixed_in_a_saved_run(flag, self.prog)
+            if self.algorithms is not None:
+                return hints.of_other_algorithms(flag, owners, self.algorithms)
+        hint = hints.nearest(flag, self._option_string_actions) or f" See `{self.prog} --help`."
+        return f"Unknown option {flag}.{hint}"
 
 
 def _with_hyphens(word: str) -> str:
@@ -146,16 +155,19 @@ def given_options(found: argparse.Namespace) -> dict[str, Any]:
 
 
 def keyword_arguments(words: Sequence[str], option: str = "env_kwargs") -> dict[str, Any]:
-    """From key=value words or a JSON object. A value that is not a literal is text."""
+    """From key=value or outer.inner=value words, or a JSON object. A non-literal is text."""
     keywords: dict[str, Any] = {}
     for word in words:
         key, equals, text = word.partition("=")
         if word.lstrip().startswith("{") and isinstance(whole := literal(word), dict):
-            keywords |= whole
-        elif equals and key.isidentifier():
-            keywords[key] = literal(text)
+            keywords = overlaid(keywords, whole)
+        elif equals and key.partition(".")[0].isidentifier() and all(key.split(".")):
+            keywords = overlaid(keywords, nested({key: literal(text)}))
         else:
-            raise OptionError(f"--{option.replace('_', '-')} takes key=value, not {word!r}.")
+            raise OptionError(
+                f"--{option.replace('_', '-')} takes key=value, not {word!r}. A key is the name "
+                "of an argument, or name.key for an entry of a dictionary."
+            )
     return keywords
 
 
@@ -213,7 +225,8 @@ def training_parser(
     add_encoder_kwargs(parser, "arguments for the encoder's class")
     add_wrappers(parser, "wrappers", "module:Class(key=value); repeat it, innermost first")
     fields = dict(Options.model_fields)
-    for name in algorithms or filter(None, [_algorithm_named(words)]):
+    parser.algorithms = algorithms or [*filter(None, [_algorithm_named(words)])]
+    for name in parser.algorithms:
         fields |= registry.algorithm(name).options_type.model_fields
     add_options(parser, fields)
     return parser
@@ -237,6 +250,7 @@ def _algorithm_named(words: Sequence[str]) -> str | None:
 
 
 def add_saved_run(parser: Parser) -> None:
+    parser.opens_a_run = True
     parser.add_argument("directory", metavar="DIR", help="a run directory")
     parser.add_argument(
         "--backend", metavar="B", help="torch or tensorflow (tf) [default: the run's]"

@@ -8,6 +8,7 @@ import copy
 import pickle
 import warnings
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
@@ -62,15 +63,15 @@ def carry_out(env: Env, request: Request) -> Any:
     return own_copy(found)
 
 
-def _packed(value: Any, where: str) -> State:
+def packed(value: Any, where: str) -> State:
     """A checkpoint has no tuples and no NumPy scalars, so it notes which the value was."""
     if isinstance(value, np.number):
         return {"scalar": np.array([value])}
     return {"tuple" if type(value) is tuple else "value": lasting.saveable(value, where)}
 
 
-def _unpacked(packed: State) -> Any:
-    ((kind, value),) = copy.deepcopy(packed).items()
+def unpacked(saved: State) -> Any:
+    ((kind, value),) = copy.deepcopy(saved).items()
     if kind == "scalar":
         return value[0]
     return tuple(value) if kind == "tuple" else value
@@ -97,6 +98,14 @@ class Assignments:
         owners = self._owners().items()
         return {f"{owner}.{name}": x for owner, held in owners for name, x in held.items()}
 
+    def current(self, keys: Collection[str]) -> State:
+        """The present values of those attributes, where a checkpoint could hold them."""
+        found, held = {}, self._held()
+        for key in held.keys() & set(keys):
+            with suppress(EnvError):
+                found[key] = packed(held[key], key)
+        return found
+
     def perform(self, request: Request) -> tuple[Any, State]:
         """The answer, and the attributes that the request changed."""
         before = self._held()
@@ -107,7 +116,7 @@ class Assignments:
             was = contents.get(key)
             if is_named or value is not before.get(key, ABSENT) or _contents(value) != was:
                 try:
-                    changed[key] = _packed(value, key)
+                    changed[key] = packed(value, key)
                 except EnvError:
                     _warn_unsaved(key.partition(".")[2], value)
                     continue
@@ -118,11 +127,11 @@ class Assignments:
 
     def apply(self, values: State) -> None:
         owners = self._owners()
-        for key, packed in values.items():
+        for key, saved in values.items():
             owner, _, name = key.partition(".")
             if (held := owners.get(owner)) is not None:
                 self.originals.setdefault(key, held.get(name, ABSENT))
-                held[name], self.values[key] = _unpacked(packed), packed
+                held[name], self.values[key] = unpacked(saved), saved
 
     def become(self, values: State) -> None:
         """Make or undo only the changes that differ, since the attributes may have moved on."""

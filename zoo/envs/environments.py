@@ -1,22 +1,25 @@
 """A run's environments for training and evaluation, and whether they are the ones that it had."""
 
+import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from zoo.envs import fingerprint, lasting, reading, trust
+from zoo.envs import fingerprint, lasting, reading, trust, variants
 from zoo.envs.checking import StepChecker
 from zoo.envs.making import find
 from zoo.envs.pools import LocalPool, Pool
 from zoo.envs.source import EnvLike, Source
 from zoo.envs.spaces import tree
 from zoo.envs.survey import Facts
-from zoo.errors import EnvError, SpaceError
+from zoo.errors import EnvError, SpaceError, ZooWarning
 from zoo.seam import State
 from zoo.settings.options import Options
 from zoo.settings.plan import Plan
+
+UNSEEN = "unnamed"  # the environment of a converted model that had none in this process
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,14 @@ class Environments:
                 self.change = _difference_in_name(self.plan, source)
             if self.change and not self.given.allow_env_change:
                 source.close()
-                raise EnvError(
-                    f"This is not the environment that the run was trained on: {self.change}. "
-                    "If you mean to change it, pass allow_env_change=True (--allow-env-change)."
+                raise _changed(self.change)
+            if self.plan.env_name == UNSEEN and not self.given.allow_env_change:
+                warnings.warn(
+                    "This agent was converted without its environment, so nothing shows whether "
+                    f"{source.name}, with these arguments, is the task that it was trained on. "
+                    "To record the task, pass it to zoo.from_sb3 as env.",
+                    ZooWarning,
+                    stacklevel=1,
                 )
             self._source = source
         return self._source
@@ -143,7 +151,9 @@ class Environments:
         if not callable(env) or self.plan.options.vec_env not in ("sync", "subprocess"):
             changes["vec_env"] = "auto"
         if env_kwargs:
-            changes["env_kwargs"] = {**self._options_for(env).env_kwargs, **env_kwargs}
+            changes["env_kwargs"] = variants.arguments(
+                env, self._options_for(env).env_kwargs, env_kwargs
+            )
         source = self._matching(env, **changes)
         self.disturbed |= self._may_disturb(source)
         return source
@@ -174,7 +184,9 @@ class Environments:
         """Environments to play, given the `state` that outlives a reset in training."""
         env, has_eval_env = wanted.env, self.given.eval_env is not None
         if wanted.env_kwargs:
-            return self._on_named(self._trusted() if env is None else env, wanted, state)
+            if env is None:
+                return self._on_variant(self._trusted(), wanted, state)
+            return self._on_named(env, wanted, state)
         if env is not None and (has_eval_env or not self._is_the_runs_own(env)):
             return self._on_named(env, wanted, state)
         if self._is_the_runs_own(self.given.eval_env):
@@ -206,6 +218,24 @@ class Environments:
             self._opened(source, wanted, lasting.statistics_only(state), keep=False) as playground,
         ):
             yield playground
+
+    @contextmanager
+    def _on_variant(self, env: EnvLike, wanted: Wanted, state: State) -> Iterator[Playground]:
+        """The run's own task, in which only the arguments that are asked for change."""
+        asked, usual, start = wanted.env_kwargs or {}, None, lasting.statistics_only(state)
+        has_more, before = len(start) < len(state), State()
+        if (has_more or self._source is None) and (isinstance(env, str) or callable(env)):
+            # It may not exist without those arguments, if the run was trained on an instance.
+            with suppress(EnvError, SpaceError), closing(self._apart(env)) as usual:
+                before = _counterpart(usual, wanted, state) if has_more else {}
+        with self._protecting_training(env), closing(self._apart(env, asked)) as source:
+            if self._source is None and not self.given.allow_env_change:
+                _check_rest(self.plan, usual, source, asked)
+            if has_more:
+                after = _counterpart(source, wanted, state)
+                start = variants.carried(state, before or after, after, asked)
+            with self._opened(source, wanted, start, keep=False) as playground:
+                yield playground
 
     @contextmanager
     def _opened(
@@ -242,6 +272,32 @@ class Environments:
         for source in (self._source, self._eval_source):
             if source is not None:
                 source.close()
+
+
+def _changed(how: str) -> EnvError:
+    return EnvError(
+        f"This is not the environment that the run was trained on: {how}. "
+        "If you mean to change it, pass allow_env_change=True (--allow-env-change)."
+    )
+
+
+def _counterpart(source: Source, wanted: Wanted, state: State) -> State:
+    with closing(source.evaluation_pool(wanted.checker, here=False, drawn=False)) as pool:
+        return pool.call(0, "counterpart", state)
+
+
+def _check_rest(plan: Plan, usual: Source | None, new: Source, asked: Mapping[str, Any]) -> None:
+    """The arguments that `asked` neither names nor moves must be those of training."""
+    if plan.fingerprint is None or usual is None:
+        return
+    before, after = (x.fingerprint()["arguments"] for x in (usual, new))
+    rest = {
+        name: values
+        for name, values in after.items()
+        if values == before.get(name) and not variants.is_named(tuple(name.split(".")), asked)
+    }
+    if how := fingerprint.difference(plan.fingerprint, plan.fingerprint | {"arguments": rest}):
+        raise _changed(how)
 
 
 def _difference_in_name(plan: Plan, source: Source) -> str | None:

@@ -91,6 +91,10 @@ class ManagedEnv:
             state |= {name: randomness.generator_state(x) for name, x in generators.items()}
         return state
 
+    def counterpart(self, state: State) -> State:
+        """Its own values of all that another's `state` holds."""
+        return self.state() | {ASSIGNED: self.assignments.current(state.get(ASSIGNED, {}))}
+
     def restore(self, state: State) -> None:
         if ASSIGNED in state:
             self.assignments.become(state[ASSIGNED])

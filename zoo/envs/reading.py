@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from zoo.envs import anatomy
 
+SB3_MONITOR = "stable_baselines3.common.monitor"  # it only records, so is no part of the task
 ENTRY_POINTS = ("step", "reset", "observation", "reward", "action", "func")
 LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_DEREF")
 STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF")
@@ -156,7 +157,8 @@ def literals(env: Any) -> dict[str, list[str]]:
     So numbers are compared only where nothing else differs.
     """
     found: dict[str, list[str]] = {}
-    for function in (x for layer in anatomy.layers(env) for x in functions_of(layer)):
+    layers = [x for x in anatomy.layers(env) if type(x).__module__ != SB3_MONITOR]
+    for function in (x for layer in layers for x in functions_of(layer)):
         shape, values = [], []
         for x in instructions(function.__code__):
             is_number = x.opname.endswith("_CONST") and isinstance(x.argval, numbers.Real)

@@ -5,10 +5,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import FrameStackObservation
 
 from zoo.agent import Agent
 from zoo.algorithms import registry
-from zoo.envs.environments import Environments, Given
+from zoo.envs import fingerprint
+from zoo.envs.environments import UNSEEN, Environments, Given
 from zoo.envs.spaces import tree
 from zoo.envs.wrapping import stacked_space
 from zoo.errors import EnvError, OptionError, SpaceError
@@ -16,6 +18,7 @@ from zoo.sb3 import settings
 from zoo.sb3.inputs import Inputs
 from zoo.sb3.pipeline import Pipeline, as_given, as_registered, is_a
 from zoo.sb3.weights import Converter
+from zoo.settings.arguments import overlaid
 from zoo.settings.config import PathLike
 from zoo.settings.options import validate
 from zoo.settings.plan import Plan
@@ -62,7 +65,9 @@ def from_sb3(
         carried |= {"atari": False, "n_envs": len(pipeline.envs)}
         if registered := as_registered(pipeline.envs):
             env = registered[0]
-            options = options | {"env_kwargs": registered[1] | options.get("env_kwargs", {})}
+            options = options | {
+                "env_kwargs": overlaid(registered[1], options.get("env_kwargs", {}))
+            }
     if env is None:
         plan, envs = _unopened(name, backend, model, pipeline, carried | options, eval_env)
     else:
@@ -101,10 +106,13 @@ def _unopened(
     options = validate(registry.algorithm(name).options_type, preset | given | {"atari": False})
     if options.frame_stack > 1:
         space = stacked_space(space, options.frame_stack)
-    env, env_name = _no_environment, "unnamed"
+    env, env_name, task = _no_environment, UNSEEN, None
     if pipeline.envs:
         env = as_given(pipeline.envs[: options.n_envs])
         env_name = type(pipeline.envs[0].unwrapped).__name__
+        task = fingerprint.outline(pipeline.envs[0], fingerprint.arguments(pipeline.envs[0]))
+        if options.frame_stack > 1:  # applying it now would reset the model's environment
+            task["wrappers"].insert(0, FrameStackObservation.__name__)
     plan = Plan(
         name,
         registry.choose_backend(finding.backend_for(options.encoder, backend), name),
@@ -116,7 +124,8 @@ def _unopened(
         options,
         None,
     )
-    return plan, Environments(plan, Given(env, (), eval_env))
+    # The fingerprint is for whoever loads the agent. These instances need no check.
+    return replace(plan, fingerprint=task), Environments(plan, Given(env, (), eval_env))
 
 
 def _no_environment() -> NoReturn:

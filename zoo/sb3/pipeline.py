@@ -127,9 +127,10 @@ def as_registered(envs: list[Any]) -> tuple[str, dict[str, Any]] | None:
     arguments = {
         key: x
         for key, x in spec.kwargs.items()
-        if repr(x) != repr(registered.kwargs.get(key, ...))
-        and not fingerprint.INCIDENTAL.search(key)
+        if repr(x) != repr(registered.kwargs.get(key, ...)) and key != "render_mode"
     }
+    if any(map(fingerprint.INCIDENTAL.search, arguments)):
+        return None  # a path or a secret is not saved, yet the task may depend on it
     if limit != registered.max_episode_steps:
         arguments["max_episode_steps"] = limit or -1
     try:
@@ -138,9 +139,12 @@ def as_registered(envs: list[Any]) -> tuple[str, dict[str, Any]] | None:
         return None
     with closing(gym.make(spec.id, **arguments)) as fresh:
         usual, space = anatomy.constants(fresh), (fresh.observation_space, fresh.action_space)
+        settings = fingerprint.arguments(fresh)
     for env in envs:
         own = anatomy.constants(env)
         if any(own.get(key) != x for key, x in usual.items()) or anatomy.time_limit(env) != limit:
+            return None
+        if any(settings.get(key, x) != x for key, x in fingerprint.arguments(env).items()):
             return None
         if (env.observation_space, env.action_space) != space:
             return None

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
 
@@ -12,6 +13,26 @@ INSTEAD = "pass a function that makes the whole environment instead"
 # JSON has no tuple, no infinity and no key but text; each is saved as {tag: contents}.
 UNTAG: dict[str, Any] = {"$tuple": tuple, "$float": float, "$dict": dict, "$none": lambda _: None}
 NONE = {"$none": True}  # for TOML, which has no null either
+
+
+def overlaid(base: Mapping[Any, Any], changes: Mapping[Any, Any]) -> dict[Any, Any]:
+    """`base` with only the named entries changed, however deep they lie in nested dicts."""
+    result = dict(base)
+    for key, value in changes.items():
+        both_nest = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = overlaid(result[key], value) if both_nest else value
+    return result
+
+
+def nested(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """{"config.size": 3} as {"config": {"size": 3}}."""
+    result: dict[str, Any] = {}
+    for dotted, value in keywords.items():
+        first, *inner = str(dotted).split(".")
+        for key in reversed(inner):
+            value = {key: value}
+        result = overlaid(result, {first: value})
+    return result
 
 
 def _plain(value: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import tomli_w
 
 from zoo.errors import OptionError
-from zoo.settings.arguments import NONE
+from zoo.settings.arguments import NONE, overlaid
 from zoo.settings.sb3 import rl_zoo
 from zoo.system import files
 
@@ -74,7 +74,7 @@ def merged(
     values = in_file | dict(keywords)
     for table in TABLES:
         if all(isinstance(layer.get(table), dict) for layer in (in_file, keywords)):
-            values[table] = in_file[table] | keywords[table]
+            values[table] = overlaid(in_file[table], keywords[table])
     return values, {key: str(config) for key in in_file if key not in keywords}
 
 

@@ -4,10 +4,12 @@ A schedule multiplies an option's value by a factor that depends on the progress
 always held as text, so that it can be saved: a name, or points such as "0:1 0.5:1 1:0.1".
 """
 
+import inspect
 import json
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated, Any, Protocol
@@ -27,6 +29,8 @@ SAMPLES = 4096  # of a function, evenly spaced; more are taken wherever it jumps
 TOLERANCE = 1e-4  # of the points that stand for a function, relative to its value
 NARROWEST = 2.0**-32  # a jump is located to within this share of the run
 MOST_POINTS = 20_000
+# A function that peaks below these, whatever its shape or by rising, returns values, not factors.
+LEAST_PEAK, LEAST_RISING_PEAK = 0.02, 0.5
 
 
 class Shaping(Protocol):
@@ -151,6 +155,23 @@ def _thinned(points: list[Point], slack: float) -> list[Point]:
     return [*kept, points[-1]]
 
 
+def _check_gives_factors(function: Callable[[float], Any], points: list[Point]) -> None:
+    """One that was written for Stable-Baselines3 would run backwards, at a tiny scale."""
+    first, last, peak = points[0][1], points[-1][1], max(factor for _, factor in points)
+    is_theirs = peak < LEAST_PEAK or first < last == peak < LEAST_RISING_PEAK
+    with suppress(TypeError, ValueError):  # it has no signature
+        is_theirs |= "remaining" in next(iter(inspect.signature(function).parameters), "")
+    if is_theirs:
+        raise ValueError(
+            f"it gives {first:g} at the start and {last:g} at the end, and looks written for "
+            "Stable-Baselines3. Here a function takes the progress made, from 0 to 1, not the "
+            "progress that remains, and returns a factor of the option's value, not the value: "
+            "their `lambda p: 1e-3 * p` is learning_rate=1e-3 with `lambda p: 1 - p`. Under the "
+            "preset sb3, pass theirs as learning_rate or clip_range. If you do mean these "
+            "factors, give them as points"
+        )
+
+
 def as_text(value: Any) -> str:
     """From a name, a function, or points as text, pairs or a mapping."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
@@ -163,6 +184,7 @@ def as_text(value: Any) -> str:
         points = _points(value)
     elif callable(value):
         points = _checked(_sampled(value))
+        _check_gives_factors(value, points)
     else:
         points = _checked(value.items() if isinstance(value, Mapping) else value)
     return " ".join(":".join(repr(x).removesuffix(".0") for x in point) for point in points)

@@ -204,8 +204,8 @@ class Checkpoint:
             return {"weights": self.read("latest"), "steps": steps, "environment": environment}
         if "best" not in self:
             raise RunError(
-                f"{self.run} has no best policy, since it was never evaluated. Set eval_freq or "
-                "eval_env when you train."
+                f"{self.run} has no best policy, since it was never evaluated or no evaluation had "
+                "its eval_metric. Set eval_freq or eval_env when you train, and check eval_metric."
             )
         return self.read("best")
 

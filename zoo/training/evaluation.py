@@ -30,6 +30,7 @@ class Evaluation:
     capped: int = 0  # episodes stopped at the cap
     # Each episode's last value of every number in `info`; NaN where an episode had none.
     info: dict[str, Array] = field(default_factory=dict)
+    reported: tuple[str, ...] = field(default=(), repr=False)  # the keys that some episode gave
 
     @property
     def mean(self) -> float:
@@ -177,10 +178,12 @@ def evaluate(
             ZooWarning,
             stacklevel=3,
         )
-    names = dict.fromkeys([*run.plan.options.log_info, *(k for x in episodes for k in x.info)])
+    reported = tuple(dict.fromkeys(key for x in episodes for key in x.info))
+    names = dict.fromkeys([*run.plan.options.log_info, *reported])
     return Evaluation(
         np.array([x.total for x in episodes], float),
         np.array([x.length for x in episodes], np.int64),
         capped,
         {name: np.array([x.info.get(name, np.nan) for x in episodes]) for name in names},
+        reported,
     )

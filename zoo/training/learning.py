@@ -90,6 +90,7 @@ class Learning:
             warnings.warn(message, ZooWarning, stacklevel=4)
         self.clock = self.next_report = self.next_checkpoint = time.monotonic()
         self.row_due = False  # of the values that callbacks log, once they have seen this step
+        self.refusal: OptionError | None = None  # raised between steps, once the run is saved
 
     def go(self, callbacks: Sequence[Callable[[], Any]], caught: list[int]) -> None:
         run = self.run
@@ -135,7 +136,7 @@ class Learning:
     def _steps(
         self, callbacks: Sequence[Callable[[], Any]], caught: list[int]
     ) -> BaseException | None:
-        """Returns what a callback raised: that comes between steps, where the run can be saved."""
+        """Returns any error that came between steps, where the run can be saved."""
         loop, envs = self.loop, self.run.envs
         total = None if self.run.plan.open_ended else self.total
         next_duty = 0
@@ -152,6 +153,8 @@ class Learning:
                 )
             if loop.steps >= next_duty:
                 next_duty = self._duties(before, total and self.last)
+                if self.refusal:
+                    return self.refusal
             if time.monotonic() >= self.next_report:
                 self._report()
                 if self.options.checkpoint_freq is None and self.clock >= self.next_checkpoint:
@@ -196,15 +199,15 @@ class Learning:
         return min((steps // interval + 1) * interval for interval in intervals if interval)
 
     def _scored_on(self) -> State:
-        """Scores compare only on one environment, with one cap on its episodes."""
+        """Scores compare only on one environment, by one metric, with one cap on its episodes."""
         envs = self.run.envs
         source = envs.evaluation_source() if self.eval_freq else envs.source()
         if self.eval_freq:
             source.check_can_evaluate()
         found = source.fingerprint()
         latest = {name: values[-1:] for name, values in found["arguments"].items()}
-        cap = self.options.eval_max_steps
-        return {"fingerprint": found | {"arguments": latest}, "eval_max_steps": cap}
+        rules = {name: getattr(self.options, name) for name in ("eval_max_steps", "eval_metric")}
+        return {"fingerprint": found | {"arguments": latest}} | rules
 
     def _forget_a_stale_best(self) -> None:
         run, now = self.run, self._scored_on()  # an eval_env that cannot be made is refused here
@@ -212,7 +215,8 @@ class Learning:
             return
         then = run.best["scored_on"]
         comparable = bool(self.eval_freq) or not run.plan.has_eval_env
-        if then["eval_max_steps"] != now["eval_max_steps"] or (
+        rules = then["eval_max_steps"], then.get("eval_metric", "return")
+        if rules != (now["eval_max_steps"], now["eval_metric"]) or (
             comparable and fingerprint.difference(then["fingerprint"], now["fingerprint"])
         ):
             run.best = None
@@ -230,7 +234,9 @@ class Learning:
         self._forget_a_stale_best()
         metric = steering.Metric.named(self.options.eval_metric)
         score = metric.sign * float(metric.in_evaluations(history)[-1])
-        score = -sys.float_info.max if math.isnan(score) else score
+        if math.isnan(score):
+            self.refusal = steering.unknown_metric(run.plan, history, result.reported)
+            return
         if run.best is None:
             history.first_comparable = len(history.evaluations) - 1
         if run.best is None or score >= run.best.get("score", run.best["mean"]):

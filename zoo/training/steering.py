@@ -1,11 +1,12 @@
 """What a run is judged by, and when it stops before its end."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from zoo.errors import OptionError
+from zoo.errors import OptionError, suggest
 from zoo.seam import Array
 from zoo.settings.options import Options
 from zoo.settings.plan import Plan
@@ -63,13 +64,41 @@ def may_stop(options: Options) -> bool:
 
 def check(plan: Plan) -> None:
     options = plan.options
-    Metric.named(options.eval_metric)
+    metric, goal = Metric.named(options.eval_metric), options.stop_at
+    if metric.name == SUCCESS_RATE and goal is not None and not 0 <= goal <= 1:
+        hint = f" For {goal:g}%, write {goal / 100:g}." if 1 < goal <= 100 else ""
+        raise OptionError(f"stop_at cannot be {goal:g}: success_rate runs from 0 to 1.{hint}")
+    if metric.name == "length" and goal is not None and goal < 1:
+        raise OptionError(f"stop_at cannot be {goal:g}: an episode's length is at least 1.")
     if options.init_best and options.init_from is None:
         raise OptionError("init_best picks the best policy of a run. Name that run as init_from.")
     if may_stop(options) and options.eval_freq == 0 and "eval_freq" not in plan.automatic:
         raise OptionError(
             "stop_at and stop_patience go by the periodic evaluations, so eval_freq cannot be 0."
         )
+
+
+def unknown_metric(plan: Plan, history: History, reported: Collection[str]) -> OptionError | None:
+    """The error for a metric that no episode has given. The latest evaluation `reported` keys."""
+    text = plan.options.eval_metric
+    metric = Metric.named(text)
+    if metric.key is None or metric.key in reported:
+        return None
+    earlier = [metric.in_evaluations(history)]
+    if not plan.has_eval_env:
+        earlier.append(metric.in_episodes(history))
+    if not np.isnan(np.concatenate(earlier)).all():
+        return None
+    prefix = "min:" if metric.sign < 0 else ""
+    known = ["return", "length", *(SUCCESS_RATE if x == SUCCESS else x for x in reported)]
+    hint = suggest(metric.name, known).replace(" '", f" '{prefix}", 1)
+    return OptionError(
+        f"eval_metric is {text!r}, but no episode has had a number {metric.key!r} in its info."
+        f"{hint} The metrics here are {', '.join(known)}. If it is rare, give it in the other "
+        f"episodes too, as {'False' if metric.key == SUCCESS else 'nan'}. No training is lost: "
+        "go on with `zoo resume DIR --eval-metric M`, or with agent.save(path) and "
+        "zoo.load(path, eval_metric=M)."
+    )
 
 
 def reason_to_stop(options: Options, history: History, steps: int) -> str | None:

@@ -99,7 +99,7 @@ def pointer_for_value(name: str, value: Any) -> str:
     is_theirs = {
         "learning_rate": callable(value) or str(value).startswith("lin_"),
         "clip_range": callable(value) or str(value).startswith("lin_"),
-        "net_arch": "pi" in str(value),
+        "net_arch": not callable(value) and "pi" in str(value),
         "ent_coef": str(value).startswith("auto_"),
         "train_freq": isinstance(value, list | tuple),
     }
@@ -112,7 +112,14 @@ def pointer_for_value(name: str, value: Any) -> str:
     if not is_theirs.get(name):
         return ""
     see = f"See {instead[name]}" if name in instead else "Give a number of steps"
-    return f" {see}, or set preset to sb3 to write it as Stable-Baselines3 does."
+    hint = f" {see}, or set preset to sb3 to write it as Stable-Baselines3 does."
+    if callable(value):
+        hint += (
+            f" A function for {instead[name]} differs in two ways: it takes the progress made, "
+            f"from 0 to 1, not the progress that remains, and it returns a factor of {name}, not "
+            "the value itself."
+        )
+    return hint
 
 
 def refuse_arguments(method: str, arguments: Mapping[str, Any]) -> None:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from zoo.errors import OptionError, ZooWarning, suggest
+from zoo.settings import algorithm_options
+from zoo.settings.options import suggest_option
 from zoo.settings.sb3 import document, literals
 from zoo.settings.sb3.translation import LackingError, Translation, as_dict, as_switch, name_of
 
@@ -154,6 +156,16 @@ class EntryTranslation(Translation):
         for key, value in self.algorithm_arguments(left).items():
             if options.setdefault(key, value) != value:
                 raise OptionError(f"{key} is set by another of the entry's keys, too. Remove one.")
+        self._name_unknown_keys()
+
+    def _name_unknown_keys(self) -> None:
+        """A single one, with nothing else wrong, gets the usual error for an unknown option."""
+        types = {name.lower(): x for name, x in vars(algorithm_options).items()}
+        known = types[f"{self.algorithm}options"].model_fields
+        unknown = [key for key in self.options if key not in known]
+        if self.lacking or len(unknown) > 1:
+            for key in unknown:
+                self.lack(key, f"{self.algorithm} has no such option.{suggest_option(key, known)}")
 
     def _normalize(self, asked: Any, gamma: Any) -> None:
         if not isinstance(asked, dict) and not as_switch("normalize", asked):
