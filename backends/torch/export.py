@@ -32,7 +32,7 @@ def model(graph: Graph) -> nn.Module:
     """A GraphModule is plain PyTorch: it prints its own code, and pickles without this package."""
     builder, given = Builder(), {}
 
-    def unpack(names: Any, x: fx.Proxy) -> None:
+    def unpack(names: Any, x: Any) -> None:
         if isinstance(names, str):
             given[names] = x.to(_dtype(graph.inputs[names].dtype))
         else:

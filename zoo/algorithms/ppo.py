@@ -68,9 +68,8 @@ class PPO(OnPolicy[PPOOptions]):
         reward = rollout["reward"]
         action = flatten_time({k: rollout[k] for k in ("discrete", "continuous") if k in rollout})
         log_prob = distributions.log_prob(flatten_time(outputs), action, self.shapes.branches)
-        order = [
-            self._shuffled(*reward.shape, streams["shuffles"]) for _ in range(self.options.n_epochs)
-        ]
+        (n_steps, n_envs), rng = reward.shape, streams["shuffles"]
+        order = [self._shuffled(n_steps, n_envs, rng) for _ in range(self.options.n_epochs)]
         return rollout | {"log_prob": log_prob.reshape(reward.shape), "order": np.stack(order)}
 
     def _shuffled(self, n_steps: int, n_envs: int, rng: np.random.Generator) -> Array:

@@ -51,7 +51,7 @@ class Planner:
         if "learning_rate" in given:
             inherited.pop("critic_learning_rate", None)  # as with any preset
         # One thread each unless told: runs share the cores, and threads would change the rounding.
-        options = inherited | given | {"threads": given.get("threads") or 1}
+        options: dict[str, Any] = inherited | given | {"threads": given.get("threads") or 1}
         on_cuda = options.get("device") == "cuda"
         if on_cuda and self.elsewhere:  # this machine need not have one
             del options["device"]

@@ -14,10 +14,10 @@ from zoo.seam import Arrays
 class RowWise(np.ndarray):
     """Whatever is computed from one is one too, so every layer's product comes here."""
 
-    def __matmul__(self, weight: Any) -> Any:  # type: ignore[override]
+    def __matmul__(self, weight: Any) -> Any:
         return np.matmul(self[..., None, :], weight)[..., 0, :]
 
-    def __array_function__(self, *call: Any) -> Any:  # type: ignore[override]
+    def __array_function__(self, *call: Any) -> Any:
         """Such as `np.where`, which would return a plain array."""
         result = super().__array_function__(*call)
         return result.view(RowWise) if type(result) is np.ndarray else result

@@ -53,7 +53,8 @@ class Unroll(torch.autograd.Function):
 
 def _starts(ended: Array) -> list[Array | None]:
     """For each step, the sequences that take the given state there; None if none does."""
-    later = [row if any_ else None for row, any_ in zip(ended, ended.any(axis=1), strict=True)]
+    any_ended: Any = np.any(ended, axis=1).tolist()
+    later = [row if any_ else None for row, any_ in zip(ended, any_ended, strict=True)]
     return [np.ones_like(ended[0]), *later[:-1]]
 
 
