@@ -92,6 +92,7 @@ def test_the_site_builds_with_its_equations_and_code(tmp_path):
     assert done.returncode == 0, done.stderr
     page = (tmp_path / "algorithms/td3.html").read_text()
     assert "<math" in page and "GradientTape" in page and "policy_delay" in page
+    assert 'class="hll"' in page and "```" not in page  # the lines that differ are highlighted
     for path in tmp_path.rglob("*.html"):
         assert not re.search(
             r'(src=|<link[^>]*href=)"(https?:)?//|<!-- zoo:|\$\$|@@', path.read_text()
