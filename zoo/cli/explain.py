@@ -52,7 +52,8 @@ def _listing(code: dict[str, str], width: int) -> Iterator[Text]:
     paired = width >= NARROWEST_PAIR and len(code) == 2
     column = width // 2 - 1 if paired else width
     if paired:
-        yield _beside(*(Text(f"  {registry.TITLES[x]}", "bold") for x in code), column)
+        titles = [Text(f"  {registry.TITLES[x]}", "bold") for x in code]
+        yield _beside(titles[0], titles[1], column)
     lines = {backend: listing.highlighted(source) for backend, source in code.items()}
     first, second = [*code.values(), ""][:2]
     for block in listing.aligned(first, second):
