@@ -239,7 +239,7 @@ class Learning:
             return
         if run.best is None:
             history.first_comparable = len(history.evaluations) - 1
-        if run.best is None or score >= run.best.get("score", run.best["mean"]):
+        if run.best is None or score >= run.best["score" if "score" in run.best else "mean"]:
             run.best = {
                 "steps": steps,
                 "mean": result.mean,
