@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from zoo.api import make
 from zoo.envs.trust import is_data
