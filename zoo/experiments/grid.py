@@ -12,11 +12,12 @@ from typing import Any
 from zoo.algorithms import registry
 from zoo.errors import OptionError, ZooError
 from zoo.experiments import scores
-from zoo.experiments.definitions import Defined
+from zoo.experiments.definitions import MAIN, Defined
 from zoo.experiments.jobs import Job
 from zoo.experiments.planner import Planner
 from zoo.experiments.statistics import FEWEST_SEEDS
 from zoo.seam import part, prefixed
+from zoo.settings.arguments import nested, overlaid
 from zoo.settings.config import SPELLINGS, TABLES, PathLike, blaming, merged, or_none, read_config
 from zoo.settings.options import suggest_option, validate, whole_number
 from zoo.training.own import finding
@@ -34,6 +35,22 @@ def names(given: Any, what: str) -> list[str]:
     if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
         raise OptionError(f"{what} must be names, such as ids or module:Class, not {given!r}.")
     return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+
+
+def algorithm_names(given: Any) -> list[str]:
+    """Each worker imports the algorithm, its spec and its learners by name."""
+    for one in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(one, type) or str(one).startswith(f"{MAIN}:"):
+            name = getattr(one, "__name__", str(one).rpartition(":")[2])
+            module = getattr(one, "__module__", MAIN)
+            fix = f"Name it as '{module}:{name}'."
+            if module == MAIN:
+                fix = (
+                    "Move it, with its spec and learners, to a file such as mine.py (in a "
+                    f"notebook, start the cell with %%writefile mine.py) and pass 'mine:{name}'."
+                )
+            raise OptionError(f"Workers have to import the algorithm {name} from a module. {fix}")
+    return [*map(registry.algorithm_name, names(given, "algorithms"))]
 
 
 def env_names(given: Any) -> list[str]:
@@ -122,8 +139,7 @@ def plan(
     planner = planner or Planner(out)
     options = dict(settings)
     with blaming(origins.get("algorithms")):
-        named = names(options.pop("algorithms", ()), "algorithms")
-        algorithms = [*map(registry.algorithm_name, named)]
+        algorithms = algorithm_names(options.pop("algorithms", ()))
     with blaming(origins.get("envs")):
         envs = env_names(options.pop("envs", ()))
     if not algorithms or not envs:
@@ -185,7 +201,7 @@ def _over(fixed: dict[str, Any], picked: dict[str, Any]) -> dict[str, Any]:
     for name in TABLES:
         tables = fixed.get(name, {}), picked.get(name, {})
         if all(isinstance(table, dict) for table in tables):
-            given[name] = tables[0] | tables[1] | part(picked, name)
+            given[name] = overlaid(overlaid(*tables), nested(part(picked, name)))
     return given
 
 

@@ -6,6 +6,7 @@ import gymnasium as gym
 
 from zoo.envs import anatomy, making
 from zoo.envs.source import EnvLike
+from zoo.settings.arguments import overlaid
 from zoo.settings.config import TABLES, blaming
 from zoo.settings.sb3 import defaults as sb3
 from zoo.settings.sb3 import rl_zoo
@@ -21,7 +22,7 @@ def in_our_terms(
         origins = {key: where for key in entry if key not in given} | origins
         for table in TABLES:
             if table in entry and isinstance(given.get(table), dict):
-                given[table] = entry[table] | given[table]
+                given[table] = overlaid(entry[table], given[table])
         given = entry | given
     elif given.get("preset") != "sb3":
         return given, origins
