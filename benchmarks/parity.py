@@ -73,7 +73,7 @@ def shadow() -> tuple[Rows, str]:
         lines.append([algorithm, env, f"{steps:,}", leader, f"{each.count:,}", f"{each.gap:.1e}"])
         lines[-1] += [excused, whole]
     header = ["", "Environment", "Steps", "Leader", "Gradient steps", "Largest gap"]
-    return rows, tables.markdown([*header, "Steps that rounding decides", "Whole calls"], lines)
+    return rows, tables.markdown([*header, "Ill-conditioned steps", "Whole calls"], lines)
 
 
 def growth() -> tuple[Rows, str]:

@@ -72,7 +72,7 @@ def main() -> None:
         "A checkpoint of TD3 on {env} with {replay_steps:,} steps of replay is "
         "{checkpoint_megabytes} MB. Saving took **{share_percent}%** of a {run_seconds} s run, its "
         "first and last saves included. Loading it to predict took {load_and_predict_seconds} s, "
-        "and to train on, {restore_training_seconds} s."
+        "and loading it to train took {restore_training_seconds} s."
     )
     print(publish(Path("docs/runs.md"), {"cost": textwrap.fill(text.format(**row), 100)}))
 

@@ -168,7 +168,10 @@ def main() -> int:
     rows = [row for name in registry.BACKENDS for row in experiment(name, list(CASES), found.runs)]
     keep("resume_kills", rows)
     inside, same = (sum(row.get(key, 0) for row in rows) for key in ("inside_write", "identical"))
-    text = f"Of {len(rows)} kills, {inside} of them inside a checkpoint's write, **{same}** did."
+    text = (
+        f"The run was identical after **{same}** of {len(rows)} kills. "
+        f"{inside} of the kills came while a checkpoint was being written."
+    )
     print(publish(Path("docs/runs.md"), {"kills": text}))
     return int(same != len(rows))
 

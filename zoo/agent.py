@@ -154,7 +154,7 @@ class Agent(Status):
         return values if batched else float(values[0])
 
     def outputs(self, obs: Any, action_mask: Any = None) -> dict[str, Any]:
-        """What the network thinks, for one observation or a batch.
+        """The network's outputs, for one observation or a batch.
 
         "probabilities" (VPG, PPO) and "q" (Branching DQN, in reward units; -inf where masked) are
         lists with an array for each branch. "mean" and "std" are flat, in the environment's units.

@@ -70,7 +70,7 @@ def test_each_backend_trains_quietly_without_the_other(wheel, tmp_path, backend,
     assert refused.returncode == 2 and f"pip install 'parity-zoo[{missing}]'" in refused.stderr
 
 
-@pytest.mark.parametrize("words", ["--help", "train td3 --help", "list"])
+@pytest.mark.parametrize("words", ["--help", "train td3 --help", "list", "lesson"])
 def test_help_needs_no_framework(wheel, tmp_path, words):
     done = run(wheel, tmp_path, "torch tensorflow keras", words)
     assert done.returncode == 0 and done.stdout and not done.stderr

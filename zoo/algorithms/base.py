@@ -72,7 +72,7 @@ class Algorithm(ABC, Generic[OptionsT]):
 
     @classmethod
     def memory_defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
-        """Those that go over `defaults` when the network has memory."""
+        """Options that override `defaults` when the network has memory."""
         return {}
 
     @classmethod

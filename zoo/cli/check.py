@@ -30,7 +30,7 @@ def main(words: Sequence[str]) -> int:
         metavar="S",
         help="seconds that one call to the adapter may take [default: %(default)g]",
     )
-    add("--seed", type=int, default=0, metavar="N", help="of the trials [default: 0]")
+    add("--seed", type=int, default=0, metavar="N", help="seed of the trials [default: 0]")
     add("--list", action="store_true", help="show the departures that the check can name")
     found = parser.parse_intermixed_args(words)
 

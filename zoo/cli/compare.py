@@ -11,13 +11,14 @@ from zoo.experiments.comparison import compare
 
 def main(words: Sequence[str]) -> int:
     parser = flags.Parser("compare")
-    parser.add_argument("folders", metavar="DIR", nargs="+", help="searched for runs, to any depth")
+    parser.add_argument("folders", metavar="DIR", nargs="+", help="folders to search for runs")
     experiment_flags.add_metric(parser)
     parser.add_argument(
         "--margin",
         type=float,
         metavar="M",
-        help="the difference that does not matter [default: 5%% of random to solved]",
+        help="the largest difference that counts as equivalent "
+        "[default: 5%% of the range from random play to solved]",
     )
     experiment_flags.add_allow_env_change(parser, "compare runs on variants of an environment")
     form = parser.add_mutually_exclusive_group()

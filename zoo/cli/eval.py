@@ -36,18 +36,25 @@ def _as_json(result: Evaluation) -> dict[str, Any]:
 def main(words: Sequence[str]) -> int:
     parser = flags.Parser("eval")
     parser.add_argument(
-        "--episodes", type=flags.count, metavar="N", help="[default: 10, or 1 with --video]"
+        "--episodes",
+        type=flags.count,
+        metavar="N",
+        help="episodes to play [default: 10, or 1 with --video]",
     )
     parser.add_argument("--seed", type=flags.count, metavar="S", help="the first episode's seed")
     parser.add_argument("--best", action="store_true", help="the best policy, not the latest")
-    flags.add_env_kwargs(parser, "try the policy on a changed task; these go over the run's own")
+    flags.add_env_kwargs(parser, "try the policy on a changed task; these override the run's own")
     parser.add_argument("--stochastic", action="store_true", help="sample actions")
     parser.add_argument(
-        "--max-steps", "--eval-max-steps", type=flags.count, metavar="N", help="cap on an episode"
+        "--max-steps",
+        "--eval-max-steps",
+        type=flags.count,
+        metavar="N",
+        help="most steps in an episode",
     )
     parser.add_argument("--video", metavar="F", help="record the episodes as an .mp4 or .gif")
     parser.add_argument("--json", action="store_true", help="print each episode's results as JSON")
-    parser.add_argument("--save-score", action="store_true", help="score it for `zoo compare`")
+    parser.add_argument("--save-score", action="store_true", help="save a score for `zoo compare`")
     flags.add_saved_run(parser)
     found = parser.read(words)
     other_ways = found.best, found.stochastic, found.seed is not None, found.max_steps

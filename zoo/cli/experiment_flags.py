@@ -17,14 +17,19 @@ def parser(
     """It has the options of the algorithms that come first in the words, or else of them all."""
 
     def lead(parser: flags.Parser) -> None:
-        parser.add_argument("--out", metavar="DIR", required=True, help="give it again to continue")
+        parser.add_argument(
+            "--out", metavar="DIR", required=True, help="the output folder; reuse it to continue"
+        )
         own_flags(parser)
         parser.add_argument(
-            "--workers", type=flags.count, metavar="N", help="[default: one a core]"
+            "--workers",
+            type=flags.count,
+            metavar="N",
+            help="worker processes [default: one per core]",
         )
         parser.add_argument("--ray", metavar="ADDRESS", help="run on this Ray cluster")
         add_allow_env_change(
-            parser, "go on although the environment has changed since earlier runs"
+            parser, "continue even if the environment has changed since earlier runs"
         )
 
     named = words[0].split(",") if words and not words[0].startswith("-") else registry.ALGORITHMS

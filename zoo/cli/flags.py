@@ -211,7 +211,7 @@ def training_parser(
     )
     lead(parser)
     parser.add_argument(
-        "--config", metavar="F", help="a TOML or RL Zoo YAML file of options; flags go over it"
+        "--config", metavar="F", help="a TOML or RL Zoo YAML file of options; flags override it"
     )
     parser.add_argument(
         "--steps",
@@ -263,7 +263,7 @@ def add_saved_run(parser: Parser) -> None:
     parser.add_argument(
         "--allow-env-change",
         action="store_true",
-        help="go on although the environment is not the one that the run was trained on",
+        help="continue even if the environment differs from the one that the run trained on",
     )
 
 

@@ -13,10 +13,16 @@ from zoo.parity.api import ALL_CHECKS, check_parity, replay_parity
 
 def main(words: Sequence[str]) -> int:
     parser = flags.training_parser("parity", words, steps="enough for a few hundred updates")
-    parser.add_argument("--backend", metavar="B", help="leads the shadow run [default: each]")
-    parser.add_argument("--checks", nargs="+", metavar="C", help=f"some of {', '.join(ALL_CHECKS)}")
     parser.add_argument(
-        "--out", metavar="DIR", help="for the report, plot and failures [default: new, in runs/]"
+        "--backend", metavar="B", help="the backend that trains in the shadow run [default: each]"
+    )
+    parser.add_argument(
+        "--checks", nargs="+", metavar="C", help=f"the checks to run, from {', '.join(ALL_CHECKS)}"
+    )
+    parser.add_argument(
+        "--out",
+        metavar="DIR",
+        help="folder for the report, plot and failures [default: a new one in runs/]",
     )
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--replay", metavar="DIR", help="repeat a failure that was saved there")

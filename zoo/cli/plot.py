@@ -8,7 +8,7 @@ from zoo.experiments.plotting import AXES, plot
 
 def main(words: Sequence[str]) -> int:
     parser = flags.Parser("plot")
-    parser.add_argument("folders", metavar="DIR", nargs="+", help="searched for runs, to any depth")
+    parser.add_argument("folders", metavar="DIR", nargs="+", help="folders to search for runs")
     parser.add_argument("--out", metavar="F", required=True, help="a .png, .svg or .pdf file")
     parser.add_argument("--by", choices=AXES, default="steps", help="the horizontal axis")
     experiment_flags.add_metric(parser)

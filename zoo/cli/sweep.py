@@ -14,13 +14,19 @@ def _own_flags(parser: flags.Parser) -> None:
     parser.epilog = "ALGO and ENV may be lists, with commas."
     experiment_flags.add_counts(
         parser,
-        seeds="how many [default: 10]",
-        first_seed="[default: 0]",
-        episodes="that each run's score is the mean of [default: 100]",
+        seeds="number of seeds [default: 10]",
+        first_seed="the first of those seeds [default: 0]",
+        episodes="evaluation episodes for each run's score [default: 100]",
     )
-    parser.add_argument("--backends", "--backend", nargs="+", metavar="B", help="torch, tensorflow")
     parser.add_argument(
-        "--vary", nargs="+", action="extend", metavar="K=V,V", help="the values to try of an option"
+        "--backends", "--backend", nargs="+", metavar="B", help="torch, tensorflow or both"
+    )
+    parser.add_argument(
+        "--vary",
+        nargs="+",
+        action="extend",
+        metavar="K=V,V",
+        help="an option and the values to try",
     )
 
 

@@ -12,9 +12,9 @@ def _own_flags(parser: flags.Parser) -> None:
     experiment_flags.add_metric(parser, None)
     experiment_flags.add_counts(
         parser,
-        trials="in the whole study [default: 30]",
-        seeds="in each trial [default: 3]",
-        final_seeds="fresh ones, to measure the winner again [default: 10]",
+        trials="number of trials in the whole study [default: 30]",
+        seeds="number of seeds in each trial [default: 3]",
+        final_seeds="new seeds on which the best trial is measured again [default: 10]",
     )
 
 

@@ -185,7 +185,10 @@ def default_margin(groups: Sequence[Group], sign: int = 1) -> float:
 
 
 def _worth_comparing(groups: Sequence[Group]) -> Iterator[tuple[Group, Group]]:
-    """Twins across backends, and each group with the first on its backend. Of just two: those."""
+    """Pairs each group with its twin on the other backend, and with the first on its own backend.
+
+    If there are only two groups, they are the one pair.
+    """
     first = {group.backend: group for group in reversed(groups)}
     for a, b in itertools.combinations(groups, 2):
         twins = a.label.replace(a.backend, b.backend, 1) == b.label

@@ -84,7 +84,7 @@ class Pair:
         return self.packing.gaps(trial.before, a, b)
 
     def differing(self, trial: Trial, gaps: Gaps) -> list[str]:
-        """The quantities over the limit, less any that rounding decides in both backends alike.
+        """The quantities over the limit, except those that are ill-conditioned in both backends.
 
         Adam divides a gradient by its own size, so one that is zero but for rounding still moves
         a weight, by an amount that no two programs share. Each backend shows this by itself: its

@@ -25,7 +25,7 @@ class Result:
     gap: float = 0.0  # the largest; after a failure, that of the first quantity that differs
     where: str = ""
     passed: bool = True
-    rounding: int = 0  # trials with a quantity that rounding decides (see `Pair.differing`)
+    rounding: int = 0  # trials with an ill-conditioned quantity (see `Pair.differing`)
     rounding_gap: float = 0.0  # the largest gap of such a quantity; `gap` leaves them out
     curve: list[tuple[int, float]] = field(default_factory=list)
     replay: str | None = None  # the command that repeats a failure

@@ -94,7 +94,7 @@ class Shadow(StandIn):
         counts = {name: gap for name, gap in gaps.items() if name.startswith("adam.count.")}
         if any(counts.values()):
             self._again(calls, trial, counts, where)
-        else:  # over many steps rounding piles up, so ask again in a way that it cannot
+        else:  # rounding accumulates over many steps, so repeat the call with smaller ones
             calls.judge(self.pair, self.pair.slowed(trial), f"{where}, slowed")
 
     def going(self, agent: object = None) -> bool:

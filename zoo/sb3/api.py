@@ -48,7 +48,7 @@ def from_sb3(
     The model's VecNormalize, VecFrameStack and VecTransposeImage become part of the agent, which
     takes the environment's own observations. For a model that was loaded without them, pass as
     `env` the VecEnv in its wrappers, or the VecNormalize alone. Any other `env` is the one to
-    evaluate and train on, as in `zoo.make`. `options` go over the model's settings.
+    evaluate and train on, as in `zoo.make`. `options` override the model's settings.
     """
     if other := options.keys() & {"encoder", "init_from", "config", "preset", "memory"}:
         raise OptionError(f"from_sb3 takes the networks from the model, so leave out {min(other)}.")

@@ -38,11 +38,11 @@ class VPGOptions(OnPolicyOptions):
 class PPOOptions(OnPolicyOptions):
     batch_size: Count = option(256, "samples in a minibatch", ge=1)
     n_epochs: Count = option(10, "passes over each rollout", ge=1)
-    clip_range: Real = option(0.2, "how far the probability ratio may profit from moving", gt=0)
-    clip_schedule: Schedule = option("constant", "course of clip_range")
+    clip_range: Real = option(0.2, "the probability ratio is clipped to 1 plus or minus this", gt=0)
+    clip_schedule: Schedule = option("constant", "how clip_range changes over the run")
     clip_range_vf: Real | None = option(None, "how far the value may move in an update", gt=0)
     target_kl: Real | None = option(
-        None, "stop before a step whose KL is over 1.5 times this", gt=0
+        None, "end the update once the KL divergence is over 1.5 times this", gt=0
     )
     recompute_advantages: bool = option(True, "estimate advantages again before each epoch")
     sequence_length: Count | None = option(
@@ -114,26 +114,28 @@ class WithCritics(OffPolicyOptions):
 
 class TD3Options(DeterministicOptions, WithCritics):
     policy_delay: Count = option(2, "critic steps for each actor and target step", ge=1)
-    target_policy_noise: Real = option(0.2, "deviation of the noise on the target action", ge=0)
-    target_noise_clip: Real = option(0.5, "bound on that noise", ge=0)
+    target_policy_noise: Real = option(
+        0.2, "standard deviation of the noise on the target action", ge=0
+    )
+    target_noise_clip: Real = option(0.5, "bound on the target action's noise", ge=0)
 
     net_arch: Widths = changed(DeterministicOptions, "net_arch", (256, 256))
     activation: Activation = changed(DeterministicOptions, "activation", "relu")
 
 
 class SoftOptions(WithCritics):
-    """Options of the algorithms whose actor is paid for its entropy."""
+    """Options of the algorithms that give the actor an entropy bonus."""
 
     ent_coef: AutoOrReal = option(
         "auto",
         "alpha, the entropy's weight: learned, or a number in the environment's reward units",
     )
     scale_ent_coef: bool = option(
-        True, "scale a fixed ent_coef with the rewards; otherwise it stands beside the scaled ones"
+        True, "scale a fixed ent_coef with the rewards; otherwise use it as it is"
     )
     initial_ent_coef: Real | None = option(
         None,
-        "where a learned alpha starts, beside the scaled rewards; by default 0.01 with "
+        "initial value of a learned alpha, in scaled reward units; by default 0.01 with "
         "normalize_reward, else reward_scale",
         gt=0,
     )
@@ -176,7 +178,7 @@ class CrossQOptions(SoftOptions):
     policy_delay: Count = option(3, "critic steps for each step of the actor and alpha", ge=1)
     renorm_warmup_steps: Count = option(
         100_000,
-        "a network's gradient steps of plain batch norm, before it is corrected",
+        "gradient steps for which a network uses batch norm before switching to renormalisation",
         ge=0,
         le=10**7,
     )
@@ -198,25 +200,33 @@ class BDQOptions(OffPolicyOptions):
     )
     value_arch: Widths = option((64,), "hidden widths of the value stream")
     advantage_arch: Widths = option((64,), "hidden widths of every advantage stream")
-    branch_archs: ListsOfWidths | None = option(None, "instead, a list for each: [[64],[32,16]]")
+    branch_archs: ListsOfWidths | None = option(
+        None, "separate hidden widths for each branch, such as [[64],[32,16]]"
+    )
     bins: Count = option(33, "choices for each Box dimension, both bounds included", ge=2)
     scale_trunk_gradient: bool = option(True, "divide the trunk's gradient by branches + 1")
     target_update_interval: Count = option(1000, "environment steps between target copies", ge=1)
-    round_target_interval: bool = option(False, "round that down to a multiple of n_envs")
-    tau: Real = option(1.0, "how far each such copy moves the target", gt=0, le=1)
+    round_target_interval: bool = option(
+        False, "round target_update_interval down to a multiple of n_envs"
+    )
+    tau: Real = option(
+        1.0, "how far each target update moves the target; 1 is a full copy", gt=0, le=1
+    )
     exploration: Literal["epsilon", "gaussian"] = option(
         "epsilon", "epsilon-greedy, or for Box dimensions Gaussian noise around the greedy bin"
     )
-    exploration_initial_eps: Real = option(1.0, "epsilon at first", ge=0, le=1)
-    exploration_final_eps: Real = option(0.05, "epsilon in the end", ge=0, le=1)
+    exploration_initial_eps: Real = option(
+        1.0, "initial probability of a random action", ge=0, le=1
+    )
+    exploration_final_eps: Real = option(0.05, "final probability of a random action", ge=0, le=1)
     exploration_fraction: Real = option(
         0.2, "share of the run over which epsilon falls", gt=0, le=1
     )
-    explore_one_branch: bool = option(False, "a random action draws only one branch again")
+    explore_one_branch: bool = option(False, "a random action changes only one branch")
     noise_std: Real = option(
-        0.2, "deviation of Gaussian exploration, with actions in [-1, 1]", ge=0
+        0.2, "standard deviation of Gaussian exploration, with actions in [-1, 1]", ge=0
     )
-    noise_schedule: Schedule = option("constant", "course of noise_std")
+    noise_schedule: Schedule = option("constant", "how noise_std changes over the run")
 
     net_arch: Widths = changed(OffPolicyOptions, "net_arch", (128, 128))
     activation: Activation = changed(OffPolicyOptions, "activation", "relu")

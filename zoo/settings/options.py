@@ -80,14 +80,16 @@ class Options(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
-    seed: Count = option(0, "source of every random number", ge=0)
-    total_steps: Count | None = option(None, "length of the run, and of its schedules", ge=1)
+    seed: Count = option(0, "seed of every random number generator", ge=0)
+    total_steps: Count | None = option(
+        None, "environment steps in the whole run, which the schedules span", ge=1
+    )
     preset: Literal["auto", "none", "sb3"] = option(
         "auto",
-        "start from the preset that was tuned for this very task, if there is one; from none; or "
-        "from Stable-Baselines3's defaults and meanings",
+        "auto: use the preset tuned for this task, if there is one; none: use no preset; sb3: use "
+        "Stable-Baselines3's defaults and meanings",
     )
-    finish_rollout: bool = option(False, "go on past the last step asked for, to the next update")
+    finish_rollout: bool = option(False, "continue past the requested steps until the next update")
 
     n_envs: Count = option(1, "copies of the environment stepped together", ge=1, le=4096)
     vec_env: Literal["auto", "sync", "subprocess", "envpool", "ray"] = option(
@@ -100,32 +102,36 @@ class Options(BaseModel):
     atari: bool | None = option(None, "Atari preprocessing; by default, on for Atari ids")
     atari_life_loss: bool = option(False, "a lost life ends the episode that the agent learns from")
     atari_fire: bool = option(False, "press FIRE at the start of each such episode")
-    frame_stack: Count = option(1, "latest observations shown together", ge=1, le=1024)
+    frame_stack: Count = option(
+        1, "number of recent observations that the policy sees", ge=1, le=1024
+    )
     frame_padding: Padding = option(
-        "first", "a stack's frames from before its episode; or numbers, a list for each part"
+        "first", "what fills the stack at an episode's start: first, zeros or lists of numbers"
     )
     action_masks: bool = option(True, "obey info['action_mask'] or action_masks(), if given")
 
-    gamma: Real = option(0.99, "discount", ge=0, le=1)
+    gamma: Real = option(0.99, "discount factor", ge=0, le=1)
     normalize_obs: bool = option(True, "standardise Box observations, other than images")
     normalize_keys: Names = option((), "the keys of a Dict to standardise; by default, all")
     scale_bytes: bool = option(True, "divide a Box of bytes by 255, even if it is not an image")
     clip_obs: Real = option(10.0, "bound on a standardised observation", gt=0)
     obs_epsilon: Real = option(0.0, "added to an observation's variance, in its own units", ge=0)
-    normalize_reward: bool = option(True, "divide rewards by the running deviation of returns")
+    normalize_reward: bool = option(
+        True, "divide rewards by the running standard deviation of returns"
+    )
     reward_scaling: Literal["steady", "stepwise"] = option(
         "steady",
-        "that deviation has a floor and moves once a rollout; or, as in VecNormalize, it has none "
-        "and moves every step",
+        "steady: normalize_reward's divisor has a lower bound and is updated once per rollout; "
+        "stepwise: it has none and is updated every step, as in VecNormalize",
     )
-    scaled_reward_clip: Real | None = option(None, "bound on a reward after that division", gt=0)
+    scaled_reward_clip: Real | None = option(None, "bound on a reward after normalize_reward", gt=0)
     reward_clip: Real | None = option(None, "bound on the raw reward, for training only", gt=0)
     reward_shift: Real = option(0.0, "added to the reward, after clipping")
     reward_scale: Real = option(
         1.0, "multiplies the shifted reward; normalize_reward undoes it", gt=0
     )
 
-    net_arch: Widths = option((64, 64), "hidden widths")
+    net_arch: Widths = option((64, 64), "widths of the hidden layers")
     activation: Activation = option("tanh", "hidden activation; GELU is the exact one")
     layer_norm: bool = option(False, "layer norm before each hidden layer's activation")
     image_encoder: ImageEncoder = option(
@@ -137,23 +143,23 @@ class Options(BaseModel):
     encoder: Classes = option(
         None, "your own nn.Module or keras.Layer: file:Class, or torch=...,tensorflow=..."
     )
-    encoder_kwargs: EncoderKeywords = option({}, "keyword arguments for that class")
+    encoder_kwargs: EncoderKeywords = option({}, "keyword arguments for the encoder's class")
     init: Literal["orthogonal", "torch", "keras"] = option("orthogonal", "initial weights")
     init_from: Folder | None = option(None, "a run whose weights and normalisers to start from")
     init_best: bool = option(False, "start from that run's best policy, not its latest")
     head_scale: Real = option(1.0, "multiplies the policy head's initial weights", gt=0)
 
     learning_rate: Real = option(1e-3, "Adam's step size, for every optimiser", gt=0)
-    lr_schedule: Schedule = option("constant", "course of the learning rates")
+    lr_schedule: Schedule = option("constant", "how the learning rates change over the run")
     final_fraction: Real = option(
-        0.01, "share of its start where a linear or cosine schedule ends", ge=0, le=1
+        0.01, "final value of a linear or cosine schedule, as a fraction of its first", ge=0, le=1
     )
     warmup_fraction: Real = option(0.05, "share of the run that a warm-up takes", gt=0, lt=1)
     adam_eps: Real = option(1e-8, "Adam's epsilon, added after bias correction", gt=0)
     weight_decay: Real = option(0.0, "decoupled weight decay, as in AdamW", ge=0)
     max_grad_norm: Real | None = option(None, "bound on the gradient's norm", gt=0)
     grad_clip: Literal["global", "network", "tensor"] = option(
-        "global", "take that norm over all that a loss trains, per optimiser, or per tensor"
+        "global", "take max_grad_norm over all that a loss trains, per optimiser or per tensor"
     )
 
     dtype: Literal["float32", "float64"] = option(
@@ -164,12 +170,14 @@ class Options(BaseModel):
     )
     device: Literal["auto", "cpu", "cuda"] = option("auto", "where the backend computes")
     threads: Count | None = option(
-        None, "backend threads; by default, by network size", ge=1, le=1024
+        None, "CPU threads for the backend; by default, chosen by network size", ge=1, le=1024
     )
-    compile: bool | None = option(None, "Inductor or XLA; by default, if that shortens the run")
+    compile: bool | None = option(
+        None, "compile with Inductor or XLA; by default, if that shortens the run"
+    )
 
     eval_freq: Count | None = option(
-        None, "steps between evaluations; 0: never; default: ten a run", ge=0
+        None, "steps between evaluations; 0: never; default: ten per run", ge=0
     )
     eval_episodes: Count = option(5, "episodes in each periodic evaluation", ge=1)
     eval_max_steps: Count | None = option(
@@ -226,23 +234,27 @@ class OnPolicyOptions(Options):
     """Options of VPG and PPO."""
 
     n_steps: Count = option(128, "steps of each environment in a rollout", ge=1)
-    gae_lambda: Real = option(0.95, "GAE's trade of bias against variance", ge=0, le=1)
+    gae_lambda: Real = option(
+        0.95, "GAE's lambda; higher has less bias and more variance", ge=0, le=1
+    )
     ent_coef: Real = option(0.0, "weight of the entropy bonus", ge=0)
     vf_coef: Real = option(0.5, "weight of the value loss", ge=0)
     normalize_advantage: bool = option(True, "standardise advantages in each minibatch")
     temperature: Real = option(1.0, "divides the logits, in acting and in training", gt=0)
     critic_arch: Widths | None = option(None, "the critic's hidden widths, if not net_arch")
-    critic_activation: Activation | None = option(None, "the critic's, if not activation")
-    critic_learning_rate: Real | None = option(None, "the critic's, if not learning_rate", gt=0)
-    state_dependent_std: bool = option(False, "take the Gaussian's deviation from the network")
-    log_std_init: Real = option(
-        0.0, "starting log deviation, when it is a free parameter", ge=-20, le=20
+    critic_activation: Activation | None = option(None, "the critic's activation, if it differs")
+    critic_learning_rate: Real | None = option(
+        None, "the critic's learning rate, if it differs", gt=0
     )
-    std_min: Real = option(0.01, "least state-dependent deviation", gt=0)
-    std_max: Real = option(2.0, "greatest state-dependent deviation", gt=0)
+    state_dependent_std: bool = option(False, "the network outputs the policy's standard deviation")
+    log_std_init: Real = option(
+        0.0, "initial log standard deviation, unless state_dependent_std is on", ge=-20, le=20
+    )
+    std_min: Real = option(0.01, "smallest state-dependent standard deviation", gt=0)
+    std_max: Real = option(2.0, "largest state-dependent standard deviation", gt=0)
     squash_mean: bool = option(False, "bound the Gaussian's mean by tanh")
     rescale_actions: bool = option(
-        True, "stretch the Gaussian's [-1, 1] to the Box; otherwise its draws are only clipped"
+        True, "scale actions from [-1, 1] to the Box's bounds; otherwise only clip them"
     )
     optimizer: Literal["adam", "rmsprop", "rmsprop_tf"] = option(
         "adam", "Adam, PyTorch's RMSprop, or TensorFlow 1's RMSprop"
@@ -251,7 +263,7 @@ class OnPolicyOptions(Options):
     memory: Literal["gru", "lstm"] | None = option(
         None, "a recurrent layer between the encoder and the heads"
     )
-    memory_size: Count = option(64, "units in that layer", ge=1)
+    memory_size: Count = option(64, "units in the recurrent layer", ge=1)
 
     n_envs: Count = changed(Options, "n_envs", 8)
     head_scale: Real = changed(Options, "head_scale", 0.01)
@@ -276,15 +288,17 @@ class OnPolicyOptions(Options):
 class OffPolicyOptions(Options):
     """Options of the algorithms that learn from replay."""
 
-    buffer_size: Count = option(1_000_000, "transitions that replay holds", ge=1)
+    buffer_size: Count = option(1_000_000, "capacity of the replay buffer, in transitions", ge=1)
     batch_size: Count = option(256, "transitions in a gradient step", ge=1)
     learning_starts: Count = option(1000, "steps of uniform random actions before learning", ge=0)
     train_freq: Count = option(1, "steps of the vector environment between updates", ge=1)
-    gradient_steps: Count = option(1, "gradient steps an update; -1: one per transition", ge=-1)
+    gradient_steps: Count = option(1, "gradient steps per update; -1: one per transition", ge=-1)
     n_steps: Count = option(1, "rewards summed in a target (n-step returns)", ge=1, le=1000)
-    prioritized: bool = option(False, "draw transitions by their TD error")
+    prioritized: bool = option(False, "prioritised replay: sample transitions by their TD error")
     priority_alpha: Real = option(0.6, "exponent of the priorities", ge=0, le=1)
-    priority_beta: Real = option(0.4, "importance exponent at first; it rises to 1", ge=0, le=1)
+    priority_beta: Real = option(
+        0.4, "initial exponent of the importance weights; it rises to 1", ge=0, le=1
+    )
     her: bool | None = option(None, "hindsight replay; by default, on for a goal environment")
 
     init: Literal["orthogonal", "torch", "keras"] = changed(Options, "init", "torch")
@@ -309,11 +323,11 @@ class DeterministicOptions(OffPolicyOptions):
     exploration: Literal["gaussian", "ou", "parameter"] = option(
         "gaussian", "action noise, Ornstein-Uhlenbeck noise, or adaptive parameter noise"
     )
-    noise_std: Real = option(0.1, "deviation of the noise, with actions in [-1, 1]", ge=0)
-    noise_schedule: Schedule = option("constant", "course of noise_std")
+    noise_std: Real = option(0.1, "standard deviation of the noise, with actions in [-1, 1]", ge=0)
+    noise_schedule: Schedule = option("constant", "how noise_std changes over the run")
     noise_clip: Real | None = option(None, "bound on action noise", gt=0)
     ou_theta: Real = option(0.15, "pull of Ornstein-Uhlenbeck noise towards 0", gt=0, le=1)
-    ou_dt: Real = option(1.0, "the time that a step takes, for that noise", gt=0, le=1)
+    ou_dt: Real = option(1.0, "time step of Ornstein-Uhlenbeck noise", gt=0, le=1)
 
 
 AnyOptions = TypeVar("AnyOptions", bound=Options)

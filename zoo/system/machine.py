@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from zoo.system import cgroups
 
-MOST_THREADS = 4  # that a learner takes unasked
+MOST_THREADS = 4  # that a learner uses by default
 _is_worker = False
 
 

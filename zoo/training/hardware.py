@@ -42,7 +42,7 @@ def new_learner(
     if asked and asked != threads:
         warnings.warn(
             f"{plan.backend} has already fixed its threads at {threads}, so the run has those "
-            f"and not {asked}, and may round otherwise. Use a new process.",
+            f"and not {asked}, and may round differently. Use a new process.",
             ZooWarning,
             stacklevel=5,
         )
