@@ -21,6 +21,7 @@ from stable_baselines3.common.vec_env import (
 from torch import nn
 
 import zoo
+from tests.runs.test_variants import Depot
 
 pytestmark = pytest.mark.xdist_group("sb3")
 
@@ -286,3 +287,21 @@ def test_what_cannot_be_carried_is_refused_by_name(name):
     model = REFUSED[name]()
     with pytest.raises(zoo.OptionError, match=name):
         zoo.from_sb3(model)
+
+
+@pytest.mark.parametrize("frames", [1, 2])
+def test_a_conversion_that_is_saved_at_once_knows_its_task(frames, tmp_path):
+    config = {"tariff": 2, "hours": 8}
+    envs = make_vec_env(Depot, 2, env_kwargs={"config": config})
+    model = sb3.A2C("MlpPolicy", VecNormalize(VecFrameStack(envs, 2) if frames > 1 else envs))
+    zoo.from_sb3(model).save(tmp_path / "run")
+    with pytest.raises(zoo.EnvError, match="config.hours is 12, not 8"):
+        zoo.load(tmp_path / "run", env=Depot).evaluate(1)
+    for env in (Depot(config), lambda: Depot(config)):
+        assert zoo.load(tmp_path / "run", env=env).evaluate(1).info["tariff"] == 2
+
+    model.env = None
+    zoo.from_sb3(model).save(tmp_path / "bare")
+    if frames == 1:
+        with pytest.warns(zoo.ZooWarning, match="converted without its environment"):
+            zoo.load(tmp_path / "bare", env=Depot).evaluate(1)
