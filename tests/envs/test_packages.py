@@ -83,3 +83,23 @@ def test_envpool_gives_true_transitions_and_resumes_exactly(tmp_path):
 def test_envpool_refuses_what_it_would_leave_out(env, options, message):
     with pytest.raises(zoo.OptionError, match=message):
         make("vpg", env, vec_env="envpool", **options)
+
+
+def test_envpool_follows_the_registered_time_limit(monkeypatch):
+    pytest.importorskip("envpool")
+    monkeypatch.setattr(gym.spec("Acrobot-v1"), "max_episode_steps", 10)
+    agent = make("vpg", "Acrobot-v1", vec_env="envpool", n_envs=2).learn(40)
+    assert agent.episodes[:, 2].tolist() == [10] * 4
+
+
+def test_an_asynchronous_pool_is_refused():
+    envpool = pytest.importorskip("envpool")
+    pool = envpool.make("CartPole-v1", env_type="gymnasium", num_envs=4, batch_size=2)
+    with pytest.raises(zoo.EnvError, match="without batch_size"):
+        zoo.make("vpg", pool)
+
+
+def test_a_run_cannot_move_into_envpool(tmp_path):
+    make("vpg", "CartPole-v1").save(tmp_path)
+    with pytest.raises(zoo.OptionError, match=r"into or out of EnvPool.*init_from"):
+        zoo.load(tmp_path, vec_env="envpool")

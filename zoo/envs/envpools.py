@@ -15,6 +15,7 @@ from zoo.system import machine
 from zoo.system.extras import needs
 
 BOOKKEEPING = ("env_id", "players", "elapsed_step", "terminated", "reward")  # not the task's info
+IN_THE_ID = {"continuous", "hardcore", "is_slippery", "map_name", "natural", "sab"}
 INSTEAD = "Leave vec_env out, or pass a pool that you made with envpool.make."
 
 
@@ -41,6 +42,13 @@ def arguments_for(env_id: str | None, options: Options) -> dict[str, Any]:
             "repeat_action_probability": spec.kwargs["repeat_action_probability"],
             "use_fire_reset": False,
         }
+    elif spec and making.is_stock(making.find(env_id)):
+        if changed := spec.kwargs.keys() - IN_THE_ID:
+            raise OptionError(
+                f"{env_id} is registered with {min(changed)}, which cannot reach inside EnvPool's "
+                f"environments. {INSTEAD}"
+            )
+        arguments["max_episode_steps"] = spec.max_episode_steps or 2**31 - 1
     known = needs("envpool", "envpool").list_all_envs()
     if arguments["task_id"] not in known or not making.is_stock(making.find(env_id)):
         others = [name for name in known if name != arguments["task_id"]]
@@ -77,7 +85,7 @@ class FromEnvPool(VectorEnv[Any, Any, Any]):
         self.close_extras()
         with warnings.catch_warnings(action="ignore"):
             self.pool = self.envpool.make_gymnasium(**self.arguments, seed=seed % 2**30)
-        return self._own(*self.pool.reset())
+            return self._own(*self.pool.reset())
 
     def step(self, actions: Any) -> Any:
         assert self.pool is not None

@@ -71,22 +71,22 @@ def _near_id(name: str) -> str:
     return f" Did you mean {stems[close[0]]!r}?" if close else ""
 
 
-def _entry_point(factory: Factory) -> str:
+def entry_point(factory: Factory) -> str:
     by_id = isinstance(factory, partial) and factory.func is gym.make and factory.args
     return str(getattr(factory.args[0], "entry_point", "")) if by_id else ""  # type: ignore[attr-defined]
 
 
 def is_atari(factory: Factory) -> bool:
-    return _entry_point(factory).startswith("ale_py")
+    return entry_point(factory).startswith("ale_py")
 
 
 def is_stock(factory: Factory) -> bool:
-    return _entry_point(factory).startswith(("ale_py.", "gymnasium."))
+    return entry_point(factory).startswith(("ale_py.", "gymnasium."))
 
 
 def with_class_loaded(factory: Factory) -> Factory:
     """An id of the user's, as one that holds its class: another process need not import it."""
-    if not re.fullmatch(r"[\w.]+:\w+", path := _entry_point(factory)) or is_stock(factory):
+    if not re.fullmatch(r"[\w.]+:\w+", path := entry_point(factory)) or is_stock(factory):
         return factory
     assert isinstance(factory, partial)
     spec = replace(factory.args[0], entry_point=load_env_creator(path))
@@ -127,7 +127,7 @@ def construct(factory: Factory, options: Options, **extra: Any) -> Any:
         # The preprocessing skips frames and reads the screen itself, so ask for the least there is.
         keywords = {"frameskip": 1, "obs_type": "ram"} | keywords
     for simulator in ("ale_py", "mujoco"):
-        if simulator in _entry_point(factory).partition(":")[0].split("."):
+        if simulator in entry_point(factory).partition(":")[0].split("."):
             import_installed(simulator)
     quieten_simulators()
     try:

@@ -22,6 +22,7 @@ from zoo.envs import (
 )
 from zoo.envs.adapters import as_vector
 from zoo.envs.checking import StepChecker
+from zoo.envs.class_settings import ClassSettings
 from zoo.envs.making import Env
 from zoo.envs.managed import ManagedEnv
 from zoo.envs.pools import LocalPool, Maker, Pool
@@ -41,8 +42,9 @@ PASS_A_FUNCTION = "Pass its id or class, or a function that makes a new one each
 
 
 def _build(
-    factory: making.Factory, options: Options, wrap: Wrapper, seed: int, **extra: Any
+    factory: making.Factory, options: Options, wrap: Wrapper, seed: int, _: Any, **extra: Any
 ) -> Any:
+    """The last argument is there to be pickled, after the factory has imported its modules."""
     with PrivateGlobals(seed):  # a constructor may draw, as for a random maze
         env = as_vector(making.construct(factory, options, **extra))
         return env if isinstance(env, VectorEnv) else wrap(env)
@@ -93,7 +95,8 @@ class Source:
 
     def _builder(self, seed: int, **extra: Any) -> Callable[[], Any]:
         assert self.factory is not None
-        return partial(_build, self.factory, self.options, self.wrap, seed, **extra)
+        settings = ClassSettings(making.entry_point(self.factory))
+        return partial(_build, self.factory, self.options, self.wrap, seed, settings, **extra)
 
     def _survey_factory(self) -> None:
         assert self.factory is not None

@@ -64,6 +64,10 @@ def check_options(vector: Vector, options: Options) -> None:
 def check(vector: Vector) -> None:
     """Refuses one that would give false transitions, or whose state would be lost."""
     inner = vector.unwrapped
+    if getattr(inner, "is_async", False):  # EnvPool's name for it
+        raise EnvError(
+            "This pool steps only some of its environments at a time. Make it without batch_size."
+        )
     mode = autoreset_mode(vector)
     if mode is AutoresetMode.DISABLED:
         raise EnvError(

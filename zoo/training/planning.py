@@ -209,6 +209,12 @@ def resumed(saved: Plan, backend: str | None, changes: Mapping[str, Any]) -> Pla
             f"A saved run cannot change {fixed[0]}; only {', '.join(ADJUSTABLE)}. To start a new "
             "run from its weights with other options, pass it to zoo.make as init_from."
         )
+    was_in_envpool = saved.options.vec_env == "envpool"
+    if "vec_env" in changes and (changes["vec_env"] == "envpool") != was_in_envpool:
+        raise OptionError(
+            "A saved run cannot move into or out of EnvPool, which has its own implementation of "
+            "the task. To start a new run from its weights, pass it to zoo.make as init_from."
+        )
     usable = [name for name in registry.backends_of(saved.algorithm) if registry.installed(name)]
     plan, backend = saved, finding.backend_for(saved.options.encoder, backend)
     if backend is not None or (usable and saved.backend not in usable):
