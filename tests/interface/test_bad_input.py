@@ -18,7 +18,7 @@ from zoo.algorithms import registry
         (("ppo", "CartPole-v1"), {"n_envs": True}, "n_envs cannot be True"),
         (("ppo", "CartPole-v1"), {"n_steps": 2.5}, "n_steps cannot be 2.5"),
         (("ppo", "CartPole-v1"), {"net_arch": [64, 0]}, "net_arch cannot be"),
-        (("ppo", "CartPole-v1"), {"activation": "swish"}, "'gelu', 'silu' or 'elu'"),
+        (("ppo", "CartPole-v1"), {"activation": "swish"}, "'silu', 'elu' or 'leaky_relu'"),
         (("ppo", "Pendulum-v1"), {"std_min": 3}, "std_min .* must be below std_max"),
         (
             ("naf", "Pendulum-v1"),

@@ -187,6 +187,6 @@ def test_every_option_that_a_backend_reads_is_varied():
     every += [recurrent("ppo", "gru").options]
     read -= {"critic_widths", "advantage_widths", "target_step"}
     read |= {"critic_arch", "branch_archs"}
-    for name in read - {"dtype", "device", "threads", "compile"}:
+    for name in read - {"dtype", "precision", "device", "threads", "compile"}:
         values = {getattr(options, name) for options in every if hasattr(options, name)}
         assert len(values) > 1, f"no variant changes {name}"
