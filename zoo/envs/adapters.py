@@ -1,4 +1,4 @@
-"""Stable-Baselines3's vector environments, as Gymnasium's."""
+"""Adapts a Stable-Baselines3 VecEnv to Gymnasium's vector environment interface."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from zoo.errors import EnvError
 
 
 def as_vector(env: Any) -> Any:
-    """Anything else is returned as it is."""
+    """Wrap a Stable-Baselines3 VecEnv. Anything else is returned unchanged."""
     if any(kind.__name__ == "VecEnv" for kind in type(env).__mro__):
         return FromVecEnv(env)
     return env
@@ -49,7 +49,7 @@ class FromVecEnv(VectorEnv[Any, Any, Any]):
                 "action_masks() method, or pass the function that makes one environment."
             )
         truncated = ended & np.array([bool(info.get("TimeLimit.truncated")) for info in infos])
-        # A VecEnv's info is the step's own, even where a reset has followed it.
+        # A VecEnv returns the step's info, even where it has auto-reset after the step.
         found = self._masks() | {"final_info": infos}
         if ended.any():
             found["final_obs"] = [info.get("terminal_observation") for info in infos]
@@ -62,6 +62,6 @@ class FromVecEnv(VectorEnv[Any, Any, Any]):
         return self.vec_env.get_attr(name)
 
     def set_attr(self, name: str, values: list[Any]) -> None:
-        """The VecEnv's own would write to the outermost wrapper, where nothing reads it."""
+        """VecEnv.set_attr would write to the outermost wrapper, where nothing reads the value."""
         for index, value in enumerate(values):
             self.vec_env.env_method("set_wrapper_attr", name, value, indices=index)

@@ -1,4 +1,4 @@
-"""What can be told of an environment by looking at it, without stepping it."""
+"""Inspects an environment and its wrappers without stepping it."""
 
 import hashlib
 import inspect
@@ -13,7 +13,7 @@ from zoo.envs.making import Env
 
 STOCK_PACKAGES = ("gymnasium.", "ale_py.", "zoo.envs.")
 RECORDERS = ("RecordEpisodeStatistics", "Monitor")  # Gymnasium's and Stable-Baselines3's
-# Wrappers that change neither observations, actions nor rewards. A time limit is compared apart.
+# Wrappers that change no observation, action or reward. Time limits are compared separately.
 PASSIVE = (
     *RECORDERS,
     "HumanRendering",
@@ -27,7 +27,7 @@ PASSIVE = (
 
 
 def layers(env: Any) -> Iterator[Any]:
-    """Its wrappers from the outermost inwards, and then the environment itself."""
+    """Yield the wrappers from the outermost inwards, and then the environment itself."""
     while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         yield env
         env = env.env
@@ -39,7 +39,7 @@ def user_layers(env: Env) -> list[Any]:
 
 
 def user_objects(env: Env) -> list[Any]:
-    """The user's layers, and the helpers that they hold, such as a data loader of their own."""
+    """The user's layers, and the helper objects that they hold, such as a custom data loader."""
     found = user_layers(env)
     modules = {type(layer).__module__ for layer in found}
     for held in [x for layer in found for x in vars(layer).values()]:
@@ -50,7 +50,7 @@ def user_objects(env: Env) -> list[Any]:
 
 
 def is_stock(env: Env) -> bool:
-    """Whether all its code is Gymnasium's or ALE's, which draws from `np_random` alone."""
+    """Whether all its code is Gymnasium's or ALE's, whose only RNG is `np_random`."""
     held = (value for layer in layers(env) for value in vars(layer).values())
     return not user_layers(env) and not any(map(inspect.isfunction, held))
 
@@ -71,7 +71,7 @@ def active_wrappers(env: Any) -> list[str]:
 
 
 def spec_of(env: Any) -> EnvSpec | None:
-    """Other libraries keep other things under that name."""
+    """The Gymnasium EnvSpec, if any. Other libraries use `spec` for other things."""
     spec = getattr(env.unwrapped, "spec", None)
     return spec if isinstance(spec, EnvSpec) else None
 

@@ -36,7 +36,7 @@ def preprocess(env: Env, options: Options) -> Env:
 
 
 class EndsWithLife(gym.Wrapper[Any, Any, Any, Any]):
-    """A lost life terminates the episode, and a reset with no seed goes on with the same game."""
+    """A lost life terminates the episode, and an unseeded reset continues the same game."""
 
     lives, lost_life = 0, False
 

@@ -1,4 +1,4 @@
-"""The plain attributes of the user's own objects, such as counters: copying and putting back."""
+"""Snapshots and restores plain attributes, such as counters, of the user's objects."""
 
 import copy
 from collections import deque
@@ -12,7 +12,7 @@ from zoo.envs import anatomy
 Snapshot = list[tuple[Any, dict[str, Any]]]  # each object, with copies of its attributes
 SCALARS = (bool, int, float, str, np.generic, type(None))
 CONTAINERS = (list, dict, set, deque, np.ndarray)
-MOST_ITEMS = 10_000  # a larger container is taken for data or a log, and is left alone
+MOST_ITEMS = 10_000  # a larger container is assumed to be data or a log, and is skipped
 
 
 def is_plain(value: Any) -> bool:
@@ -39,7 +39,7 @@ def put_back(saved: Snapshot) -> None:
 
 
 def except_changed(before: Snapshot, after: Snapshot) -> Snapshot:
-    """`before`, less the attributes that are no longer as they were `after`."""
+    """`before`, without the attributes that have changed since the snapshot `after`."""
     left = {id(owner): values for owner, values in after}
 
     def untouched(owner: Any, name: str) -> bool:
@@ -50,7 +50,10 @@ def except_changed(before: Snapshot, after: Snapshot) -> Snapshot:
 
 
 def _refilled(container: Any, value: Any) -> Any:
-    """In place, since others may refer to it. An array may have been handed out, so it is new."""
+    """Restore a container in place, since other objects may refer to it.
+
+    An array is replaced instead, because the environment may have returned it to a caller.
+    """
     if type(container) is not type(value) or not isinstance(value, list | dict | set | deque):
         return copy.copy(value)
     container.clear()

@@ -1,4 +1,4 @@
-"""Whether an environment's code carries anything from one episode into the next."""
+"""Detects whether an environment's code carries state from one episode into the next."""
 
 import dis
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ MOST_COPIES, MOST_BYTES = 16, 2**28
 
 
 def episodes_at_once(env: Env, code: Code) -> int:
-    """How many may be played on as many copies, each just as it would be after the others."""
+    """How many episodes can run on separate copies, with the same results as in sequence."""
     if carries_state(code) or anatomy.remembers_episodes(env):
         return 1
     held = (x for owner in anatomy.user_objects(env) for x in vars(owner).values())
@@ -34,13 +34,13 @@ def _reachable(code: Code, names: Sequence[str]) -> list[FunctionType]:
 
 
 def carries_state(code: Code) -> bool:
-    """Whether an episode may act on an attribute that an earlier one wrote."""
+    """Whether an episode may depend on an attribute that an earlier episode wrote."""
     uses = [reading.use_of(x.__code__) for x in _reachable(code, reading.ENTRY_POINTS)]
     written, consulted = (set[str]().union(*(use[i] for use in uses)) for i in range(2))
     stale, seen = written & consulted, set[FunctionType]()
 
     def reads_stale(name: str) -> bool:
-        """Follows a call from `reset`, and strikes off what it always assigns."""
+        """Follow a call from `reset`. Unconditional assignments are removed from `stale`."""
         for function in [x for x in code.functions if x.__name__ == name and x not in seen]:
             seen.add(function)
             optional_until = 0

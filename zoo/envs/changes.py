@@ -1,7 +1,7 @@
-"""What the user does to an environment through `agent.envs`, and the attributes that it changes.
+"""The user's calls through `agent.envs`, and the environment attributes that they change.
 
-A change is kept as the values that attributes were left with. Being data, it can go into a
-checkpoint and to the evaluation copies without any method being called again.
+A change is recorded as the resulting attribute values. As plain data, it can be saved in a
+checkpoint and applied to the evaluation copies without calling any method again.
 """
 
 import copy
@@ -20,7 +20,7 @@ from zoo.envs.making import Env
 from zoo.errors import EnvError, ZooWarning, suggest
 from zoo.seam import State
 
-ASSIGNED = "assigned"  # the key of the changes in an environment's lasting state
+ASSIGNED = "assigned"  # the key of the changes in an environment's persistent state
 ABSENT = object()
 
 
@@ -32,7 +32,7 @@ class Request(NamedTuple):
 
 
 def own_copy(value: Any) -> Any:
-    """Or else the value itself, if it holds something like a handle to a simulator."""
+    """A deep copy, or the value itself if it cannot be copied (a simulator handle, say)."""
     with suppress(Exception):
         return copy.deepcopy(value)
     return value
@@ -43,7 +43,7 @@ def _hint(env: Env, name: str) -> str:
 
 
 def carry_out(env: Env, request: Request) -> Any:
-    """The outermost layer that has the name answers."""
+    """Run the request on the outermost layer that has the attribute."""
     verb, name = request.verb, request.name
     arguments, keywords = own_copy((request.arguments, request.keywords))
     holder = next((layer for layer in anatomy.layers(env) if hasattr(layer, name)), None)
@@ -64,7 +64,7 @@ def carry_out(env: Env, request: Request) -> Any:
 
 
 def packed(value: Any, where: str) -> State:
-    """A checkpoint has no tuples and no NumPy scalars, so it notes which the value was."""
+    """Checkpoints hold no tuples or NumPy scalars, so the value is tagged with its kind."""
     if isinstance(value, np.number):
         return {"scalar": np.array([value])}
     return {"tuple" if type(value) is tuple else "value": lasting.saveable(value, where)}
@@ -99,7 +99,7 @@ class Assignments:
         return {f"{owner}.{name}": x for owner, held in owners for name, x in held.items()}
 
     def current(self, keys: Collection[str]) -> State:
-        """The present values of those attributes, where a checkpoint could hold them."""
+        """The current values of these attributes, omitting any that a checkpoint cannot hold."""
         found, held = {}, self._held()
         for key in held.keys() & set(keys):
             with suppress(EnvError):
@@ -107,7 +107,7 @@ class Assignments:
         return found
 
     def perform(self, request: Request) -> tuple[Any, State]:
-        """The answer, and the attributes that the request changed."""
+        """Run the request. Returns its result and the attributes that it changed."""
         before = self._held()
         contents = {key: _contents(x) for key, x in before.items()}
         answer, changed = carry_out(self.env, request), {}
@@ -134,7 +134,7 @@ class Assignments:
                 held[name], self.values[key] = unpacked(saved), saved
 
     def become(self, values: State) -> None:
-        """Make or undo only the changes that differ, since the attributes may have moved on."""
+        """Apply or undo only the changes that differ: the other attributes may have evolved."""
         for key in self.values.keys() - values.keys():
             owner, _, name = key.partition(".")
             held, original = self._owners()[owner], self.originals.pop(key)
@@ -152,7 +152,7 @@ def same(a: Any, b: Any) -> bool:
 
 
 def _contents(value: Any) -> bytes | None:
-    """Of a small container, which a method may change in place."""
+    """Pickle a small container, to detect whether a method mutates it in place."""
     if isinstance(value, attributes.CONTAINERS) and attributes.is_plain(value):
         with suppress(Exception):
             return pickle.dumps(value)

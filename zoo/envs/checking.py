@@ -25,22 +25,22 @@ class StepChecker:
         self, observations: ObservationCodec, actions: ActionCodec, options: Options
     ) -> None:
         self.observations, self.actions = observations, actions
-        self.numbers: Sequence[int] = range(sys.maxsize)  # of the environment in each row
+        self.numbers: Sequence[int] = range(sys.maxsize)  # the environment's index for each row
         self.logged = options.log_info
         self.is_choice = isinstance(actions.space, spaces.Discrete) and not actions.space.start
-        # The shape and dtype of an observation that needs only copying, if there is such a one.
+        # The shape and dtype of an observation that can be copied directly, if there is one.
         is_leaf = isinstance(observations.space, tree.LEAF_TYPES)
         self.leaf = observations.fields["0"] if is_leaf else (None, None)
         self.usual_obs = (None, None) if observations.mask_size else self.leaf
         self.wants_masks = options.action_masks and bool(actions.choices)
-        # Variances square observations and add them up: in float64, if they are normalised first.
+        # Variances sum squared observations, in float64 if observations are normalised.
         squared_in = "float64" if options.normalize_obs else options.dtype
         self.largest_obs = float(np.finfo(squared_in).max) ** 0.4
         largest = float(np.finfo(options.dtype).max) / options.reward_scale
         self.reward_bound = math.inf if options.reward_clip else largest
 
     def numbered(self, numbers: Sequence[int]) -> Self:
-        """The same, for a pool that has only those environments."""
+        """A copy of this checker for a pool that holds only the given environments."""
         other = copy.copy(self)
         other.numbers = numbers
         return other
@@ -51,7 +51,7 @@ class StepChecker:
         return found
 
     def _needs_no_check(self, obs: Any) -> bool:
-        """Whether assigning it to a row loses nothing. `checked` then looks at the values."""
+        """Whether `obs` can be assigned to a row without loss. `checked` validates the values."""
         shape, dtype = self.leaf
         if type(obs) is int:
             return shape == () and dtype == np.int64 and -(2**63) <= obs < 2**63
@@ -61,7 +61,7 @@ class StepChecker:
         return obs.dtype is dtype or bool(narrows and np.vdot(obs, obs) < FLOAT32_SQUARED)
 
     def _mask(self, given: Any, ended: bool) -> Array:
-        """The usual one, a byte for each choice of a Discrete, is checked soonest as bytes."""
+        """Fast path: the usual mask, one byte per choice of a Discrete, is checked as bytes."""
         size = self.observations.mask_size
         if self.is_choice and type(given) is np.ndarray and given.shape == (size,):
             flags = given.tobytes()
@@ -106,7 +106,7 @@ class StepChecker:
         raise self.located(index, NonFiniteError(f"the reward is {reward}. {fix}"))
 
     def rewards(self, values: Any) -> Array:
-        """Those of all the environments at once."""
+        """Check the rewards of all the environments at once."""
         if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "fiu":
             rewards = values.astype(np.float64)
             if np.abs(rewards).max() < self.reward_bound:

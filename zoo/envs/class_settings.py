@@ -1,4 +1,4 @@
-"""Class attributes that the user's program has set. Another process would import the old values."""
+"""Carries class attributes set at run time to subprocesses, which would import the defaults."""
 
 import importlib
 import inspect
@@ -15,17 +15,17 @@ Setting = tuple[str, str, str, Any]  # a module, a class in it, an attribute and
 
 
 class ClassSettings:
-    """It does nothing here. Pickled, it takes the present values, and sets them where it loads."""
+    """Pickling this object captures the current values, and unpickling it applies them."""
 
     def __init__(self, entry_point: str = "") -> None:
-        self.entry_module = entry_point.partition(":")[0]  # of an id; imported only when made
+        self.entry_module = entry_point.partition(":")[0]  # of an id, which is imported lazily
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _applied, (list(_settings()), self.entry_module)
 
 
 def _settings() -> Iterator[Setting]:
-    """Public numbers and text, but for those that the class's own code keeps, such as counters."""
+    """Public numbers and strings, except those that the class itself assigns, such as counters."""
     for module in users_modules():
         for title, kind in list(vars(module).items()):
             if _is_env_class(kind) and kind.__module__ == module.__name__:

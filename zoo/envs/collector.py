@@ -1,7 +1,7 @@
-"""The episodes in progress: their observations and returns, and how to come back to them.
+"""Tracks the episodes in progress (observations and returns), and restores them on resume.
 
-An environment cannot be saved, so its episodes are seeded and its actions are kept. Giving a new
-environment the same seed, lasting state and actions brings it to the same place.
+An environment cannot be serialised, so episodes are seeded and their actions recorded. Replaying
+the same seed, persistent state and actions brings a new environment to the same state.
 """
 
 import warnings
@@ -16,8 +16,8 @@ from zoo.envs.survey import Facts
 from zoo.errors import ZooWarning
 from zoo.seam import Array, Arrays, State
 
-ATARI_STEPS_A_SEED = 3_000  # a seed makes ALE load the game again, which costs hundreds of steps
-MAX_REPLAYED_STEPS = 30_000  # that, and then Atari's longest game
+ATARI_STEPS_A_SEED = 3_000  # seeding makes ALE reload the game, which costs hundreds of steps
+MAX_REPLAYED_STEPS = 30_000  # the interval above, plus Atari's longest game
 SAVED = (
     "obs",
     "seeds",
@@ -45,7 +45,7 @@ class Transition(NamedTuple):
 class Collector:
     def __init__(self, count: int, rng: np.random.Generator, atari: bool) -> None:
         self.pool: Pool | None = None
-        self.steps_a_seed = ATARI_STEPS_A_SEED if atari else 0  # at least
+        self.steps_a_seed = ATARI_STEPS_A_SEED if atari else 0  # minimum steps between seeds
         self.obs: Arrays = {}
         self.seeds: list[int] = rng.integers(2**31, size=count).tolist()  # + 1 at each use
         self.returns = np.zeros(count)
@@ -53,20 +53,20 @@ class Collector:
         self.began = [0] * count  # the clock at each episode's start
         self.seeded = [0] * count  # and at each environment's last seeded reset
         self.actions: deque[Arrays] = deque(maxlen=MAX_REPLAYED_STEPS)
-        # What outlives a reset: before the last seeded one, and when the pool was last open.
+        # State that survives reset: before the last seeded reset, and when the pool was last open.
         self.seeded_from: list[State] = [{}] * count
         self.lasting: list[State] = [{}] * count
-        # The episode before, as its start and its return. Replaying it too shows lost state in
+        # The previous episode's start and return. Replaying it too reveals lost state when
         # rewards that come only at an episode's end.
         self.earlier: list[tuple[int, float] | None] = [None] * count
-        self.counters: dict[str, str] = {}  # of the first environment, likewise
+        self.counters: dict[str, str] = {}  # of the first environment; also reveal lost state
         # The user's changes to each environment since its last seeded reset.
         self.changes: list[list[State]] = [[] for _ in range(count)]
         self.has_state = self.may_hide_state = self.was_changed = False
-        self.episode_infos: list[dict[str, float]] = []  # beside the latest step's `scores`
+        self.episode_infos: list[dict[str, float]] = []  # aligned with the latest step's `scores`
 
     def hold(self, pool: Pool, facts: Facts) -> None:
-        """Take a pool whose first episodes have not begun, so that the user can reach it."""
+        """Adopt a pool before its first episodes begin, so that the user can access it."""
         self._note(pool, facts)
         if pool is not self.pool and self.has_state:
             for index, state in enumerate(self.lasting):
@@ -79,10 +79,10 @@ class Collector:
         self.may_hide_state = not (facts.stock or facts.has_state) and pool.seeds_episodes
 
     def attach(self, pool: Pool, facts: Facts) -> tuple[Arrays, list[int]]:
-        """Bring a pool to the episodes in progress, and start afresh those that it misses.
+        """Replay the episodes in progress in a pool, and restart those that it cannot reproduce.
 
-        It is a new pool, or the present one after an evaluation has played its environment.
-        Returns the observations from before, and the environments whose episodes were cut there.
+        The pool is either new, or the current one after an evaluation has used its environment.
+        Returns the previous observations, and the environments whose episodes were cut short there.
         """
         before, everyone, is_new = self.obs, range(len(self.seeds)), pool is not self.pool
         self._note(pool, facts)
@@ -131,7 +131,7 @@ class Collector:
         return before, lost
 
     def _replay_earlier(self, pool: Pool, actions: Arrays) -> list[str]:
-        """Says so, if a last finished episode now gives another return."""
+        """Replay the last finished episodes. Returns a message if any return differs."""
         known = {
             i: own
             for i, own in enumerate(self.earlier)
@@ -150,7 +150,7 @@ class Collector:
         return ["they did not repeat the rewards of their last episode"] if differs else []
 
     def _part(self, actions: Arrays, index: int, start: int, end: int | None = None) -> Arrays:
-        """One environment's actions between two readings of the clock, if they are still kept."""
+        """One environment's actions between two clock values, if they are still stored."""
         first = self.clock - len(self.actions)
         end = self.clock if end is None else end
         if not first <= start < end:
@@ -161,7 +161,7 @@ class Collector:
         return pool.call(index, "state") if self.has_state else {}
 
     def lasting_states(self) -> list[State]:
-        """What outlives a reset in each environment, as it is now."""
+        """Each environment's current persistent state: the part that survives a reset."""
         if self.pool is not None:
             self.lasting = [self._state_of(self.pool, i) for i in range(len(self.seeds))]
             self.counters = self.pool.call(0, "counters") if self.may_hide_state else {}
@@ -180,7 +180,7 @@ class Collector:
         self.returns[index], self.began[index] = 0.0, self.clock
 
     def reach(self, request: Request) -> list[Any]:
-        """Each environment's answer. What has changed is noted, to be repeated on resume."""
+        """Run the request on every environment, and record the changes to replay on resume."""
         assert self.pool is not None
         answers = self.pool.reach(request)
         for index, (_, change) in enumerate(answers):
@@ -191,7 +191,7 @@ class Collector:
         return [answer for answer, _ in answers]
 
     def infos(self) -> list[dict[str, Any]]:
-        """The latest step's. They are copied, or fetched from other processes, only now."""
+        """The latest step's infos, copied or fetched from other processes only on demand."""
         return [{} for _ in self.seeds] if self.pool is None else self.pool.infos()
 
     def step(self, action: Arrays) -> Transition:
@@ -210,7 +210,7 @@ class Collector:
                 total, length = float(self.returns[index]), self.clock - self.began[index]
                 report = report or (total, length)
                 due = self.clock - self.seeded[index] >= self.steps_a_seed
-                if report == "unsure":  # a lost life, perhaps, after which no seed would be used
+                if report == "unsure":  # possibly a lost life, after which the reset is unseeded
                     self._next_episode(pool, index, obs, reseed=due and bool(truncated[index]))
                     if not pool.call(index, "went_on"):
                         scores.append((total, length))
@@ -238,7 +238,7 @@ class Collector:
         return {key: np.stack([action[key] for action in self.actions]) for key in keys}
 
     def abandon(self) -> None:
-        """After a failure in mid-step, nothing can be known of the episodes in progress."""
+        """Drop the pool. After a failure in mid-step, the episodes' state is unknown."""
         pool, self.pool = self.pool, None
         self.seeded, self.lasting = [-1] * len(self.seeded), list(self.seeded_from)
         self.counters = {}

@@ -1,4 +1,4 @@
-"""A run's environments for training and evaluation, and whether they are the ones that it had."""
+"""A run's training and evaluation environments, and checks that they match the saved run's."""
 
 import warnings
 from collections.abc import Iterator, Mapping
@@ -24,7 +24,7 @@ UNSEEN = "unnamed"  # the environment of a converted model that had none in this
 
 @dataclass(frozen=True)
 class Given:
-    """What the user has passed now. The plan's own environment is only text from a file."""
+    """What the user passed in this call. The plan's environment is untrusted text from a file."""
 
     env: EnvLike | None = None
     wrappers: tuple[str, ...] | None = None
@@ -38,7 +38,7 @@ class Wanted:
 
     checker: StepChecker
     env: EnvLike | None = None
-    env_kwargs: Mapping[str, Any] | None = None  # over the run's own
+    env_kwargs: Mapping[str, Any] | None = None  # these override the run's
     episodes_at_once: int = 1  # at most
     here: bool = False  # in this process
     drawn: bool = False  # rendering to arrays
@@ -46,7 +46,7 @@ class Wanted:
 
 class Playground(NamedTuple):
     pool: Pool
-    width: int  # how many of its environments may be played
+    width: int  # how many of its environments can run episodes at once
     facts: Facts
 
 
@@ -57,14 +57,14 @@ class Environments:
         self._eval_source: Source | None = None
         self._eval_pool: Pool | None = None
         self.change: str | None = None  # how it differs from the plan's, where that is allowed
-        self.disturbed = False  # an evaluation has played the environment that training uses
+        self.disturbed = False  # an evaluation has stepped the training environment
 
     def source(self) -> Source:
-        """Opened when first needed, since a loaded policy predicts without one."""
+        """The source is opened lazily, since a loaded policy can predict without one."""
         if self._source is None:
             source = self._matching(self._trusted())
             self.change = fingerprint.difference(self.plan.fingerprint, source.fingerprint())
-            if self.plan.fingerprint is None:  # from format 1: only names can tell
+            if self.plan.fingerprint is None:  # format 1 has no fingerprint, so compare names
                 self.change = _difference_in_name(self.plan, source)
             if self.change and not self.given.allow_env_change:
                 source.close()
@@ -98,7 +98,7 @@ class Environments:
         return plan.env_id
 
     def _options_for(self, env: EnvLike) -> Options:
-        """An environment that is already made brings its own arguments."""
+        """The options for `env`. An existing instance already has its constructor arguments."""
         plan = self.plan
         changes: dict[str, Any] = {
             "wrappers": self.given.wrappers or (),
@@ -125,7 +125,7 @@ class Environments:
         return source
 
     def _is_trained_on(self, env: EnvLike) -> bool:
-        """Whether it is an instance that training steps, in any wrappers."""
+        """Whether `env` is an instance that training steps, ignoring wrappers."""
         instances = self._source.given if self._source else [self.given.env]
         inner = getattr(env, "unwrapped", None)
         return not callable(env) and any(
@@ -136,7 +136,7 @@ class Environments:
         return env is None or (env is self.given.env and self._is_trained_on(env))
 
     def evaluation_source(self) -> Source:
-        """Of the periodic evaluations, and of any other that names no environment."""
+        """The source for periodic evaluations, and for any other that names no environment."""
         env = self.given.eval_env
         if env is None or self._is_the_runs_own(env):
             return self.source()
@@ -146,7 +146,7 @@ class Environments:
         return self._eval_source
 
     def _apart(self, env: EnvLike, env_kwargs: Mapping[str, Any] | None = None) -> Source:
-        """Opening it plays it a little."""
+        """Open a separate source for evaluation. This steps the environment a few times."""
         changes: dict[str, Any] = {}
         if not callable(env) or self.plan.options.vec_env not in ("sync", "subprocess"):
             changes["vec_env"] = "auto"
@@ -159,7 +159,7 @@ class Environments:
         return source
 
     def _may_disturb(self, other: Source) -> bool:
-        """Whether playing it may move a simulator that training has in this process."""
+        """Whether stepping `other` may affect a simulator that training uses in this process."""
         own = self._source
         if own is None or own.isolated:
             return False
@@ -181,7 +181,7 @@ class Environments:
                 instance.end_evaluation()
 
     def for_evaluation(self, wanted: Wanted, state: State) -> AbstractContextManager[Playground]:
-        """Environments to play, given the `state` that outlives a reset in training."""
+        """Environments to evaluate on, given training's persistent `state`."""
         env, has_eval_env = wanted.env, self.given.eval_env is not None
         if wanted.env_kwargs:
             if env is None:
@@ -225,7 +225,7 @@ class Environments:
         asked, usual, start = wanted.env_kwargs or {}, None, lasting.statistics_only(state)
         has_more, before = len(start) < len(state), State()
         if (has_more or self._source is None) and (isinstance(env, str) or callable(env)):
-            # It may not exist without those arguments, if the run was trained on an instance.
+            # If the run was trained on an instance, making it may fail without those arguments.
             with suppress(EnvError, SpaceError), closing(self._apart(env)) as usual:
                 before = _counterpart(usual, wanted, state) if has_more else {}
         with self._protecting_training(env), closing(self._apart(env, asked)) as source:
@@ -241,7 +241,7 @@ class Environments:
     def _opened(
         self, source: Source, wanted: Wanted, state: State, keep: bool
     ) -> Iterator[Playground]:
-        """The usual pool is kept for the next evaluation, if `keep`."""
+        """Open an evaluation pool. With `keep`, the default pool is cached for the next time."""
         new_pool = partial(source.evaluation_pool, wanted.checker, wanted.here, wanted.drawn)
         with ExitStack() as stack:
             if keep and not wanted.drawn and not (wanted.here and source.isolated):
@@ -287,7 +287,7 @@ def _counterpart(source: Source, wanted: Wanted, state: State) -> State:
 
 
 def _check_rest(plan: Plan, usual: Source | None, new: Source, asked: Mapping[str, Any]) -> None:
-    """The arguments that `asked` neither names nor moves must be those of training."""
+    """Arguments that `asked` neither names nor affects must be the same as in training."""
     if plan.fingerprint is None or usual is None:
         return
     before, after = (x.fingerprint()["arguments"] for x in (usual, new))

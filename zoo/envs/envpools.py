@@ -20,7 +20,7 @@ INSTEAD = "Leave vec_env out, or pass a pool that you made with envpool.make."
 
 
 def arguments_for(env_id: str | None, options: Options) -> dict[str, Any]:
-    """Those of `envpool.make` that give the same task. Refuses one that it cannot give."""
+    """The `envpool.make` arguments that give the same task. Raises if EnvPool cannot give it."""
     if env_id is None:
         raise OptionError(f"vec_env is envpool, which needs the environment's id. {INSTEAD}")
     asked = {
@@ -57,7 +57,7 @@ def arguments_for(env_id: str | None, options: Options) -> dict[str, Any]:
 
 
 class FromEnvPool(VectorEnv[Any, Any, Any]):
-    """It resets in the same step, so that every step is a transition, and follows its seed."""
+    """A seeded EnvPool that auto-resets in the same step, so that every step is a transition."""
 
     def __init__(self, arguments: dict[str, Any], count: int, facts: Facts) -> None:
         self.envpool, self.pool = needs("envpool", "envpool"), None

@@ -1,8 +1,8 @@
-"""What tells one task from another, however the environment was named or made.
+"""Fingerprints, which identify a task however its environment was named or made.
 
-A fingerprint is JSON. It has the environment's class, wrappers, time limit and arguments,
-a digest of its code and, if a spare copy could be stepped and was repeatable, a
-`trace` of seeded random play.
+A fingerprint is JSON. It has the environment's class, wrappers, time limit and arguments, and a
+digest of its code. If a spare copy could be stepped and was deterministic, it also has a `trace`:
+a summary of a seeded random rollout.
 """
 
 import dataclasses
@@ -20,8 +20,8 @@ import numpy as np
 from zoo.envs import anatomy, reading
 from zoo.seam import State
 
-Trace = list[list[float]]  # a row for each stretch of steps
-# A row: a weighted sum of the observations, and the scale of that; the same of rewards; the ends.
+Trace = list[list[float]]  # one row for each block of steps
+# Columns: a weighted sum of the observations and its scale; the same for rewards; episode ends.
 OBS, OBS_SCALE, REWARD, REWARD_SCALE, ENDS = range(5)
 ROUNDING, TOLERANCE = 1e-12, 1e-4
 INCIDENTAL = re.compile(
@@ -33,7 +33,7 @@ DIGEST, MOST_SAMPLED, MOST_ENTRIES = "#", 100_000, 100
 
 
 def _described(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:
-    """Numbers as they are, and text and data as digests. Paths and secrets are left out."""
+    """Describe numbers by value, and text and data by digest. Paths and secrets are left out."""
     if INCIDENTAL.search(name.lower()):
         return
     if isinstance(value, numbers.Real):
@@ -55,7 +55,7 @@ def _described(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str
 
 
 def arguments(env: Any) -> dict[str, str]:
-    """What it holds under its constructors' parameter names, or only ever reads."""
+    """The attributes that are named after constructor parameters, or are only ever read."""
     found: dict[str, str] = {}
     spec = anatomy.spec_of(env)
     for layer in anatomy.layers(env):
@@ -67,7 +67,7 @@ def arguments(env: Any) -> dict[str, str]:
             k: x for f in constructors for k, x in inspect.signature(f).parameters.items()
         }
         given: dict[str, Any] = {}
-        if layer is env.unwrapped and spec:  # it need not keep what it was made with
+        if layer is env.unwrapped and spec:  # the environment may not store its arguments
             given = {name: x.default for name, x in parameters.items()} | spec.kwargs
         given |= {k: x for k, x in reading.settings_of(layer).items() if _is_setting(k, x)}
         written = reading.use_by(layer).written
@@ -99,14 +99,17 @@ def outline(env: Any, fixed: dict[str, str]) -> State:
 
 
 def also_with(fingerprint: State, now: dict[str, str]) -> State:
-    """A callback may change an instance. The run's environment is then the first and the last."""
+    """Keep each argument's first and latest value, since a callback may change an instance."""
     known = fingerprint["arguments"]
     values = {name: [*dict.fromkeys([x[0], now.get(name, x[-1])])] for name, x in known.items()}
     return fingerprint | {"arguments": values}
 
 
 def trace_difference(a: Trace, b: Trace) -> str | None:
-    """Once rounding shows, as on another processor, the rest is not compared: chaos grows it."""
+    """How two traces differ, or None.
+
+    Comparison stops at the first rounding difference, as on another CPU: chaos would amplify it.
+    """
     for x, y in zip(a, b, strict=False):
         gaps = {
             what: max(abs(x[i] - y[i]) for i in (value, scale)) / max(x[scale], y[scale], 1e-300)

@@ -1,4 +1,4 @@
-"""Goal environments, which can say what a step would have earned under another goal."""
+"""Goal-conditioned environments, which can recompute a step's reward for another goal."""
 
 import json
 import warnings
@@ -20,7 +20,7 @@ ARRAY = "__array__"
 
 
 def goal_keys(space: Space[Any]) -> tuple[str, str] | None:
-    """Where a raw observation holds the achieved and the desired goal, if it has both alike."""
+    """The raw observation's keys for the achieved and desired goals, if their shapes match."""
     if not isinstance(space, spaces.Dict):
         return None
     found = [space.spaces.get(name) for name in GOALS]
@@ -38,7 +38,7 @@ def is_goal_env(env: Env) -> bool:
 
 
 def use_hindsight(asked: bool | None, space: Space[Any], has_goals: bool, vector: bool) -> bool:
-    """By default it is used wherever it can be. `vector` is true of a ready-made one."""
+    """Hindsight is on by default wherever possible. `vector`: a ready-made vector environment."""
     if has_goals or asked is False:
         return has_goals and asked is not False
     if not goal_keys(space):
@@ -84,7 +84,7 @@ def _with_arrays(entries: dict[str, Any]) -> Any:
 
 
 class Judge:
-    """Calls compute_reward and compute_terminated: on whole batches, if they can take them."""
+    """Calls compute_reward and compute_terminated, in batches if they are vectorised."""
 
     def __init__(self, env: Env) -> None:
         self.env = env
@@ -101,7 +101,7 @@ class Judge:
         return reward, self._ask("compute_terminated", achieved, desired, decoded) != 0
 
     def _ask(self, name: str, achieved: Array, desired: Array, infos: Array) -> Array:
-        """A method is trusted with batches once it has answered one as it does row by row."""
+        """Call a method, in batches once a batched result has matched the row-by-row one."""
 
         def method(*arguments: Any) -> Any:
             return self.env.get_wrapper_attr(name)(*arguments)

@@ -9,12 +9,12 @@ import numpy as np
 from zoo.errors import EnvError
 
 SUCCESS = "is_success"
-RECORDED = "episode"  # a recorder's report, which has the time of day in it
+RECORDED = "episode"  # episode statistics, which include wall-clock time
 DEEPEST = 4
 
 
 def copied(value: Any, depth: int = 0) -> Any:
-    """An environment may write into the dicts, lists and arrays that it has returned."""
+    """Copy an info: the environment may mutate the dicts, lists and arrays that it returned."""
     if isinstance(value, np.ndarray):
         return value.copy()
     if type(value) is dict and depth < DEEPEST:
@@ -31,7 +31,7 @@ def _number(value: Any) -> float | None:
 def numbers_in(
     info: Mapping[Any, Any], required: Collection[str] = (), prefix: str = ""
 ) -> dict[str, float]:
-    """Its numbers and flags, a nested one named "outer.inner". A `required` key must hold one."""
+    """The numbers and flags in `info`, nested as "outer.inner". `required` keys must hold one."""
     found = {}
     for key, value in info.items():
         name = f"{prefix}{key}"
@@ -50,7 +50,7 @@ def numbers_in(
 
 
 def row_of(infos: Mapping[Any, Any], index: int) -> dict[Any, Any]:
-    """One environment's info, out of a vector environment's, where "_key" says who has "key"."""
+    """One environment's info from a vector environment's, where "_key" is the mask of "key"."""
     info = {}
     for key, value in infos.items():
         is_mask = isinstance(key, str) and key.startswith("_") and key[1:] in infos
@@ -65,6 +65,6 @@ def row_of(infos: Mapping[Any, Any], index: int) -> dict[Any, Any]:
 
 
 def of_step(infos: Mapping[Any, Any], index: int) -> dict[Any, Any]:
-    """The same, but of the step itself where the environment was reset straight after it."""
+    """Like `row_of`, but after an auto-reset it gives the step's info, not the reset's."""
     info = row_of(infos, index)
     return dict(info.get("final_info", info))

@@ -1,4 +1,4 @@
-"""State that outlives `reset`: the statistics of Gymnasium's normalisers, and `state_dict()`."""
+"""Persistent state, which survives `reset`: normaliser statistics and `state_dict()`."""
 
 import copy
 from collections import Counter
@@ -63,7 +63,7 @@ def restore(layer: Any, state: State) -> None:
 
 
 def saveable(value: Any, where: str) -> Any:
-    """A copy, as a checkpoint will give it back. What it would not give back is refused."""
+    """A copy in the form that a checkpoint restores. Raises if it cannot be saved."""
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return value.copy()
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
@@ -81,12 +81,12 @@ def saveable(value: Any, where: str) -> Any:
 
 
 def statistics_only(state: State) -> State:
-    """What a policy needs on any environment, since it was trained on their output."""
+    """The normalisers' statistics, which the policy needs on any environment."""
     return {name: x for name, x in state.items() if name.startswith("Normalize")}
 
 
 def freeze(env: Env) -> list[Any]:
-    """Stop its normalisers from updating their statistics. Returns those that were."""
+    """Stop the normalisers from updating their statistics. Returns those that were updating."""
     running = [x for x in layers(env) if isinstance(x, NORMALIZERS) and x.update_running_mean]
     for layer in running:
         layer.update_running_mean = False

@@ -32,17 +32,17 @@ def registered(name: str) -> EnvSpec | None:
 
 
 def find(env_id: str) -> Factory:
-    """What makes the environment that an id or a `module:Class` names."""
+    """The factory for the environment that an id or a `module:Class` names."""
     module_name, _, name = env_id.rpartition(":")
     module = import_own(module_name) if module_name else None
     if callable(found := getattr(module, name, None)):
         return found
     if module and not registered(name):
-        with warnings.catch_warnings(action="ignore"):  # of ids that are registered twice
+        with warnings.catch_warnings(action="ignore"):  # about ids that are registered twice
             packages.run_plugins_of(module.__name__)
     has_atari = importlib.util.find_spec("ale_py") is not None
     if not registered(name) and (has_atari or name.startswith("ALE/") or "NoFrameskip" in name):
-        import_installed("ale_py")  # it registers the games, some with no ALE/ before them
+        import_installed("ale_py")  # registers the games, some without the ALE/ prefix
     if spec := registered(name):
         # Gymnasium's checker fails by assertion; the pools make the same checks and name the step.
         return partial(gym.make, replace(spec, disable_env_checker=True, order_enforce=False))
@@ -64,7 +64,7 @@ def find(env_id: str) -> Factory:
 
 
 def _near_id(name: str) -> str:
-    """Every id ends alike, so the versions are left out of the comparison."""
+    """Suggest a similar id. Version suffixes are ignored, since all ids have one."""
     stem = re.sub(r"-v\d+$", "", name).lower()
     stems = {spec.id.rpartition("-v")[0].lower(): spec.id for spec in gym.registry.values()}
     close = difflib.get_close_matches(stem, stems, n=1, cutoff=0.7)
@@ -85,7 +85,7 @@ def is_stock(factory: Factory) -> bool:
 
 
 def with_class_loaded(factory: Factory) -> Factory:
-    """An id of the user's, as one that holds its class: another process need not import it."""
+    """Resolve the entry point of a user's id to its class, so a subprocess need not import it."""
     if not re.fullmatch(r"[\w.]+:\w+", path := entry_point(factory)) or is_stock(factory):
         return factory
     assert isinstance(factory, partial)
@@ -124,7 +124,7 @@ def check_is_env(env: Any) -> None:
 def construct(factory: Factory, options: Options, **extra: Any) -> Any:
     keywords = copy.deepcopy(options.env_kwargs) | extra  # an environment may change its arguments
     if options.atari and is_atari(factory):
-        # The preprocessing skips frames and reads the screen itself, so ask for the least there is.
+        # The preprocessing skips frames and reads the screen itself, so use the cheapest settings.
         keywords = {"frameskip": 1, "obs_type": "ram"} | keywords
     for simulator in ("ale_py", "mujoco"):
         if simulator in entry_point(factory).partition(":")[0].split("."):
@@ -154,7 +154,7 @@ def reset(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
 
 
 def explain_bad_step(error: Exception) -> None:
-    """Raises if the error came of unpacking what `step` returned, which any wrapper may do."""
+    """Raise a clearer error if this one came from unpacking `step`'s result, in any wrapper."""
     line = traceback.extract_tb(error.__traceback__)[-1].line or ""
     if "expected 5, got 4" in str(error):
         problem = "This is an old-style Gym environment: its step returns four values. Port it"
@@ -168,7 +168,7 @@ def explain_bad_step(error: Exception) -> None:
 
 
 def quieten_simulators() -> None:
-    """ALE greets each process. MuJoCo prints its warnings, and leaves them in MUJOCO_LOG.TXT."""
+    """ALE prints a banner per process. MuJoCo prints warnings, and writes MUJOCO_LOG.TXT."""
     if ale := sys.modules.get("ale_py"):
         ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
     if (mujoco := sys.modules.get("mujoco")) and mujoco.get_mju_user_warning() is None:
@@ -176,6 +176,6 @@ def quieten_simulators() -> None:
 
 
 def _log_mujoco(message: str) -> None:
-    """An unstable simulation is worth a warning; the age of Gymnasium's own models is not."""
+    """Warn of an unstable simulation, but not of deprecations in Gymnasium's own models."""
     level = logging.INFO if "deprecated" in message else logging.WARNING
     logging.getLogger("mujoco").log(level, "MuJoCo: %s", message)

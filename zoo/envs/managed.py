@@ -1,4 +1,4 @@
-"""One environment, with all its randomness following the seed and its lasting state at hand."""
+"""One environment, with all its randomness seeded and its persistent state accessible."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -26,9 +26,9 @@ from zoo.seam import State
 
 
 class ManagedEnv:
-    """A `borrowed` one is the user's own object: it is never closed, and is left as it was.
+    """A `borrowed` environment is the user's own object: it is never closed, and is left as found.
 
-    `python_random` says whether it gets a private stream of `random` too, which slows its steps.
+    `python_random` also gives it a private stream of `random`, which slows its steps.
     """
 
     def __init__(self, env: Env, borrowed: bool = False, python_random: bool = True) -> None:
@@ -37,8 +37,8 @@ class ManagedEnv:
         self.globals = randomness.PrivateGlobals(
             0, not self.stock, python_random and not self.stock
         )
-        self.keeps_generators = borrowed  # in training, those of the user's object run on unseeded
-        self.at_reset: Snapshot = []  # of a borrowed one, at its last seeded reset in training
+        self.keeps_generators = borrowed  # training does not reseed the RNGs of the user's object
+        self.at_reset: Snapshot = []  # if borrowed: taken at the last seeded reset in training
         self.evaluated: tuple[Snapshot, Snapshot] | None = None  # before and after
         self.has_goals, self.judge = goals.is_goal_env(env), goals.Judge(env)
         self.goal_info = "{}"  # the latest step's info as text, if it has goals
@@ -82,7 +82,7 @@ class ManagedEnv:
                 randomness.seed_generator(generator, seed + number * 1_000_003)
 
     def state(self) -> State:
-        """All that a seeded reset does not decide."""
+        """The state that a seeded reset does not determine."""
         state = {name: lasting.state_of(layer) for name, layer in self.holders.items()}
         if self.assignments.values:
             state[ASSIGNED] = dict(self.assignments.values)
@@ -92,7 +92,7 @@ class ManagedEnv:
         return state
 
     def counterpart(self, state: State) -> State:
-        """Its own values of all that another's `state` holds."""
+        """This environment's values for the entries of another environment's `state`."""
         return self.state() | {ASSIGNED: self.assignments.current(state.get(ASSIGNED, {}))}
 
     def restore(self, state: State) -> None:
@@ -111,7 +111,7 @@ class ManagedEnv:
         self.restore({ASSIGNED: {}} | state)
 
     def reach(self, request: changes.Request) -> tuple[Any, State]:
-        """The answer to the user, and the change that `repeat` takes, if there was one."""
+        """Run the user's request. Returns its result, and any change in the form for `repeat`."""
         with self.globals:
             if request.verb == "get":
                 return changes.carry_out(self.env, request), {}
@@ -135,11 +135,11 @@ class ManagedEnv:
         return self.scorer.went_on()
 
     def unscaled(self, total: float) -> float:
-        """The return so far, given the sum of the rewards that it has handed out."""
+        """The return so far before reward normalisation, given the sum of the rewards emitted."""
         return total if self.scorer.unscaled is None else self.scorer.unscaled.total
 
     def begin_evaluation(self, state: State) -> None:
-        """Until `end_evaluation` it plays from that state, and leaves no mark on training."""
+        """Run from `state` until `end_evaluation`, without affecting training."""
         self.undo_evaluation()
         self.suspended = self.state(), attributes.snapshot(self.env), lasting.freeze(self.env)
         self.keeps_generators = False
@@ -154,14 +154,20 @@ class ManagedEnv:
         self.evaluated = (before, attributes.snapshot(self.env))
 
     def undo_evaluation(self) -> None:
-        """Put back its counters, but not what the user has set since. Until now they could look."""
+        """Restore the counters from before an evaluation, except those that the user has set since.
+
+        This is deferred so that the user can inspect the environment after evaluating.
+        """
         if self.evaluated is not None:
             (before, after), self.evaluated = self.evaluated, None
             attributes.put_back(attributes.except_changed(before, after))
 
     @contextmanager
     def rewound(self, state: State, its_own: bool) -> Iterator[None]:
-        """To repeat an episode from that state. After `its_own` last one, it is as it is now."""
+        """Rewind to `state` to replay an episode.
+
+        With `its_own`, this object ran the episode, so its current attributes are restored on exit.
+        """
         self.undo_evaluation()
         now = attributes.snapshot(self.env) if its_own and self.borrowed else []
         if now:
@@ -173,7 +179,7 @@ class ManagedEnv:
             attributes.put_back(now)
 
     def counters(self) -> dict[str, str]:
-        """They show what a resume has lost, even before it makes a difference."""
+        """The user's counters, which reveal state lost on resume before it affects an episode."""
         layers = anatomy.user_layers(self.env)
         return {name: x for layer in layers for name, x in reading.counters_of(layer).items()}
 

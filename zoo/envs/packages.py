@@ -26,7 +26,7 @@ def run_plugins_of(module: str) -> None:
 
 
 def _modules_that_use_gymnasium() -> Iterator[tuple[str, str]]:
-    """The name and the text of each one's `__init__.py`."""
+    """Yield each such package's module name and the text of its `__init__.py`."""
     for package in metadata.distributions():
         needs = any(re.match(r"gymnasium\b", x, re.IGNORECASE) for x in package.requires or ())
         for file in package.files or () if needs or _plugins(package) else ():
@@ -36,7 +36,7 @@ def _modules_that_use_gymnasium() -> Iterator[tuple[str, str]]:
 
 
 def registrar_of(env_id: str) -> str | None:
-    """The module that lists the id or, since many compose theirs, whose name begins it.
+    """The module that contains the id or, since many build their ids, whose name is its prefix.
 
     Nothing is imported: the id may come from a checkpoint.
     """
@@ -52,7 +52,7 @@ def _quoted(text: str) -> str:
 
 
 def needs_memory(layers: Sequence[Any]) -> bool:
-    """POPGym's tasks hide their state, unless its Markovian wrapper shows it."""
+    """POPGym's tasks are partially observable, unless its Markovian wrapper is applied."""
     names = [type(layer).__name__ for layer in layers]
     return type(layers[-1]).__module__.startswith("popgym.") and "Markovian" not in names
 

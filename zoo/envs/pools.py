@@ -40,17 +40,17 @@ class Script(NamedTuple):
     """How one environment got to where it was."""
 
     seed: int
-    state: State  # what outlives a reset, as it was before the seeded one
+    state: State  # the persistent state before the seeded reset
     actions: Arrays  # [T, ...]; empty if there were none
-    its_own: bool = False  # this very object took them, and has been evaluated on since
-    changes: Sequence[State] = ()  # the user's, each made "after" that many of the actions
+    its_own: bool = False  # this same object took the actions, and has since been evaluated on
+    changes: Sequence[State] = ()  # the user's changes; "after" counts the actions before each
 
 
 class Replayed(NamedTuple):
     obs: Arrays  # raw [1, ...]
     length: int | None  # of the episode in progress; None after an exception
     total: float  # its rewards so far
-    last_total: float  # those of the episode before it
+    last_total: float  # the previous episode's return
 
 
 class Pool(Protocol):
@@ -66,15 +66,15 @@ class Pool(Protocol):
     def step(self, action: Arrays) -> Outcome: ...
 
     def infos(self) -> list[dict[str, Any]]:
-        """Copies of the latest step's."""
+        """Copies of the latest step's infos."""
 
     def replay(self, scripts: Sequence[Script]) -> list[Replayed]: ...
 
     def call(self, index: int, method: str, *arguments: Any) -> Any:
-        """A method of one `ManagedEnv`."""
+        """Call a method of one `ManagedEnv`."""
 
     def reach(self, request: Request) -> list[tuple[Any, State]]:
-        """Each environment's answer to the user, and what has changed in it."""
+        """Run the user's request. Returns each environment's result and what changed in it."""
 
     def close(self) -> None: ...
 
@@ -96,7 +96,7 @@ def _check_room(each: int, more: int) -> None:
 
 
 class LocalPool:
-    """In this process, one after another."""
+    """Steps its environments sequentially, in this process."""
 
     seeds_episodes, resets_late = True, False
 
@@ -109,13 +109,13 @@ class LocalPool:
             for make in makers:
                 before = _resident() if len(self.envs) == 1 else None
                 self.add(make())
-                if before is not None:  # the first has loaded whatever they share
+                if before is not None:  # measure the second copy: the first loads shared data
                     self.bytes_each = _resident() - before
                     _check_room(self.bytes_each, len(makers) - 2)
         except BaseException:
             self.close()
             raise
-        # Gymnasium's own environments check a Python int sooner than they do NumPy's.
+        # Gymnasium's own environments validate a Python int faster than a NumPy one.
         self.takes_ints = checker.is_choice and all(env.stock for env in self.envs)
 
     def add(self, env: ManagedEnv) -> None:
@@ -123,7 +123,7 @@ class LocalPool:
         self.latest.append({})
 
     def only(self, rows: Sequence[int]) -> Self:
-        """A pool of some of these environments. Closing it is left to this one."""
+        """A view of some of these environments. Only the parent pool should be closed."""
         part = copy.copy(self)
         part.envs, part.latest = [self.envs[i] for i in rows], [{}] * len(rows)
         part.checker = self.checker.numbered([self.checker.numbers[i] for i in rows])
@@ -148,11 +148,11 @@ class LocalPool:
         terminated, truncated = np.zeros(count, bool), np.zeros(count, bool)
         rows, bound = raw["0"], checker.reward_bound
         shape, dtype = checker.usual_obs
-        # This loop is most of our cost with a cheap environment, so the usual case calls nothing.
+        # With a cheap environment this loop dominates our overhead, so the usual case is inlined.
         for index, env in enumerate(self.envs):
             try:
                 obs, reward, is_over, is_cut, info = env.step(actions[index])
-            except SpaceError as error:  # from under the frame stack
+            except SpaceError as error:  # raised inside the frame-stacking wrapper
                 raise checker.located(index, error) from None
             except (ValueError, TypeError) as error:
                 making.explain_bad_step(error)
@@ -189,7 +189,7 @@ class LocalPool:
         return [self.only([index])._replay(script) for index, script in enumerate(scripts)]
 
     def _replay(self, script: Script) -> Replayed:
-        """For a pool of one."""
+        """Replay a script in a pool of one environment."""
         env, count = self.envs[0], len(next(iter(script.actions.values()), ()))
         length, total, last_total, changes = 0, 0.0, 0.0, list(script.changes)
         with env.rewound(script.state, script.its_own):
@@ -204,7 +204,7 @@ class LocalPool:
                         length, total = length + 1, total + float(reward[0])
                         if endings:
                             obs, length, total, last_total = self.reset(0, None), 0, 0.0, total
-            except Exception:  # with other cards dealt, say, the saved moves may be illegal
+            except Exception:  # if the episode diverges, the saved actions may be illegal
                 return Replayed(obs, None, total, last_total)
         return Replayed(obs, length, total, last_total)
 
@@ -215,7 +215,7 @@ class LocalPool:
         return [env.reach(request) for env in self.envs]
 
     def close(self) -> None:
-        """Those that are borrowed stay open: their `Source` has them."""
+        """Borrowed environments stay open, since their `Source` owns them."""
         while self.envs:
             if not (env := self.envs.pop()).borrowed:
                 env.close()

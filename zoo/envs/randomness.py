@@ -18,10 +18,10 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 class PrivateGlobals:
-    """Inside `with`, `np.random` and `random` draw from streams of its own.
+    """Inside `with`, `np.random` and `random` draw from private streams.
 
-    Swapping NumPy's generator costs next to nothing, but copying the state of `random` costs
-    more than a cheap environment's step. So either can be left out.
+    Swapping NumPy's generator is nearly free, but copying the state of `random` costs more than
+    a cheap environment's step, so each is optional.
     """
 
     def __init__(self, seed: int, numpy: bool = True, python: bool = True) -> None:
@@ -51,7 +51,7 @@ class PrivateGlobals:
 
 @contextmanager
 def spare_normal_kept() -> Iterator[None]:
-    """`np.random` draws normal values in pairs, and a swap of generators drops the spare one."""
+    """Preserve the Gaussian value that `np.random` caches, which swapping generators drops."""
     before: Any = np.random.get_state(legacy=False)
     try:
         yield

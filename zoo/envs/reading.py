@@ -1,4 +1,4 @@
-"""What the bytecode of an environment's own functions shows, which random play may never reach."""
+"""Static analysis of an environment's bytecode, including code that random rollouts may miss."""
 
 import dis
 import hashlib
@@ -23,7 +23,7 @@ LIBRARIES = {*sys.stdlib_module_names, "numpy", "gymnasium", "scipy", "pandas"}
 
 @cache
 def instructions(code: CodeType) -> list[dis.Instruction]:
-    """With those of the comprehensions and functions inside it."""
+    """The instructions of `code`, including those of nested comprehensions and functions."""
     inner = (x for const in code.co_consts if inspect.iscode(const) for x in instructions(const))
     return [*dis.get_instructions(code), *inner]
 
@@ -38,7 +38,7 @@ def _is_users(function: Any) -> bool:
 
 
 def functions_of(layer: Any) -> list[FunctionType]:
-    """The user's functions that a step or a reset can reach by name, other than for drawing."""
+    """The user's functions that `step` or `reset` can reach by name, except for rendering."""
 
     def methods(name: str) -> Iterator[Any]:
         for holder in (layer, *type(layer).__mro__):
@@ -60,7 +60,7 @@ def functions_of(layer: Any) -> list[FunctionType]:
 
 
 def outside(function: FunctionType) -> dict[str, Any]:
-    """The globals and the enclosing functions' variables that it names."""
+    """The globals and closure variables that the function refers to."""
     known = function.__globals__
     found = {name: known[name] for name in names(function, "LOAD_GLOBAL") if name in known}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -92,7 +92,7 @@ def use_of(code: CodeType) -> Use:
 
 
 def _container(before: list[dis.Instruction], change: dis.Instruction) -> set[str]:
-    """The names in `a.b` of `a.b[key] = ...` or `a.b.append(...)`, which begin where it does."""
+    """The names in `a.b` of `a.b[key] = ...` or `a.b.append(...)`, matched by start column."""
     start = change.positions and change.positions.col_offset
     return {
         x.argval
@@ -117,7 +117,7 @@ def settings_of(layer: Any) -> dict[str, Any]:
 
 
 def counters_of(layer: Any) -> dict[str, str]:
-    """The numbers that its functions both change and act on, such as a curriculum's level."""
+    """The numeric attributes that its functions both write and read, such as a curriculum level."""
     use, found = use_by(layer), {}
     for name in sorted(use.written & use.consulted & vars(layer).keys()):
         value = vars(layer)[name]
@@ -128,7 +128,7 @@ def counters_of(layer: Any) -> dict[str, str]:
 
 
 def may_share_state(a: Any, b: Any) -> bool:
-    """Whether two environments hold one object, or the first reaches for something outside it."""
+    """Whether two environments share an object, or the first uses state outside itself."""
     held = {id(x) for layer in anatomy.layers(b) for x in vars(layer).values()}
     for layer in anatomy.user_layers(a):
         reached = [x for x in vars(layer).values() if id(x) in held]
@@ -152,9 +152,9 @@ def _has_state(value: Any) -> bool:
 
 
 def literals(env: Any) -> dict[str, list[str]]:
-    """A digest of the numbers written in each function, keyed by its name and all its other code.
+    """A digest of each function's numeric literals, keyed by its name and the rest of its code.
 
-    So numbers are compared only where nothing else differs.
+    Literals are therefore compared only between functions that are otherwise the same.
     """
     found: dict[str, list[str]] = {}
     layers = [x for x in anatomy.layers(env) if type(x).__module__ != SB3_MONITOR]
@@ -163,7 +163,7 @@ def literals(env: Any) -> dict[str, list[str]]:
         for x in instructions(function.__code__):
             is_number = x.opname.endswith("_CONST") and isinstance(x.argval, numbers.Real)
             values += [float(x.argval)] if is_number else []
-            if x.opname not in ("NOP", "EXTENDED_ARG"):  # these follow the layout of the lines
+            if x.opname not in ("NOP", "EXTENDED_ARG"):  # these depend on source formatting
                 shape.append((x.opname, x.argrepr if x.opname.endswith("_OP") else ""))
         found.setdefault(f"{function.__name__} {digest(shape)}", []).append(digest(values))
     return found

@@ -1,4 +1,4 @@
-"""An episode's true return, where the sum of the rewards that the agent sees is not it."""
+"""An episode's true return, where it differs from the sum of the rewards that the agent sees."""
 
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ import numpy as np
 from zoo.envs.anatomy import RECORDERS, layers
 from zoo.envs.making import Env
 
-# A return and a length; or "unsure", if a recorder is there and did not report the episode's end.
+# A return and a length, or "unsure" if a statistics wrapper did not report the episode's end.
 Report = tuple[float, int] | Literal["unsure"]
 
 
@@ -24,7 +24,7 @@ def reported(info: Any) -> tuple[float, int] | None:
 
 
 class Meter(gym.Wrapper[Any, Any, Any, Any]):
-    """Goes directly under another wrapper, and notes what passes there."""
+    """Inserts itself directly under another wrapper, and records the rewards and resets there."""
 
     def __init__(self, above: gym.Wrapper[Any, Any, Any, Any]) -> None:
         super().__init__(above.env)
@@ -57,7 +57,7 @@ class Scorer:
         self.episodes = 0
 
     def report(self, info: Any) -> Report | None:
-        """At an episode's end. A length of 0 stands for the steps that were taken."""
+        """Call at an episode's end. A length of 0 means the caller should use its step count."""
         found = reported(info)
         if self.recorded is not None:
             self.episodes = self.recorded.episodes

@@ -1,9 +1,9 @@
-"""Whether an environment keeps to itself, so that nobody could tell where its copies run.
+"""Detects whether an environment is self-contained, so that its copies can run in any process.
 
-It does if all the code that can be reached from it only computes: it prints nothing, opens nothing,
-assigns no variable outside itself, and reads none that holds a mutable object, but to look up
-a constant in a table. Whatever cannot be
-shown to be so is taken to be shared with the user's program.
+It is if all the code reachable from it is free of side effects: it prints nothing, opens nothing,
+assigns no outside variable, and reads none that holds a mutable object, except to look up a
+constant in a table. Anything not proven self-contained is assumed to share state with the user's
+program.
 """
 
 import builtins
@@ -42,7 +42,7 @@ IMPURE_ATTRIBUTES = {
 CONSTANTS = (bool, int, float, complex, str, bytes, range, slice, type(None), Enum)
 NUMPY_CONSTANTS = (np.generic, np.dtype, np.ufunc)
 DECLARATIONS = ("metadata", "_abc_impl")  # class attributes that no step reads
-# What Python writes for these kinds of class.
+# The members that Python generates for these kinds of class.
 DATACLASS = ("__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__")
 NAMED_TUPLE = ("_asdict", "_field_defaults", "_make", "_replace", "__getnewargs__", "__repr__")
 MOST_ENTRIES = 500  # of a list or dict, whose contents are compared at every step
@@ -145,7 +145,7 @@ class Code:
             self.visit(value)
 
     def _visit_copied(self, value: Any) -> None:
-        """An argument of which each environment gets its own deep copy."""
+        """Visit an argument that is deep-copied for each environment."""
         if isinstance(value, dict | list | tuple | set):
             for part in value.values() if isinstance(value, dict) else value:
                 self._visit_copied(part)
@@ -191,7 +191,7 @@ class Code:
         self.variables.append((holder, name))
 
     def only_looks_up_tables(self) -> bool:
-        """Whether each is used only as `table[key]` or `len(table)`, which cannot change it."""
+        """Whether every table is used only as `table[key]` or `len(table)`, so never mutated."""
         names = {self.variables[index][1] for index in self.tables}
         return not any(names & _used_otherwise(function) for function in self.functions)
 
@@ -234,10 +234,10 @@ def _start(x: dis.Instruction) -> Any:
 
 
 def _used_otherwise(function: FunctionType) -> set[str]:
-    """The names that it loads other than to look something up in them."""
+    """The names that the function uses other than for a lookup."""
     instructions = reading.instructions(function.__code__)
     found = set(reading.use_of(function.__code__).written)
-    # The first thing that is done with `a.b` begins where it does, and ends after it.
+    # The first operation on `a.b` is the next instruction with the same start position.
     for index, x in enumerate(instructions):
         if x.opname in reading.LOADS:
             uses = (y for y in instructions[index + 1 :] if _start(y) == _start(x))
@@ -268,7 +268,7 @@ def _reaches_outside(function: FunctionType) -> bool:
 
 
 def _assigned_through(function: FunctionType) -> Iterator[str]:
-    """The `a` of each `a.b.c = ...`, which begins where that does."""
+    """Yield the `a` of each `a.b.c = ...`, matched by start position."""
     instructions = reading.instructions(function.__code__)
     starts = {_start(x) for x in instructions if x.opname in ("STORE_ATTR", "DELETE_ATTR")}
     for x in instructions:
@@ -277,7 +277,7 @@ def _assigned_through(function: FunctionType) -> Iterator[str]:
 
 
 def contained(env: Env, factory: Factory, wrappers: Sequence[str]) -> Code | None:
-    """Its code, if it keeps to itself. `env` is one that the factory has made."""
+    """The environment's code if it is self-contained, else None. `env` comes from `factory`."""
     code, layers = Code(), list(anatomy.layers(env))
     if env.render_mode is not None or not _are_classes(wrappers, layers):
         return None
@@ -302,6 +302,6 @@ def only_computes(function: Any) -> bool:
 
 
 def _are_classes(wrappers: Sequence[str], layers: Sequence[Any]) -> bool:
-    """The code of a function that applies wrappers is not among the layers' own."""
+    """Whether every wrapper is a class. A wrapping function's code is not found in the layers."""
     names = (text.partition("(")[0].replace(":", ".").rpartition(".")[2] for text in wrappers)
     return {name.strip() for name in names} <= {type(layer).__name__ for layer in layers}

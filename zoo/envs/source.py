@@ -44,8 +44,8 @@ PASS_A_FUNCTION = "Pass its id or class, or a function that makes a new one each
 def _build(
     factory: making.Factory, options: Options, wrap: Wrapper, seed: int, _: Any, **extra: Any
 ) -> Any:
-    """The last argument is there to be pickled, after the factory has imported its modules."""
-    with PrivateGlobals(seed):  # a constructor may draw, as for a random maze
+    """The last argument acts when it is unpickled, after the factory has imported its modules."""
+    with PrivateGlobals(seed):  # a constructor may use the global RNGs, as for a random maze
         env = as_vector(making.construct(factory, options, **extra))
         return env if isinstance(env, VectorEnv) else wrap(env)
 
@@ -55,11 +55,11 @@ def _managed(build: Callable[[], Env], python_random: bool) -> ManagedEnv:
 
 
 class Source:
-    """There are three kinds.
+    """Supplies a run's environments, in one of three ways.
 
     A factory makes as many environments as are needed, in subprocesses if they are `isolated`.
-    `instances` exist already, and evaluation has to borrow the first. So it is too with a factory
-    of which there can be only one at a time: the `obstacle` says why. A `vector` steps itself.
+    `instances` exist already, and evaluation has to borrow the first. The same applies to a factory
+    that allows only one live copy, for the reason in `obstacle`. A `vector` steps its own copies.
     """
 
     facts: Facts
@@ -102,7 +102,7 @@ class Source:
         assert self.factory is not None
         build = self._builder(0)
         trusted = making.is_stock(self.factory) and not self.options.wrappers
-        if self.isolated and not trusted:  # this process may not be allowed even one
+        if self.isolated and not trusted:  # even one copy in this process may be unsafe
             self._accept(survey.survey_in_subprocesses(build))
             return
         first = build()
@@ -167,7 +167,7 @@ class Source:
 
     @property
     def evaluation_borrows(self) -> bool:
-        """Whether evaluation has to play the very environment that training does."""
+        """Whether evaluation has to use the same instance as training."""
         return bool(self.given) or self.obstacle is not None
 
     @property
@@ -218,7 +218,7 @@ class Source:
         return fingerprint.difference(other.fingerprint, self.facts.fingerprint) is None
 
     def check_count(self, count: int) -> None:
-        """Refuses a number of copies that there cannot be."""
+        """Raise if this source cannot supply `count` copies."""
         if self.count is not None:
             if count != self.count:
                 raise OptionError(
@@ -242,7 +242,7 @@ class Source:
 
     @spare_normal_kept()
     def _check_copies(self) -> None:
-        """The user has asked for copies of an instance. One must play as the instance does."""
+        """Check that a deep copy of the user's instance behaves as the instance does."""
         original = self.borrowed()[0]
         original.begin_evaluation({})
         try:
@@ -252,7 +252,7 @@ class Source:
             original.end_evaluation()
             original.undo_evaluation()
         if found.conflict or not found.repeatable:
-            problem = found.conflict or "A copy of the environment does not play as it does"
+            problem = found.conflict or "A copy of the environment behaves differently"
             raise EnvError(f"{problem}, so it cannot be copied for n_envs. {PASS_A_FUNCTION}")
         self.copies_checked = True
         self.facts = replace(self.facts, draws_python=True)
@@ -299,7 +299,7 @@ class Source:
             )
 
     def _own_code(self, env: Env) -> sharing.Code | None:
-        """If more copies of `env`, here or elsewhere, would play alike and disturb nothing."""
+        """The code of `env`, if more copies in any process would behave alike and independently."""
         if self.factory is None or self.evaluation_borrows or not self.facts.fingerprint["trace"]:
             return None
         code = sharing.contained(env, self.factory, self.options.wrappers)
@@ -307,7 +307,7 @@ class Source:
         return None if shares_random else code
 
     def widen(self, pool: Pool, episodes: int) -> int:
-        """Give an evaluation pool more copies, and say how many episodes it can play at once."""
+        """Add copies to an evaluation pool, and return how many episodes it can run at once."""
         if not isinstance(pool, LocalPool) or episodes == 1:
             return 1
         if self._width is None:
@@ -320,7 +320,7 @@ class Source:
         return count
 
     def evaluation_pool(self, checker: StepChecker, here: bool, drawn: bool) -> Pool:
-        """One environment: in this process if it must be `here`, and rendering if `drawn`."""
+        """A pool of one environment: in this process if `here`, and rendering if `drawn`."""
         if self.evaluation_borrows:
             return LocalPool([lambda: self.borrowed()[0]], checker)
         self.check_can_evaluate()

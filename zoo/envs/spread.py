@@ -20,7 +20,7 @@ Rows = tuple[int, ...]  # numbers of environments in the whole pool
 
 
 class Share:
-    """The environments that one process holds. A call names those that it is for."""
+    """The environments that one process holds. Each call names the rows that it applies to."""
 
     def __init__(self, pool: LocalPool, rows: Rows) -> None:
         self.pool = pool
@@ -77,7 +77,7 @@ class Host(Protocol):
 class Group(NamedTuple):
     host: Host | None  # None for this process
     rows: Rows
-    places: Array  # the same, to index with
+    places: Array  # `rows` as an index array
 
 
 def _part(argument: Any, group: Group) -> Any:
@@ -87,7 +87,7 @@ def _part(argument: Any, group: Group) -> Any:
 
 
 class SpreadPool:
-    """`homes` has the host of each environment, or None where `here` has it."""
+    """`homes` gives each environment's host, or None for those in this process, held by `here`."""
 
     seeds_episodes, resets_late = True, False
 
@@ -99,7 +99,7 @@ class SpreadPool:
 
     def settle(self, homes: Sequence[Host | None]) -> None:
         self.homes = list(homes)
-        # This process comes last: it works once the others have been set going.
+        # This process comes last, so that it works while the others are already running.
         hosts = sorted(dict.fromkeys(homes), key=lambda host: host is None)
         rows = [tuple(i for i, home in enumerate(homes) if home is host) for host in hosts]
         self.groups = [Group(x, own, np.array(own)) for x, own in zip(hosts, rows, strict=True)]
@@ -147,7 +147,7 @@ class SpreadPool:
         return self.run(None, rows, "step", action)
 
     def _in_turn(self, groups: list[Group], method: str, *arguments: Any) -> list[Any]:
-        """One host after another, so that an error leaves no answer unread."""
+        """Call the hosts one at a time, so that an error leaves no reply unread."""
         parts = []
         for host, rows, _ in groups:
             if host is None:

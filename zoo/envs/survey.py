@@ -1,4 +1,4 @@
-"""Finds out, before training, what an environment is and whether its copies are independent."""
+"""Probes an environment before training: its properties, and whether its copies are independent."""
 
 import math
 import random
@@ -30,7 +30,7 @@ DEFAULT_EPISODE_CAP, ATARI_EPISODE_CAP = 10_000, 108_000
 
 @dataclass(frozen=True)
 class Facts:
-    """What an environment is after its first reset, which may change its spaces."""
+    """An environment's properties after its first reset, which may change its spaces."""
 
     name: str
     observation_space: gym.Space[Any]
@@ -42,20 +42,20 @@ class Facts:
     reward_threshold: float | None
     fingerprint: State
     stock: bool = True  # it has no code of the user's
-    has_state: bool = False  # that outlives a reset
-    draws_python: bool = False  # from `random`
-    unseeded: bool = False  # it draws from something that a plain `reset(seed=...)` leaves alone
+    has_state: bool = False  # it has state that survives a reset
+    draws_python: bool = False  # it draws from Python's `random`
+    unseeded: bool = False  # it uses an RNG that a plain `reset(seed=...)` does not seed
     fire_actions: tuple[int, ...] = ()  # in an Atari game, the actions that press FIRE
     constants: State = field(default_factory=dict)  # see `anatomy.constants`
     declared_spaces: tuple[Any, ...] = ()  # before the first reset
-    registered_as: str | None = None  # the id whose task it is, unchanged
-    repeats: bool = False  # a seed gave the same play again, after other episodes
-    needs_memory: bool = False  # it is known to hide its state
-    has_goals: bool = False  # and a compute_reward, as hindsight needs
+    registered_as: str | None = None  # its registered id, if the task is unmodified
+    repeats: bool = False  # a seed reproduced its rollout after other episodes had run
+    needs_memory: bool = False  # it is known to be partially observable
+    has_goals: bool = False  # it has goals and a compute_reward, as hindsight needs
 
 
 def look_at(env: Any, spaces: tuple[Any, Any], obs: Any, info: Any, fixed: dict[str, str]) -> Facts:
-    """For a vector environment too."""
+    """The basic facts about an environment, which may be a vector environment."""
     spec, is_atari = anatomy.spec_of(env), hasattr(env.unwrapped, "ale")
     return Facts(
         spec.id if spec else type(env.unwrapped).__name__,
@@ -70,7 +70,7 @@ def look_at(env: Any, spaces: tuple[Any, Any], obs: Any, info: Any, fixed: dict[
 
 
 def facts_of(managed: ManagedEnv) -> Facts:
-    """Resets it once, and takes no step."""
+    """Gather the facts with one reset and no steps."""
     env, state = managed.env, managed.state()
     if wrapper := packages.remedy_for(env.observation_space):
         raise SpaceError(
@@ -79,7 +79,7 @@ def facts_of(managed: ManagedEnv) -> Facts:
         )
     before, declared = fingerprint.arguments(env), (env.observation_space, env.action_space)
     is_spare_game = managed.stock and not managed.borrowed and hasattr(env.unwrapped, "ale")
-    obs, info = managed.reset(None if is_spare_game else 0)  # a seed makes ALE load the game again
+    obs, info = managed.reset(None if is_spare_game else 0)  # seeding makes ALE reload the game
     managed.restore(state)
     fixed = dict(before.items() & fingerprint.arguments(env).items())
     facts = look_at(env, (env.observation_space, env.action_space), obs, info, fixed)
@@ -116,7 +116,7 @@ def _task_arguments(spec: Any) -> list[tuple[str, Any]]:
 
 
 class Probe:
-    """Plays one environment at random, a step at a time. It may live in a subprocess."""
+    """Steps one environment with random actions, one call per step. It may run in a subprocess."""
 
     def __init__(self, make: Callable[[], ManagedEnv]) -> None:
         self.managed = make()
@@ -164,7 +164,7 @@ class Probe:
 
     def _note_draws(self) -> None:
         if not self.managed.stock and not (self.draws_python and self.draws_numpy):
-            with self.managed.globals:  # a stream that was not drawn from is as it was seeded
+            with self.managed.globals:  # an unused stream is still in its seeded state
                 self.draws_python |= random.random() != random.Random(self.seed).random()
                 self.draws_numpy |= np.random.random() != _first_draw(self.seed)
 
@@ -182,15 +182,15 @@ class Probe:
 
 
 def _first_draw(seed: int) -> float:
-    """Call it where the global generator is private."""
+    """The first value for this seed. Reseeds `np.random`, so call it inside PrivateGlobals."""
     np.random.seed(seed)
     return float(np.random.random())
 
 
 def trace(probe: Probe | Remote, stretches: int, beside: Probe | Remote | None = None) -> Trace:
-    """Random play from a fixed seed, while `beside` plays otherwise. It ends early if it is slow.
+    """A seeded random rollout, interleaved with a different one in `beside`. Ends early if slow.
 
-    It is empty if the environment fails: training will meet that too, and name the step.
+    The trace is empty if the environment fails: training will hit the same error and name the step.
     """
     rows: Trace = []
     deadline = time.monotonic() + SECONDS_A_TRACE
@@ -217,7 +217,7 @@ def _alike(a: Trace, b: Trace) -> bool:
 
 
 def _disturbed_beyond_noise(a: Probe | Remote, b: Probe | Remote) -> bool:
-    """For one that never plays twice alike: is every play beside `b` far from all those alone?"""
+    """For a nondeterministic environment: is every rollout beside `b` far from all solo ones?"""
     plays: list[Trace] = []
     deadline = time.monotonic() + SECONDS_A_TRACE * 4
     while len(plays) < 2 * NOISY_PLAYS:
@@ -234,12 +234,12 @@ def _disturbed_beyond_noise(a: Probe | Remote, b: Probe | Remote) -> bool:
 @dataclass(frozen=True)
 class Survey:
     facts: Facts
-    conflict: str | None = None  # why there cannot be two copies where these were
-    repeatable: bool = True  # whether two copies play alike
+    conflict: str | None = None  # why two copies cannot coexist where these ran
+    repeatable: bool = True  # whether two copies give the same rollout
 
 
 def compare(a: Probe | Remote, b: Probe | Remote | None) -> Survey:
-    """Two new copies must play alike, and each as it does alone. A stock one needs no second."""
+    """Check that two new copies match, and do not affect each other. A stock one needs no `b`."""
     facts: Facts = a.call("facts")
     try:
         other = b.call("facts").fingerprint if b else facts.fingerprint
@@ -247,7 +247,7 @@ def compare(a: Probe | Remote, b: Probe | Remote | None) -> Survey:
         return _only_one(facts, error)
     first = trace(a, FEW_STRETCHES if facts.stock else len(STRETCHES))
     repeatable, repeats, conflict = True, bool(first), None
-    with suppress(Exception):  # as for the trace
+    with suppress(Exception):  # as in `trace`, training will report the error
         draws_python, unseeded = a.call("draws")
         facts = replace(facts, draws_python=draws_python, unseeded=unseeded)
     if b:
@@ -271,7 +271,7 @@ def _only_one(facts: Facts, error: BaseException) -> Survey:
 
 
 def survey_here(first: Env, make: Callable[[], Env] | None) -> Survey | None:
-    """Closes the copies. It returns None if `make` only hands out `first` again."""
+    """Survey in this process, and close the copies. None if `make` returns `first` again."""
     try:
         second = make() if make else None
     except EnvError as error:

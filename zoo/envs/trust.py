@@ -1,4 +1,4 @@
-"""Which of the things that a checkpoint names may be used without the user passing them."""
+"""Decides which code named in a checkpoint may be used without the user passing it again."""
 
 import re
 import shlex
@@ -46,7 +46,7 @@ def encoder_flags(plan: Plan) -> list[str]:
 
 
 def trust_flags(plan: Plan) -> list[str]:
-    """What a command needs, to be allowed all the code that a run names."""
+    """The command-line flags that allow all the code that a run names."""
     return [
         *algorithm_flags(plan.algorithm),
         *encoder_flags(plan),
@@ -56,7 +56,7 @@ def trust_flags(plan: Plan) -> list[str]:
 
 
 class Untrusted(EnvError):
-    """A run needs code that the user has not passed. A command rewords this as what to type."""
+    """A run needs code that the user has not passed. The CLI rewords it as a command to run."""
 
     def __init__(self, flags: list[str]) -> None:
         super().__init__(flags)

@@ -13,11 +13,11 @@ from zoo.envs.changes import ABSENT, ASSIGNED
 from zoo.seam import State
 from zoo.settings.arguments import overlaid
 
-Keys = tuple[str, ...]  # the way to an entry of nested dicts
+Keys = tuple[str, ...]  # the path to an entry of nested dicts
 
 
 def arguments(env: Any, own: Mapping[str, Any], asked: Mapping[str, Any]) -> dict[str, Any]:
-    """A dict that the run was not given starts from the registered one, or from the default."""
+    """Merge `asked` over `own`. A dict not in `own` starts from its registered or default value."""
     factory, defaults = making.find(env) if isinstance(env, str) else env, {}
     if getattr(factory, "func", None) is gym.make and not isinstance(factory.args[0], str):
         spec = factory.args[0]
@@ -54,7 +54,7 @@ def _merged(now: Any, usual: Any, new: Any, keys: Keys, asked: Mapping[str, Any]
 
 
 def carried(state: State, usual: State, new: State, asked: Mapping[str, Any]) -> State:
-    """Training's lasting `state`, but for the values that the `asked` arguments decide.
+    """Training's persistent `state`, except for the values that the `asked` arguments determine.
 
     `usual` and `new` are the same values in a fresh environment, without and with those arguments.
     """

@@ -31,7 +31,7 @@ INSTEAD = "Pass the function that makes one environment, and n_envs."
 
 
 def factory_of(vector: Vector) -> making.Factory | None:
-    """What makes one of its environments. A vector's wrappers cannot go around a single one."""
+    """A factory for one of its environments. Vector wrappers cannot be applied to a single one."""
     if vector is not vector.unwrapped:
         return None
     if makers := getattr(vector, "env_fns", None):
@@ -62,7 +62,7 @@ def check_options(vector: Vector, options: Options) -> None:
 
 
 def check(vector: Vector) -> None:
-    """Refuses one that would give false transitions, or whose state would be lost."""
+    """Reject a vector environment that would give wrong transitions, or lose state on resume."""
     inner = vector.unwrapped
     if getattr(inner, "is_async", False):  # EnvPool's name for it
         raise EnvError(
@@ -215,12 +215,12 @@ class VectorPool:
         raise EnvError(f"The copies in this vector environment cannot be reached. {INSTEAD}")
 
     def reach(self, request: Request) -> list[tuple[Any, State]]:
-        """The vector's own methods do it, and do not show what has changed."""
+        """Delegate to the vector's own methods, which do not report what has changed."""
         method = {"call": "call", "get": "get_attr", "set": "set_attr"}[request.verb]
         if not hasattr(self.vector.unwrapped, method):
             raise EnvError(f"The copies in this vector environment cannot be reached. {INSTEAD}")
         arguments = request.arguments
-        if request.verb == "set":  # Gymnasium takes a list for a value each
+        if request.verb == "set":  # Gymnasium reads a list as one value per environment
             arguments = ([copy.deepcopy(arguments[0]) for _ in range(self.count)],)
         found = getattr(self.vector.unwrapped, method)(request.name, *arguments, **request.keywords)
         return [(answer, {}) for answer in found or [None] * self.count]

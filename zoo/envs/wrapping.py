@@ -1,4 +1,4 @@
-"""What goes around an environment: Atari's preprocessing, the user's wrappers, frame stacking."""
+"""Wraps an environment: Atari's preprocessing, the user's wrappers and frame stacking."""
 
 import ast
 import copy
@@ -26,7 +26,7 @@ Wrapper = Callable[[Env], Env]
 
 
 def find_wrapper(text: str) -> Wrapper:
-    """From 'module:Class' or 'module:Class(key=value)'. Values are literals, never evaluated."""
+    """Parse 'module:Class' or 'module:Class(key=value)'. Values are literals, never evaluated."""
     name, parenthesis, rest = text.strip().partition("(")
     try:
         call = ast.parse("f(" + (rest if parenthesis else ")"), mode="eval").body
@@ -76,7 +76,7 @@ def wrapping(options: Options) -> Wrapper:
 
 
 def has_mask_method(env: Env) -> bool:
-    """Without calling it, since a property may need a reset first."""
+    """Whether a layer has `action_masks`. It is not called: a property may need a reset first."""
     return any(map(_gives_masks, layers(env)))
 
 
@@ -139,7 +139,7 @@ def _stacked(leaf: tree.Leaf, frames: int) -> Space[Any]:
 
 
 class OwnObservations(gym.ObservationWrapper[Any, Any, Any]):
-    """A frame stack keeps what it is given, unchecked: a reused array would be every frame."""
+    """Checks and copies observations: a frame stack would alias an array that is reused."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)

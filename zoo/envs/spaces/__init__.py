@@ -1,1 +1,1 @@
-"""Between Gymnasium's spaces and the flat arrays that networks take and give."""
+"""Converts between Gymnasium's spaces and the flat arrays that networks take and give."""

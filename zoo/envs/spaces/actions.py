@@ -14,7 +14,7 @@ from zoo.envs.spaces import tree
 from zoo.errors import NonFiniteError, SpaceError
 from zoo.seam import Array, Arrays
 
-NO_BOUND = 1e30  # float-max bounds stand for none
+NO_BOUND = 1e30  # a bound near the largest float means unbounded
 
 
 class BoxPart:
@@ -35,7 +35,7 @@ class BoxPart:
         self.bounded = (low > -limit) & (high < limit)
         self.low, self.high = np.maximum(low, -largest), np.minimum(high, largest)
         low, high = np.where(self.bounded, low, -1.0), np.where(self.bounded, high, 1.0)
-        # A new policy acts near 0. Outside [5, inf), all its actions would be clipped to the same.
+        # An untrained policy acts near 0. In [5, inf), say, all its actions would be clipped to 5.
         self.centre = np.clip((high + low) / 2, self.low, self.high)
         self.radius = (high - low) / 2
         self.extent = self.centre, self.radius  # of the Box itself
@@ -66,7 +66,7 @@ class ChoicePart:
         return chosen.astype(self.dtype, copy=False).reshape(-1, *self.shape)
 
     def flat_mask(self, mask: Any) -> Array:
-        """One flag a choice. A MultiBinary may use Gymnasium's form: 0, 1, or 2 for either."""
+        """One flag per choice. A MultiBinary may use Gymnasium's form: 0, 1, or 2 for either."""
         if mask is None:
             return np.ones(self.sizes.sum(), bool)
         flat = _ravel(mask)
@@ -105,7 +105,7 @@ class ActionCodec:
         self.continuous = self.box_size - self.binned
         self._choosing = {at: p for at, p in self.parts.items() if isinstance(p, ChoicePart)}
         self._offsets = np.cumsum((0, *self.choices[:-1]))
-        # The usual discrete space, whose actions are the network's own.
+        # Fast path: a plain Discrete takes the network's index unchanged.
         self._is_index = (
             isinstance(space, spaces.Discrete) and not space.start and space.dtype == np.int64
         )
@@ -126,7 +126,7 @@ class ActionCodec:
         return np.concatenate([b.centre for b in boxes]), np.concatenate([b.radius for b in boxes])
 
     def spread(self, action: Arrays) -> Arrays:
-        """An action in which [-1, 1] stands for the whole Box, as one that `decode` takes."""
+        """Convert an action in which [-1, 1] spans the whole Box to the form `decode` takes."""
         if self.rescale or "continuous" not in action:
             return action
         extents = [part.extent for part in self.parts.values() if isinstance(part, BoxPart)]
@@ -181,7 +181,7 @@ class ActionCodec:
 
 
 def _finite(action: Arrays) -> Arrays:
-    """No clipping brings NaN into the space. One product is the cheapest way to look for it."""
+    """Raise on a non-finite action: clipping cannot fix NaN. A dot product is the cheapest test."""
     if (x := action.get("continuous")) is not None and not math.isfinite(np.vdot(x, x)):
         raise NonFiniteError(
             "The policy's action is not finite: its network has overflowed. "
@@ -193,4 +193,4 @@ def _finite(action: Arrays) -> Arrays:
 def _rows(leaf: Array, part: BoxPart | ChoicePart) -> list[Any]:
     if not part.shape and isinstance(part, BoxPart):
         return [np.array(x) for x in leaf]  # a Box with no axes still holds arrays
-    return [leaf[i] for i in range(len(leaf))]  # list(leaf) ends by raising, which is slow
+    return [leaf[i] for i in range(len(leaf))]  # list(leaf) ends with an IndexError, which is slow

@@ -33,7 +33,7 @@ def is_bytes(leaf: tree.Leaf) -> bool:
 
 
 def largest_code(leaf: tree.Leaf) -> float:
-    """The upper bound of an array of whole numbers that are not negative, or else infinity."""
+    """The upper bound of a leaf of non-negative integers, or infinity for any other leaf."""
     if isinstance(leaf, spaces.MultiBinary):
         return 1
     if isinstance(leaf, spaces.Box) and leaf.low.dtype.kind != "f":
@@ -69,8 +69,8 @@ def fitting_cnn(shape: tuple[int, int, int], divisor: float) -> Image:
 def chosen_cnn(leaf: tree.Leaf, shape: tuple[int, int, int], choice: ImageEncoder) -> Image | None:
     """The convolutions for a leaf of this height, width and depth, or None to flatten it.
 
-    A space of bytes does not say whether they are codes or pixels. Codes divided by 255 are too
-    faint to learn from, so "auto" flattens small ones: standardised, either kind is learned.
+    A uint8 space may hold category codes or pixels. Codes divided by 255 are too small to learn
+    from, so "auto" flattens small leaves: once standardised, either kind can be learned.
     """
     small = max(shape[:2]) <= SMALL_SIDE
     if choice == "flat":
@@ -90,7 +90,7 @@ def chosen_cnn(leaf: tree.Leaf, shape: tuple[int, int, int], choice: ImageEncode
 
 
 def _packed(pixels: Array) -> Array:
-    """[B, H, W, C] with memory in that order. NumPy's own copy is slow over so short an axis."""
+    """Make [B, H, W, C] contiguous. NumPy's own copy is slow when the last axis is so short."""
     if not isinstance(pixels, np.ndarray) or pixels.flags.c_contiguous:  # export passes a tracer
         return pixels
     packed = np.empty(pixels.shape, pixels.dtype)
@@ -135,7 +135,7 @@ class ObservationCodec:
         self.box_size = sum(size for size, _ in self.boxes.values())
         one_hot = sum(len(values) for _, values in self.one_hots.values())
         self.vector_size = self.box_size + sum(self.bits.values()) + one_hot
-        # The usual case, which is met on every step and so has a shorter way through `encode`.
+        # A single flat Box is the usual case, and has a fast path in `encode`, run on every step.
         shapes = [shape for shape, _ in self.fields.values()]
         self._is_vector = shapes == [(self.box_size,)] and self.boxes == {
             "0": (self.box_size, False)
@@ -224,7 +224,7 @@ class ObservationCodec:
         """The first row that no network can take, and why."""
         for key in self.boxes | self.bits:
             x = raw[key]
-            if x.dtype.kind != "f" or math.sqrt(np.vdot(x, x)) <= largest:  # the quickest look
+            if x.dtype.kind != "f" or math.sqrt(np.vdot(x, x)) <= largest:  # fast check first
                 continue
             if not float(np.abs(x).max()) <= largest:
                 row, *at = np.argwhere(~(np.abs(x.astype(float)) <= largest))[0].tolist()
@@ -244,7 +244,7 @@ class ObservationCodec:
         return None
 
     def from_user(self, obs: Any) -> tuple[Arrays, bool]:
-        """One observation or a batch, raw with its mask unset, and whether it was a batch."""
+        """One observation or a batch in raw form (mask unset), and whether it was a batch."""
         nested = isinstance(self.space, spaces.Dict | spaces.Tuple)
         if (
             nested

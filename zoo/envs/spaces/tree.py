@@ -29,7 +29,7 @@ def leaves(space: Space[Any], role: str, path: Path = ()) -> list[tuple[Path, Le
 
 
 def label(role: str, path: Path) -> str:
-    """Such as "the observation['arm'][0]"."""
+    """A name for error messages, such as "the observation['arm'][0]"."""
     return f"the {role}" + "".join(f"[{key!r}]" for key in path)
 
 
@@ -66,7 +66,7 @@ def choices(leaf: Leaf) -> tuple[Array, Array]:
 
 
 def _bound_to_json(bound: Array) -> list[str]:
-    """Text, since JSON has no infinity; one entry if all are equal."""
+    """Bounds as strings, since JSON has no infinity; one entry if all are equal."""
     values = bound.ravel()[:1] if (bound == bound.ravel()[:1]).all() else bound.ravel()
     return [repr(int(x) if bound.dtype == bool else x) for x in values.tolist()]
 
