@@ -21,12 +21,12 @@ class Entry:
     explanation: str  # {} stands for its number
     values: tuple[float, ...] = (True,)  # the usual ones, where the search starts
     group: str | None = None  # a port has at most one departure of a group
-    stepped: bool = False  # the update changes in jumps with its number
+    stepped: bool = False  # the update is a step function of its number
     rescales: bool = False  # it acts like a factor on a loss, so others of its kind can mimic it
 
     @property
     def fitted(self) -> bool:
-        """Whether any real number will do, and not only the usual values."""
+        """Whether its number is fitted freely, and not limited to the usual values."""
         return isinstance(self.values[0], float)
 
 
@@ -53,7 +53,7 @@ def without(departures: Departures, name: str) -> Departures:
 
 
 def including(departures: Departures, name: str, value: float) -> Departures:
-    """With this one on, in place of any other of its group."""
+    """The departures with this one added, replacing any other of its group."""
     group = CATALOGUE[name].group
     kept = {x: v for x, v in departures.items() if group is None or CATALOGUE[x].group != group}
     return kept | {name: value}

@@ -18,7 +18,7 @@ UNREAD = {
     "noise": "the target action's noise, since the adapter never reads batch.noise",
     "weight": "importance weights, since the adapter never reads batch.weight",
 }
-DECISIVE = 4  # within the tolerance, an account wins if it leaves this many times less than another
+DECISIVE = 4  # within the tolerance, an explanation wins if its residue is this many times smaller
 
 
 @np.errstate(all="ignore")  # a wrong candidate may well overflow
@@ -64,13 +64,13 @@ def _explain(algorithm: str, evidence: list[Evidence], entries: list[Entry]) -> 
 
 
 def _residue(evidence: list[Evidence], departures: Departures) -> float:
-    """A mean of sizes, not of squares, which the rounding of a few weights would dominate."""
+    """The mean absolute difference. A mean square would be dominated by a few weights' rounding."""
     values = np.concatenate([x.values for x in search.differences(evidence, departures)])
     return float(np.abs(values).mean())
 
 
 def _with_faint(evidence: list[Evidence], found: Departures, entries: list[Entry]) -> Departures:
-    """Adds departures that stay within the tolerance, but account for most of what is left."""
+    """Add departures whose effect is within the tolerance, but explains most of the residue."""
     left = _residue(evidence, found)
     for entry in entries:
         if entry.values == (True,) and entry.name not in found:
@@ -84,7 +84,7 @@ def _could_have(evidence: list[Evidence], found: Departures, entry: Entry, limit
     """Whether the evidence would look the same with this departure too, up to this residue."""
     settings = evidence[0].trial.settings
     if entry.name == f"{settings['activation']}_activation":
-        return False  # it is no departure
+        return False  # it is the declared activation
     if entry.name == "approximate_gelu" and settings["activation"] != "gelu":
         return False
     accounts = [
@@ -105,7 +105,7 @@ def _matched(evidence: list[Evidence], departures: Departures) -> set[tuple[str,
 
 
 def _supported(evidence: list[Evidence], nearest: Departures) -> Departures:
-    """Those without which some network, matched throughout a trial, would be matched no more."""
+    """Keep the departures that some network needs in order to match throughout a trial."""
     kept = nearest
     for name in reversed(nearest):
         if _matched(evidence, kept) <= _matched(evidence, without(kept, name)):
@@ -114,9 +114,10 @@ def _supported(evidence: list[Evidence], nearest: Departures) -> Departures:
 
 
 def _partial(algorithm: str, evidence: list[Evidence], nearest: Departures) -> PortReport:
-    """A departure is named only if it is supported without help from any that rescale a loss.
+    """A report for a partial match. It names only departures supported without any loss rescaling.
 
-    Early stopping is no support, since any change to the policy may move the critic's last step.
+    The early-stopping trial gives no support, since any change to the policy may move the critic's
+    last step.
     """
     unscaled = {name: value for name, value in nearest.items() if not CATALOGUE[name].rescales}
     certain = _supported([x for x in evidence if x.trial.needs != "target_kl"], unscaled)

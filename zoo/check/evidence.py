@@ -23,7 +23,7 @@ SMALLEST_STEP = 0.01  # float32's rounding of a weight does not shrink with the 
 
 
 class Difference(NamedTuple):
-    """The port less the reference, for one network at one stage of a trial."""
+    """The port minus the reference, for one network at one stage of a trial."""
 
     stage: str  # "update 2", or an optional method such as "gradients"
     network: str
@@ -40,7 +40,7 @@ class Evidence:
     trial: design.Trial
     updates: list[Arrays]  # the port's weights after each
     probes: dict[str, Arrays]  # what its optional methods gave
-    steps: int = 0  # that the reference has taken on this evidence: the search's cost
+    steps: int = 0  # the reference's steps on this evidence: the search's cost
 
     def __post_init__(self) -> None:
         self.batches = [
@@ -49,7 +49,7 @@ class Evidence:
         ]
 
     def differences(self, departures: Departures, jitter: Any = None) -> Iterator[Difference]:
-        """In order of time, and computed as they are asked for."""
+        """Yield the differences lazily, in time order."""
         settings = self.trial.settings
         reference = REFERENCES[settings["algorithm"]](self.trial, departures)
         for method, theirs in self.probes.items():
@@ -72,9 +72,9 @@ class Evidence:
         return all(x.gap <= TOLERANCE for x in self.differences(departures))
 
     def rounding_explains(self, departures: Departures) -> bool:
-        """Whether the port is matched from weights that differ only as float32's rounding does.
+        """Whether the reference matches the port once its weights get float32-sized noise.
 
-        A sample may lie so near the kink of a clip or a ReLU that rounding picks its side.
+        A sample may lie so near the kink of a clip or a ReLU that rounding error changes its side.
         """
         return any(
             all(x.gap <= TOLERANCE for x in self.differences(departures, np.random.default_rng(n)))
@@ -83,7 +83,7 @@ class Evidence:
 
 
 def ranges(evidence: list[Evidence], departures: Departures) -> dict[str, tuple[float, float]]:
-    """The least and the greatest that the trials reached, of each quantity that a port may clip."""
+    """The minimum and maximum that the trials reached, of each quantity that a port may clip."""
     seen: dict[str, list[Array]] = {}
     for x in evidence:
         reference = REFERENCES[x.trial.settings["algorithm"]](x.trial, departures)

@@ -34,7 +34,7 @@ class Place:
 
 @dataclass(frozen=True, repr=False)
 class PortReport:
-    """It is true if the port is the same, apart from the departures that were allowed."""
+    """The result of a check. It is true if the port matches, apart from allowed departures."""
 
     algorithm: str
     departures: list[Departure]
@@ -44,7 +44,7 @@ class PortReport:
     guesses: list[str] = field(default_factory=list)  # they narrow the gap, but do not close it
     untried: list[str] = field(default_factory=list)
     not_ruled_out: list[str] = field(default_factory=list)
-    unread: list[str] = field(default_factory=list)  # each cost a trial, which was left out
+    unread: list[str] = field(default_factory=list)  # unread inputs, whose trials were skipped
     allowed: tuple[str, ...] = ()
     strict: bool = False  # whether anything unread fails the check
 

@@ -15,8 +15,8 @@ from zoo.check.catalogue import CATALOGUE, Departures, Entry, including, without
 from zoo.check.evidence import TOLERANCE, Difference, Evidence
 from zoo.check.port_side.design import UNCLIPPED
 
-# In gradient steps of the reference: counts, so that every machine finds the same.
-BUDGET, PATIENCE = 70_000, 20_000  # in all, and since the last real gain
+# Counted in gradient steps of the reference, not time, so every machine gets the same result.
+BUDGET, PATIENCE = 70_000, 20_000  # in total, and since the last significant gain
 GAIN = 0.3
 SHORTLIST = 8
 USUALLY_SET = "learning_rate", "adam_eps", "gamma", "gae_lambda", "ent_coef", "vf_coef", "tau"
@@ -32,7 +32,7 @@ def fits(evidence: Sequence[Evidence], departures: Departures) -> bool:
 
 
 def misfit(found: list[Difference]) -> float:
-    """A mean of logarithms, so that matching some weights exactly counts though others are far."""
+    """A mean of logs, so that matching some weights exactly counts even if others are far off."""
     values = np.concatenate([x.values for x in found])
     total = np.log(np.abs(values) + TOLERANCE / 10).mean()
     total += np.log(np.array([x.gap for x in found]) + TOLERANCE / 10).mean()
@@ -61,7 +61,7 @@ def refine(
 def _gauss_newton(
     evidence: Sequence[Evidence], departures: Departures, names: list[str], rounds: int
 ) -> tuple[float, Departures]:
-    """It moves the numbers' logarithms, and trusts most the networks that are already near."""
+    """Fit the numbers in log space, weighting most the networks that already nearly match."""
     found = differences(evidence, departures)
     best = misfit(found)
     for _ in range(rounds if names else 0):
@@ -186,7 +186,7 @@ def _key(departures: Departures) -> frozenset[tuple[str, str]]:
 
 
 def simplify(evidence: list[Evidence], departures: Departures, entries: list[Entry]) -> Departures:
-    """The plainest account that still fits: nothing needless, usual values, and round numbers."""
+    """The simplest explanation that still fits: fewest departures, usual values, round numbers."""
     departures = refine(evidence, departures, _numbers(departures), 4)[1]
     while True:
         plainer = (x for x in _plainer(evidence, departures, entries) if fits(evidence, x))
@@ -204,7 +204,7 @@ def simplify(evidence: list[Evidence], departures: Departures, entries: list[Ent
 def _plainer(
     evidence: list[Evidence], departures: Departures, entries: list[Entry]
 ) -> Iterator[Departures]:
-    """Accounts with one departure less, or with one in place of two or of a later one."""
+    """Explanations with one departure fewer, or with one in place of two or of a later one."""
     rank = {entry.name: index for index, entry in enumerate(entries)}
     for name in departures:
         yield (fewer := without(departures, name))

@@ -1,1 +1,1 @@
-"""Many runs at once: sweeps, tuning, and honest comparisons of what they gave."""
+"""Many runs at once: sweeps, tuning, and statistical comparisons of their results."""

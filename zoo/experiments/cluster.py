@@ -1,4 +1,4 @@
-"""Workers on a Ray cluster. They share no disk, so a run's files travel with each stretch of it."""
+"""Workers on a Ray cluster. They share no disk, so a run's files are sent for each time slice."""
 
 import math
 import tempfile
@@ -22,8 +22,8 @@ from zoo.system.actors import connect, live_nodes
 from zoo.system.files import locked
 from zoo.system.relay import RelayedWarning, warnings_sent_to
 
-STRETCH_SECONDS = 30.0  # the training that a dead node takes with it
-ATTEMPTS = 4  # in a row, before the job itself is taken for the cause
+STRETCH_SECONDS = 30.0  # one time slice: the training that is lost if a node dies
+ATTEMPTS = 4  # consecutive worker deaths before the job itself is blamed
 
 
 class NodeTrainer:
@@ -40,7 +40,7 @@ class NodeTrainer:
             return self._advance(job, files, seconds), raised
 
     def _advance(self, job: Job, files: transfer.Files | None, seconds: float) -> Any:
-        """`files` starts a job. Returns whether it is done and its files now, or else an error."""
+        """Passing `files` starts a job. Returns (done, the current files), or an error."""
         try:
             if files is not None:
                 self.trainer.close()
@@ -57,7 +57,7 @@ class NodeTrainer:
 
 
 def _room(ray: Any, threads: int, gpus: float = 0) -> int:
-    """How many runs the live nodes have cores for, among those with such a share of a GPU."""
+    """How many runs fit on the cores of the live nodes that have at least `gpus` GPUs."""
     return sum(int(x.get("CPU", 0)) // threads for x in live_nodes(ray) if x.get("GPU", 0) >= gpus)
 
 
@@ -95,7 +95,7 @@ class RayRunner:
         raise WorkerError(f"Its Ray worker died {ATTEMPTS} times in a row: {cause}")
 
     def _wait_for(self, call: Any) -> bool:
-        """Unless interrupted. A cluster may grow again, so one with no room is no error."""
+        """Returns False if interrupted. A cluster may grow again, so having no room only warns."""
         warned = False
         while not self.interrupted and not self.ray.wait([call], timeout=1.0)[0]:
             if not warned and (warned := not _room(self.ray, self.threads, self.gpus)):
@@ -123,7 +123,7 @@ class Cluster:
             raise OptionError(f"No node at {address} has {threads} CPU for a run. Add a worker.")
 
     def runner(self, job: Job) -> RayRunner:
-        """Ray shows an actor a GPU only if it asks. Those that could use one share them evenly."""
+        """A Ray actor sees a GPU only if it requests one. Jobs that can use one share evenly."""
         gpus, threads = (
             sum(node.get("GPU", 0) for node in live_nodes(self.ray)),
             job.options["threads"],

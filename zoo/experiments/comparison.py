@@ -58,7 +58,7 @@ class Contrast:
 
     @property
     def verdict(self) -> str:
-        """With what it would take to decide."""
+        """The verdict and, if it is undecided, what it would take to decide."""
         if self.test.verdict != "undecided":
             return self.test.verdict
         if self.unfinished:
@@ -68,7 +68,7 @@ class Contrast:
 
     @property
     def verdict_in_full(self) -> str:
-        """With what a verdict of equivalent could have missed."""
+        """The verdict, with the collapse rate that "equivalent" could have missed."""
         if self.verdict != "equivalent":
             return self.verdict
         return f"equivalent (may miss a collapse in {self.test.missed_collapse_rate:.0%} of runs)"
@@ -111,7 +111,7 @@ class Comparison:
     metric: str = "return"
 
     def to_json(self) -> dict[str, Any]:
-        """JSON has no infinity, so the interval that one seed lacks is null."""
+        """JSON has no infinity, so the unbounded interval of a single seed is null."""
         data = json.loads(json.dumps(asdict(self)), parse_constant=lambda _: None)
         if self.metric == "return":
             del data["metric"]
@@ -176,7 +176,7 @@ def summarise(group: Group) -> Summary:
 
 
 def default_margin(groups: Sequence[Group], sign: int = 1) -> float:
-    """Where Gymnasium calls no return solved, the best group's mean stands in for it."""
+    """Without a reward threshold from Gymnasium, the best group's mean counts as solved."""
     every = [record for group in groups for record in group.finished]
     random, solved = np.mean([record.random for record in every]), every[0].solved
     if solved is None or solved <= random:
@@ -206,7 +206,7 @@ def compare_groups(
             within = margin or default_margin(own, metric.sign)
             test = statistics.equivalence(a.scores, b.scores, within)
             chance = statistics.improvement(a.scores, b.scores)
-            # The runs that survive are no fair sample.
+            # The finished runs alone are a biased sample.
             if unfinished := any(x.unfinished for x in a.records + b.records):
                 test = replace(test, verdict="undecided", missed_collapse_rate=None)
             contrasts.append(Contrast(task, a.label, b.label, chance, test, unfinished))

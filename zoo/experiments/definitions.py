@@ -1,7 +1,7 @@
-"""Environments and wrappers that were defined in a notebook or a script, for workers to use.
+"""Sends environments and wrappers defined in a notebook or a script to the workers.
 
-A worker is a new process, which could not import them. So each gets a name in `__main__`, and
-travels with the job. They go only through pipes: a run directory holds nothing but the name.
+A worker is a new process and cannot import them, so each gets a name in `__main__` and is pickled
+with the job. The pickles go only through pipes: a run directory holds nothing but the name.
 """
 
 import importlib
@@ -19,7 +19,7 @@ MAIN = "__main__"
 
 
 class Defined(str):
-    """The name of a class or function, which it also holds."""
+    """The name of a class or function, with the object itself in `maker`."""
 
     maker: Callable[..., Any]
 
@@ -35,7 +35,7 @@ class Defined(str):
 
 
 def packed(env: str, wrappers: Iterable[str]) -> bytes:
-    """What a worker needs, to know these names as this process does."""
+    """Pickle what a worker needs to resolve these names as this process does."""
     spec = gym.registry.get(env)
     main, found = vars(sys.modules[MAIN]), {}
     for text in (env, *wrappers, spec and spec.entry_point):

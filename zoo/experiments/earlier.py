@@ -1,4 +1,4 @@
-"""The runs that an experiment's folder already holds, which new runs must be fit to join."""
+"""The runs already in an experiment's folder, with which new runs must be compatible."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -26,10 +26,10 @@ class EarlierRuns:
                 self.recipes[run] = read_manifest(run)["recipe"]
 
     def defaults(self, algorithm: str, env: str) -> State:
-        """If runs of format 1 began the experiment: its defaults, where ours are different."""
+        """Format 1's defaults where they differ from ours, if its runs began the experiment."""
         options = dict(FORMAT_1_OPTIONS)
         if issubclass(registry.algorithm(algorithm), OnPolicy):
-            del options["normalize_reward"]  # these had it, with the same default
+            del options["normalize_reward"]  # on-policy runs had it, with the same default
         begun_so = any(
             (recipe["algorithm"], recipe["env_id"]) == (algorithm, env)
             and options.items() <= recipe["options"].items()
@@ -37,7 +37,7 @@ class EarlierRuns:
         )
         if "normalize_reward" in options:  # off-policy
             options["her"] = False
-        # It also applied a preset whatever the environment's arguments and wrappers.
+        # Format 1 also applied a preset whatever the environment's arguments and wrappers.
         return options | presets.preset(algorithm, env.rpartition(":")[2]) if begun_so else {}
 
     def check_environments(self, jobs: Iterable[Job]) -> None:

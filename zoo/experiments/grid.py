@@ -30,7 +30,7 @@ PLURALS = {"algorithm": "algorithms", "env": "envs", "backend": "backends"}
 
 
 def names(given: Any, what: str) -> list[str]:
-    """From a list, or text with commas."""
+    """Parse names from a list or a comma-separated string."""
     texts = [given] if isinstance(given, str) else given
     if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
         raise OptionError(f"{what} must be names, such as ids or module:Class, not {given!r}.")
@@ -54,7 +54,7 @@ def algorithm_names(given: Any) -> list[str]:
 
 
 def env_names(given: Any) -> list[str]:
-    """A class or function is given a name too."""
+    """The environments' names. A class or function gets a name too."""
     found: list[str] = []
     for env in given if isinstance(given, list | tuple) else [given]:
         if not callable(env) and not isinstance(env, str):
@@ -78,7 +78,7 @@ def seed_list(seeds: Any, first: Any) -> list[int]:
 
 
 def folder_name(*parts: str) -> str:
-    """Safe on any file system. Where that loses something, a hash keeps names apart."""
+    """A name that is safe on any file system. If sanitising changes it, a hash keeps it unique."""
     whole = "_".join(parts)
     safe = re.sub(r"[^\w.=,+-]+", "-", whole, flags=re.ASCII)[:LONGEST_NAME]
     return safe if safe == whole else f"{safe}-{hashlib.sha256(whole.encode()).hexdigest()[:6]}"
@@ -91,7 +91,7 @@ def shown(value: Any) -> str:
 
 
 def briefly(value: Any) -> str:
-    """For a label. A schedule that stands for a function has hundreds of points."""
+    """A short form for labels. A schedule sampled from a function has hundreds of points."""
     if len(text := shown(value)) <= LONGEST_NAME:
         return text
     return f"{text[:20]}...{hashlib.sha256(text.encode()).hexdigest()[:6]}"
@@ -100,7 +100,7 @@ def briefly(value: Any) -> str:
 def layered(
     config: PathLike | None, given: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """What is given, over the file. Also the file's name for each setting that came from it."""
+    """Merge `given` over the config file. Also returns the file name for each setting from it."""
     settings, origins = merged(config, given)
     for one, several in PLURALS.items():
         if one in origins:
@@ -135,7 +135,7 @@ def plan(
     origins: Mapping[str, str],
     planner: Planner | None = None,
 ) -> Grid:
-    """Seed by seed, so that a sweep stopped early is still balanced."""
+    """Plan the jobs seed by seed, so that a sweep stopped early is still balanced."""
     planner = planner or Planner(out)
     options = dict(settings)
     with blaming(origins.get("algorithms")):
@@ -218,13 +218,13 @@ def _varied(vary: Any) -> dict[str, list[Any]]:
         option, dot, argument = key.partition(".")
         name = option.replace("-", "_")
         name = SPELLINGS.get(name, name) + dot + argument
-        # To an environment, "none" is text.
+        # In an environment's argument, "none" stays a string.
         found[name] = list(values) if dot else [or_none(x) for x in values]
     return found
 
 
 def _check_names(algorithms: list[str], given: list[str], origins: Mapping[str, str]) -> None:
-    """An option goes to the algorithms that have it, and some must."""
+    """Each option applies to the algorithms that have it, and at least one must."""
     known = {
         key for name in algorithms for key in registry.algorithm(name).options_type.model_fields
     }

@@ -30,12 +30,12 @@ class Job:
     env: str
     backend: str
     options: dict[str, Any] = field(repr=False)  # all of them, as a checkpoint holds them
-    episodes: int  # that its score is the mean of
+    episodes: int  # evaluation episodes in its score
     until: int  # the step to stop at
     wants_gpu: bool = False  # it trains on one if it sees one
     fingerprint: State | None = field(default=None, repr=False)  # of the environment, when planned
     allow_env_change: bool = False
-    stride: int = 1  # steps come this many at a time, so the run may end past `until`
+    stride: int = 1  # steps are taken this many at a time, so the run may end past `until`
     definitions: bytes = field(default=b"", repr=False)  # of names that a worker cannot import
 
     @property
@@ -44,7 +44,7 @@ class Job:
 
     @property
     def kind(self) -> tuple[str, int, bool]:
-        """A process has one framework, and TensorFlow fixes its threads for good."""
+        """Jobs of one kind can share a process: it has one framework, and TF fixes its threads."""
         return self.backend, self.options["threads"], self.wants_gpu
 
     def cut(self, share: float) -> Self:
@@ -52,7 +52,7 @@ class Job:
         return replace(self, until=math.ceil(share * self.until))
 
     def is_done(self) -> bool:
-        """Refuses a directory that holds some other run."""
+        """Whether the run is trained and scored. Raises if the directory holds another run."""
         if not manifest_path(self.directory).exists():
             return False
         header = read_manifest(self.directory)
@@ -81,7 +81,7 @@ class Job:
         return not difference(score["fingerprint"], self.fingerprint)
 
     def score(self, header: State) -> State | None:
-        """Its score at `until` or where it stopped, if it has one. It may have gone on since."""
+        """The score at `until`, or where the run stopped, if any. It may have trained further."""
         until = min(self.until, header["steps"]) if header.get("stopped") else self.until
         for step, score in scores.read(self.directory, header).items():
             same_cap = score.get("eval_max_steps") == self.options["eval_max_steps"]
@@ -115,16 +115,16 @@ class Job:
         return make(self.algorithm, self.env, self.backend, out=self.directory, **self.options)
 
     def _load(self) -> Agent:
-        """The job names the code that the run needs, so that is the user's word, not the file's."""
+        """Take the run's code from the job, which the user specified, not from the checkpoint."""
         given = {k: x for k in (*ADJUSTABLE, "wrappers") if (x := self.options[k]) is not None}
-        given["eval_max_steps"] = self.options["eval_max_steps"]  # None too: it decides the score
+        given["eval_max_steps"] = self.options["eval_max_steps"]  # even None: it affects the score
         given |= {"algorithm": self.algorithm, "allow_env_change": self.allow_env_change}
         given["encoder"] = self.options.get("encoder")
         return load(self.directory, self.backend, env=self.env, out=self.directory, **given)
 
 
 def stored_options(recipe: State) -> State:
-    """With the default of any option that is newer than the run. It imports no user's code."""
+    """A run's options, with defaults for any added since. Imports none of the user's code."""
     if not registry.is_built_in(recipe["algorithm"]):
         return dict(recipe["options"])
     return _defaults(recipe["algorithm"]) | recipe["options"]
@@ -136,7 +136,7 @@ def _defaults(algorithm: str) -> State:
 
 
 def _for_about(seconds: float) -> Callback:
-    """Or for longer, if starting and saving are so slow that they would be most of the time."""
+    """A callback that stops after about `seconds`, or later if starting and saving are slow."""
     asked = time.monotonic()
 
     @cache
@@ -147,7 +147,7 @@ def _for_about(seconds: float) -> Callback:
 
 
 class Trainer:
-    """Lives in a worker process, and keeps its agent from one stretch of a job to the next."""
+    """Lives in a worker process, and keeps its agent between the time slices of a job."""
 
     def __init__(self) -> None:
         self.job: Job | None = None
@@ -166,7 +166,7 @@ class Trainer:
                 in_time = [_for_about(seconds)] * math.isfinite(seconds)
                 agent.learn(job.until - agent.requested_steps, in_time)
             else:
-                agent.save(job.directory)  # its logs may lag its checkpoint, or its cap be new
+                agent.save(job.directory)  # its logs may be stale, or its episode cap may be new
             if done := agent.requested_steps >= job.until or bool(agent.stopped):
                 scores.write(job.directory, scores.measure(agent, job.episodes))
             return done

@@ -17,10 +17,10 @@ from zoo.training.hardware import is_large
 
 
 class Rehearsal:
-    """Makes a job's agent, and trains nothing."""
+    """A dry run: makes a job's agent, but does not train it."""
 
     def completed(self, job: Job) -> Job:
-        """With every option, its length, and its environment's fingerprint."""
+        """The job with all its options, its length and its environment's fingerprint filled in."""
         definitions.install(job.definitions)
         with make(job.algorithm, job.env, job.backend, **job.options) as agent:
             agent.check_plan()
@@ -37,7 +37,7 @@ class Rehearsal:
 
 
 class Planner:
-    """For an experiment in `folder`, whose runs are on other machines if `elsewhere`."""
+    """Plans the experiment in `folder`. With `elsewhere`, its runs are on other machines."""
 
     def __init__(
         self, folder: Path, elsewhere: bool = False, allow_env_change: bool = False
@@ -47,11 +47,11 @@ class Planner:
         self.remote: Remote | None = None
 
     def job(self, folder: Path, named: tuple[str, str, str], given: State, episodes: int) -> Job:
-        """For the named algorithm, environment and backend."""
+        """Plan the job for the named algorithm, environment and backend."""
         inherited = self.earlier.defaults(*named[:2])
         if "learning_rate" in given:
             inherited.pop("critic_learning_rate", None)  # as with any preset
-        # One thread each unless told: runs share the cores, and threads would change the rounding.
+        # One thread each by default: runs share the cores, and threads would change the rounding.
         options: dict[str, Any] = inherited | given | {"threads": given.get("threads") or 1}
         on_cuda = options.get("device") == "cuda"
         if on_cuda and self.elsewhere:  # this machine need not have one

@@ -22,13 +22,13 @@ from zoo.training.steering import Metric
 
 AXES = {"steps": (0, "environment steps"), "time": (1, "seconds of training")}
 LEGEND_WIDTH = 50  # characters
-TITLE_WIDTH = 9  # characters an inch
+TITLE_WIDTH = 9  # characters per inch
 LEGEND_INSIDE = 4  # lines of text; a longer legend goes under its panel
 FORMATS = (".png", ".svg", ".pdf")
 
 
 def _colours(groups: Sequence[Group]) -> list[Any]:
-    """A different one for each group."""
+    """A different colour for each group."""
     if len({group.backend for group in groups}) == len(groups):
         return [COLOURS[group.backend] for group in groups]
     if len(groups) <= 10:
@@ -43,17 +43,17 @@ def _label(group: Group) -> str:
 
 
 def _band(axes: Any, group: Group, column: int, colour: Any) -> None:
-    """Only as far as every run has gone, so that the mean is always over the same runs."""
+    """Draw up to the end of the shortest run, so that the mean is always over the same runs."""
     curves = [record.curve for record in group.records if len(record.curve)]
     if not curves:
         return
     end = min(rows[-1, column] for rows in curves)
     x = np.linspace(min(max(rows[0, column] for rows in curves), end), end, records.POINTS)
     y = np.array([np.interp(x, rows[:, column], rows[:, 2]) for rows in curves])
-    style = "--" if group.backend == "tensorflow" else "-"  # twins may lie on each other
+    style = "--" if group.backend == "tensorflow" else "-"  # the backends may overlap
     axes.plot(x, y.mean(axis=0), style if x[0] < end else "o", color=colour, label=_label(group))
     if len(y) > 1:
-        # The view fits the runs: the band of two or three seeds can be many times as wide.
+        # Fit the axes to the runs: the band of two or three seeds can be many times as wide.
         view = axes.dataLim.frozen()
         axes.fill_between(x, *statistics.interval(y), color=colour, alpha=0.2, lw=0)
         axes.dataLim.set(view)

@@ -30,12 +30,12 @@ from zoo.training.steering import RETURN, STOPPING, Metric
 
 POINTS = 50
 STUDY = "study.sqlite"
-TRIALS = "trials"  # a study's: its winner was picked for their scores, so they must not count
+TRIALS = "trials"  # a study's trials: excluded, since their scores selected the winner
 INCIDENTAL = (
     *("seed", "vec_env", "eval_freq", "eval_episodes"),
     *("log_freq", "log_info", "checkpoint_freq", "keep_checkpoints"),
 )
-# The task, the conditions or other options show these.
+# Left out of labels, because the task, the conditions or other options already show them.
 SHOWN_OTHERWISE = (*tasks.DEFINING, "device", "preset", "init_from", "init_best")
 ROUNDING = ("threads", "compile")  # these change nothing but speed and rounding
 
@@ -53,11 +53,11 @@ class Record:
     random: float = np.nan  # the return of random play
     solved: float | None = None
     source: str = ""  # the folder, of those named, that it was found in
-    unfinished: str = ""  # how far it got, if so
+    unfinished: str = ""  # how far it got, if it is unfinished
     role: str = ""  # in a study: the winner, or untuned
-    episodes: int = 0  # that its score is the mean of
+    episodes: int = 0  # evaluation episodes in its score
     capped: int = 0  # of those, how many were stopped at the cap
-    task: Task | None = None  # that it was scored on
+    task: Task | None = None  # the task that it was scored on
     conditions: tuple[str, ...] = ()  # what sets it apart from other runs of the same options
     info: dict[str, float] = field(default_factory=dict)  # scored means of the keys that it logs
 
@@ -84,7 +84,7 @@ class Group:
 
 
 def curve(history: History, steps: int, points: int = POINTS, metric: Metric = RETURN) -> Array:
-    """The mean over the episodes that end in each equal stretch of the run, where any do."""
+    """The mean over the episodes that end in each equal bin of steps. Empty bins are omitted."""
     values, edges = metric.in_episodes(history), np.linspace(0, steps, points + 1)
     ends, values = history.episodes.column("step")[np.isfinite(values)], values[np.isfinite(values)]
     counts, totals = np.histogram(ends, edges)[0], np.histogram(ends, edges, weights=values)[0]
@@ -123,13 +123,13 @@ def _conditions(recipe: State, scored_on: State | None) -> tuple[str, ...]:
         found.append("from another environment")
     if recipe["options"]["device"] == "cuda":
         found.append("on cuda")
-    if recipe["options"]["vec_env"] == "envpool":  # its tasks are other implementations
+    if recipe["options"]["vec_env"] == "envpool":  # EnvPool reimplements the tasks
         found.append("in envpool")
     return tuple(found)
 
 
 def _needed(code: State, recipe: State) -> State:
-    """The user's code goes only to the runs that cannot be scored without some of its kind."""
+    """The parts of the user's code that this run needs in order to be scored."""
     own = {
         "env": recipe["env_id"] is None or not is_data(recipe["env_id"]),
         "algorithm": not registry.is_built_in(recipe["algorithm"]),
@@ -140,7 +140,7 @@ def _needed(code: State, recipe: State) -> State:
 
 
 def _score(run: Path, header: State, metric: Metric, code: State) -> State:
-    """A run that has none for its present weights and cap is evaluated now."""
+    """The run's score. It is evaluated now if none is saved for its current weights and cap."""
     score = scores.read(run, header).get(header["steps"])
     if (
         score
@@ -167,7 +167,7 @@ def read(run: Path, scored: bool, metric: Metric = RETURN, **code: Any) -> Recor
     saved.close()
     options, steps = stored_options(recipe), header["steps"]
     total = options["total_steps"] or 1
-    options["total_steps"] = max(total, steps - header["overshoot"])  # format 1 kept the first
+    options["total_steps"] = max(total, steps - header["overshoot"])  # format 1 stored the original
     reached = steps - header["overshoot"] if options.get("finish_rollout") else steps
     finished = reached >= total or header.get("stopped")
     score = _score(run, header, metric, code) if scored and finished else {}
@@ -255,7 +255,7 @@ def _split(records: Sequence[Record], key: Callable[[Record], Any]) -> list[list
 
 
 def _seeds_of_one_thing(peers: Sequence[Record]) -> list[list[Record]]:
-    """Rounding tells runs apart only where the same seeds were run in more than one way."""
+    """Group by setting. ROUNDING options split a group only if a seed would occur twice in it."""
 
     def setting(x: Record) -> Any:
         return x.backend, x.conditions, _distinctive(x) | dict.fromkeys(ROUNDING)

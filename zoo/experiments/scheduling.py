@@ -1,4 +1,4 @@
-"""Jobs over a fixed number of worker processes, here or on Ray. One failure costs no other job."""
+"""Runs jobs on a fixed number of worker processes, local or on Ray. Failures are isolated."""
 
 import os
 import threading
@@ -18,7 +18,7 @@ from zoo.system.remote import Remote
 from zoo.system.signals import deferred_signals
 
 GRACE_SECONDS = 20
-JOBS_PER_PROCESS = 20  # frameworks keep what they have compiled, so a process is replaced in time
+JOBS_PER_PROCESS = 20  # frameworks never free compiled code, so processes are recycled
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -36,7 +36,7 @@ class Runner(Protocol):
 
 class LocalRunner:
     def __init__(self, job: Job, gpu: str | None = None) -> None:
-        """A process for jobs of this kind, which sees no GPU but that one."""
+        """Start a process for jobs of this kind, with only `gpu` visible."""
         threads = str(job.options["threads"])
         variables = {name: os.environ.get(name, threads) for name in THREAD_VARIABLES}
         if gpu is not None:
@@ -94,7 +94,7 @@ class Scheduler:
         self.caught: list[int] = []  # signals
 
     def run(self, jobs: Sequence[Job], title: str) -> dict[str, ZooError]:
-        """Do those that are not done. Returns the error of each failure, by directory."""
+        """Run the unfinished jobs. Returns the error of each failure, by directory."""
         self.failed: dict[str, ZooError] = {}
         self.waiting = [job for job in jobs if self._is_due(job)]
         with (
@@ -130,11 +130,11 @@ class Scheduler:
     def _stop(self, running: set[Future[None]]) -> None:
         self.stopped = True
         try:
-            for _ in range(GRACE_SECONDS):  # again, since one that was starting has not heard
+            for _ in range(GRACE_SECONDS):  # repeat: a starting worker misses the signal
                 self._interrupt(force=False)
                 if not wait(running, 1.0).not_done:
                     break
-        finally:  # one that is scoring, or stuck, has a checkpoint already
+        finally:  # a worker that is scoring or stuck already has a checkpoint
             self._interrupt(force=True)
 
     def _interrupt(self, force: bool) -> None:
@@ -149,7 +149,7 @@ class Scheduler:
             return False
 
     def _take(self, slot: Slot) -> Job | None:
-        """The next job that suits the slot's process, else one of the kind least worked on."""
+        """The next job that suits the slot's process, else one of the kind with fewest workers."""
         with self.lock:
             slot.job = None
             if self.waiting and not self.stopping:

@@ -20,7 +20,7 @@ EPISODES, RANDOM_EPISODES = 100, 10
 
 
 def measure(agent: Agent, episodes: int) -> State:
-    """With what gives it a scale: random play, and the return that Gymnasium calls solved."""
+    """Score an agent, with two references: a random policy and Gymnasium's reward threshold."""
     with threadpool_limits(1, "blas"):  # other runs have the other cores
         played = agent.evaluate(episodes)
         random = agent.evaluate(RANDOM_EPISODES, uniform=True)
@@ -37,7 +37,7 @@ def measure(agent: Agent, episodes: int) -> State:
 
 
 def _means(played: Evaluation) -> State:
-    """Over the episodes: their length, and each number in their last `info`."""
+    """The means over the episodes of their length, and of each number in their last `info`."""
     found = {key: mean_of(key, values) for key, values in played.info.items()}
     finite = {key: x for key, x in found.items() if np.isfinite(x)}
     return {"length": float(played.lengths.mean()), "info": finite}
@@ -64,7 +64,7 @@ def random_value(score: State, metric: Metric) -> float:
 
 
 def read(run: Path, header: State) -> dict[int, State]:
-    """The scores so far, by step. Any that are of other weights than the run's are left out."""
+    """The scores so far, by step. Any that were measured on other weights are left out."""
     try:
         saved = json.loads((run / FILE).read_bytes())
         found = {int(step): score for step, score in saved["steps"].items()}

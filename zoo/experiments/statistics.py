@@ -38,12 +38,12 @@ def interval(values: Array, trim: float = 0.0) -> Array:
 
 
 def unseen_rate(seeds: int) -> float:
-    """The highest rate of an event that so many seeds all miss at least one time in twenty."""
+    """The highest event rate that this many seeds would all miss with at least 5% probability."""
     return float(1 - 0.05 ** (1 / seeds))
 
 
 def improvement(a: BySeed, b: BySeed) -> float:
-    """The chance that a run of b beats one of a, ties counting half: seed by seed, if all pair."""
+    """The probability that b beats a, ties counting half. Paired by seed if the seeds match."""
     x, y = (np.array([scores[seed] for seed in sorted(scores)]) for scores in (a, b))
     signs = np.sign(y - x if a.keys() == b.keys() else y[:, None] - x)
     return float((1 + signs.mean()) / 2)
@@ -57,7 +57,7 @@ class Equivalence:
     margin: float
     pairs: int
     verdict: str  # equivalent, different or undecided
-    seeds_needed: int | None = None  # a side, if undecided; None if no number would do
+    seeds_needed: int | None = None  # per group, if undecided; None if no number would do
     missed_collapse_rate: float | None = None  # if equivalent: the share of runs that may collapse
 
 

@@ -15,7 +15,7 @@ STARTUP_TRIALS = 5  # drawn at random, and never pruned
 
 
 class Study:
-    """The caller holds the folder's lock. `identity` is all that a resumed study must share."""
+    """The caller holds the folder's lock. A resumed study must have the same `identity`."""
 
     def __init__(self, folder: Path, identity: dict[str, Any], space: SearchSpace) -> None:
         self.optuna = optuna = needs("optuna", "tune")
@@ -45,7 +45,7 @@ class Study:
         self.space = space
 
     def note_environment(self, fingerprint: State | None, total: int) -> None:
-        """After a change, earlier scores are no measure: those trials neither win nor prune."""
+        """If the environment has changed, earlier trials can neither win nor cause pruning."""
         study = self.study
         if difference(study.user_attrs.get("fingerprint"), fingerprint):
             if len(study.trials) >= total:
@@ -84,7 +84,7 @@ class Study:
         return trials
 
     def goes_on(self, trial: Any, rung: int, score: float, last: bool) -> bool:
-        """Take a trial's score at a rung. It is pruned if that is below the median there."""
+        """Report a trial's score at a rung. The trial is pruned if it is below the median there."""
         if rung not in self.study.trials[trial.number].intermediate_values:
             trial.report(score, rung)
         if last:

@@ -35,7 +35,7 @@ class Task:
 
     @property
     def is_stock(self) -> bool:
-        """Whether it is just what its id names."""
+        """Whether the task is exactly what its id names, with no arguments or wrappers."""
         return self.by_id and not any(self.options[name] for name in DEFINING)
 
     @property
@@ -57,7 +57,7 @@ class Task:
             return False
         if self.name == other.name:
             return True
-        # Under two names it takes evidence: alike play, and no argument that went unchecked.
+        # Different names need evidence: matching traces, and no argument left unchecked.
         a, b = self.fingerprint, other.fingerprint
         if not (a and b and a["trace"] and b["trace"]) or self.family != other.family:
             return False
@@ -72,7 +72,7 @@ class Task:
 
 
 def _unstacked(names: Iterable[str]) -> list[str]:
-    """Without those that the option frame_stack adds."""
+    """The names, without the wrappers that the option frame_stack adds."""
     return [name for name in names if "Stack" not in name]
 
 
@@ -85,7 +85,7 @@ def _without_observations(seen: State) -> State:
 
 
 def titles(tasks: Sequence[Task], warn: bool) -> list[str]:
-    """One for each, equal where the tasks are the same. Those of one name become its versions."""
+    """One title per task, equal for equal tasks. Different tasks of one name become versions."""
     kinds: list[list[Task]] = []
     places = []
     for task in tasks:

@@ -26,16 +26,16 @@ from zoo.system.files import locked
 from zoo.system.relay import each_warning_once
 from zoo.training.steering import Metric
 
-RUNGS = (0.25, 0.5, 1.0)  # shares of a run; after each but the last, a trial may be pruned
+RUNGS = (0.25, 0.5, 1.0)  # fractions of a run; a trial may be pruned after each but the last
 TRIAL_EPISODES = 20
-TUNING_SEEDS = 1_000_000  # and up: apart from any that a sweep is likely to report
+TUNING_SEEDS = 1_000_000  # the first tuning seed, far from any that a sweep is likely to report
 
 
 @dataclass(frozen=True)
 class Tuned:
     config: Path  # the winner, for `zoo train --config`
     options: dict[str, Any]  # those that the search chose
-    trial_score: float  # on the seeds that it was chosen by, so too high
+    trial_score: float  # on the seeds that selected it, so biased upwards
     comparison: comparison.Comparison  # the winner beside the untuned options, on fresh seeds
 
     def _repr_html_(self) -> str:
@@ -56,7 +56,7 @@ class Search:
         return grid.plan(folder, self.settings | chosen | changes, {}, self.planner).jobs
 
     def play(self, study: Study, trials: Sequence[Any]) -> None:
-        """Take these trials up the rungs together."""
+        """Train these trials together, rung by rung."""
         own = {"seeds": self.seeds, "first_seed": TUNING_SEEDS, "episodes": TRIAL_EPISODES}
         going = {}
         for trial in trials:
@@ -74,7 +74,7 @@ class Search:
             for trial, jobs in due.items():
                 if error := next(filter(None, (failed.get(str(x.directory)) for x in jobs)), None):
                     if not isinstance(error, NonFiniteError):
-                        raise error  # no fault of the trial's, so it is kept for the next call
+                        raise error  # not the trial's fault, so it is kept for the next call
                     study.fail(trial, str(error))
                 elif study.goes_on(trial, rung, self._score(jobs), last=share == RUNGS[-1]):
                     continue
@@ -136,7 +136,7 @@ def tune(
         identity = (
             about | base.options | {"seeds": seeds, "searched": searched, "metric": objective}
         )
-        identity["envpool"] = identity.pop("vec_env") == "envpool"  # no other changes a result
+        identity["envpool"] = identity.pop("vec_env") == "envpool"  # no other mode alters results
 
         stack.enter_context(locked(folder))
         scheduler = stack.enter_context(Scheduler(workers, ray, base.options["threads"], progress))
@@ -150,7 +150,7 @@ def tune(
         best = study.best()
         kept = [*given, *planner.earlier.defaults(base.algorithm, base.env), "total_steps"]
         fixed = {key: base.options[key] for key in kept if key in base.options}
-        if "config" in given:  # an RL Zoo file, which the trials' options went over
+        if "config" in given:  # an RL Zoo file, which the trials' options override
             fixed["config"] = str(Path(given["config"]).expanduser().absolute())
         if "learning_rate" in best.params and "critic_learning_rate" not in given:
             fixed.pop("critic_learning_rate", None)

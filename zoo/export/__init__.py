@@ -1,1 +1,1 @@
-"""A policy outside this package: as a model in one of five formats, or as a video of it playing."""
+"""Exports a policy as a model in one of five formats, or as a video of its episodes."""

@@ -41,7 +41,7 @@ def _translate_erfc(graph: onnx.GraphProto) -> None:
 
 
 def _strip(message: Any) -> None:
-    """Exporters note each operation's source file and line, which a shared model must not tell."""
+    """Remove the source locations that exporters record: a shared model must not leak them."""
     for field, value in message.ListFields():
         if field.name in ("doc_string", "metadata_props"):
             message.ClearField(field.name)

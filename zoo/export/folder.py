@@ -1,4 +1,4 @@
-"""Writing a SavedModel, which is a folder, without harm to whatever is at its path."""
+"""Writes a SavedModel folder without damaging whatever is already at its path."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ FILES = (
 @contextmanager
 def saved_model_folder(path: Path) -> Iterator[Path]:
     """Yields a folder to fill, which takes the place of `path` only if the block succeeds."""
-    folder = Path(os.path.realpath(path))  # a link goes on pointing to the model
+    folder = Path(os.path.realpath(path))  # so that a symlink keeps pointing to the model
     hidden = f".zoo-{os.urandom(4).hex()}"
     new, old = folder.parent / f"{hidden}.partial", folder.parent / f"{hidden}.old"
     with writing(path):
@@ -46,7 +46,7 @@ def saved_model_folder(path: Path) -> Iterator[Path]:
 
 
 def _check_replaceable(folder: Path, path: Path) -> None:
-    """Only an empty folder, or one that holds a SavedModel's own files and nothing else."""
+    """Raise unless the folder is absent, empty, or holds nothing but a SavedModel's files."""
     if not folder.exists():
         return
     if not folder.is_dir():

@@ -28,7 +28,7 @@ FORMATS = {
     "savedmodel": "tensorflow",
     "tflite": "tensorflow",
 }
-NEED_THEIR_SUFFIX = ("pt2", "keras")  # or their frameworks object when they load them
+NEED_THEIR_SUFFIX = ("pt2", "keras")  # their frameworks' loaders expect the suffix
 
 
 def format_of(path: Path, format: str | None = None) -> str:
@@ -86,7 +86,7 @@ def _writer(name: str) -> Callable[[Graph, Path], None]:
 
 @contextmanager
 def _exporting(plan: Plan, backend: str | None, target: str) -> Iterator[None]:
-    """Keeps the global generators as they are, and says when the user's encoder is the obstacle."""
+    """Preserves the global RNG state, and reports when the user's encoder blocks the export."""
     has_encoder, title = plan.options.encoder is not None, registry.TITLES[plan.backend]
     possible = [name for name, writer in FORMATS.items() if writer in (None, plan.backend)]
     if has_encoder and backend not in (None, plan.backend):

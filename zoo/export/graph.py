@@ -40,7 +40,7 @@ class Node:
     ) -> None:
         self.op, self.inputs, self.attributes = op, tuple(inputs), attributes
         self.shape, self.dtype = tuple(shape), np.dtype(dtype)
-        self.serial = next(_serials)  # inputs exist first, so this is an order to run them in
+        self.serial = next(_serials)  # inputs are created first: a topological order
 
     def __getitem__(self, attribute: str) -> Any:
         return self.attributes[attribute]
@@ -63,7 +63,7 @@ class Graph:
     about: dict[str, str]  # for the formats that hold metadata
 
     def nodes(self) -> list[Node]:
-        """The inputs and all that the outputs depend on, in an order to run them in."""
+        """The inputs and every node that the outputs depend on, in topological order."""
         found, waiting = set(), [*self.inputs.values(), *self.outputs.values()]
         while waiting:
             if (node := waiting.pop()) not in found:
@@ -72,7 +72,7 @@ class Graph:
         return sorted(found, key=lambda node: node.serial)
 
     def run(self, given: dict[str, Any], step: Callable[..., Any]) -> dict[str, Any]:
-        """The outputs, where `step(node, *inputs)` gives each node's result in any terms."""
+        """Evaluate the graph. `step(node, *inputs)` gives a node's result, of any type."""
         results = {node: given[name] for name, node in self.inputs.items()}
         for node in self.nodes():
             if node not in results:
@@ -80,7 +80,7 @@ class Graph:
         return {name: results[node] for name, node in self.outputs.items()}
 
     def rewritten(self, rule: Callable[[Node, dict[Node, Node]], Node]) -> Graph:
-        """`rule` is given each node and what the earlier ones became, and says what it becomes."""
+        """A new graph. `rule` gets each node and the replacements so far, and returns its own."""
         new: dict[Node, Node] = {}
         for node in self.nodes():
             new[node] = rule(node, new)
@@ -99,7 +99,7 @@ def nested(names: Any, values: dict[str, Any]) -> Any:
 
 
 def fresh(name: str, taken: set[str]) -> str:
-    """The name, with as many trailing underscores as make it new. It is then taken."""
+    """Make the name unique with trailing underscores, and add it to `taken`."""
     while name in taken:
         name += "_"
     taken.add(name)

@@ -21,14 +21,14 @@ from zoo.specs.networks import ACTIVATIONS
 
 
 class Pattern:
-    """A function of x and of some vectors, as the nodes that it is traced to."""
+    """The traced graph of a function of x and some vectors."""
 
     def __init__(self, op: str, function: Callable[..., Any], vectors: int = 0, **attributes: Any):
         x, self.vectors = Traced(np.ones((2, 3)), "input"), [np.ones(3) for _ in range(vectors)]
         self.op, self.attributes, self.result = op, attributes, function(x, *self.vectors).node
 
     def operands(self, node: Node) -> list[Node] | None:
-        """What stands for x and for each vector, if the node is this function's result."""
+        """The nodes that match x and each vector, if `node` is this function's result."""
         found: dict[int, Node] = {}
 
         def matches(wanted: Node, node: Node) -> bool:
@@ -59,7 +59,7 @@ def _patterns() -> list[Pattern]:
 
     return [
         Pattern("layer_norm", layer_norm, 2, epsilon=NORM_EPS),
-        # The mean stays outside: Keras would fold it into the shift, and lose digits by that.
+        # The mean is subtracted outside: Keras would fold it into the shift and lose precision.
         Pattern("batch_norm", lambda x, deviation, scale, shift: x / deviation * scale + shift, 3),
         *(Pattern(name, ACTIVATIONS[name]) for name in ("relu", "gelu", "silu", "elu")),
     ]

@@ -1,8 +1,8 @@
-"""A traced policy in the types and operations that LiteRT has built in.
+"""Rewrites a traced policy in the types and operations that LiteRT has built in.
 
-It has no float64 arithmetic, and in float32 only standardising needs care. That divides x - mean by
-a deviation which may be far smaller than the rounding of either: it is next to zero for a number
-that never changed in training.
+LiteRT has no float64 arithmetic, and in float32 only standardisation needs care. It divides
+x - mean by a standard deviation that may be far smaller than the rounding error of either term:
+the deviation is nearly zero for a feature that was constant in training.
 """
 
 import numpy as np
@@ -20,8 +20,8 @@ TYPES = {
 }
 LARGEST = float(np.finfo(np.float32).max)
 LEAST_DIVISOR = 1e-30  # its reciprocal is finite too
-CONSTANT_BELOW = 1e-10  # the deviation of a number that never changed, over its mean
-WORST_ROUNDING = 1e-3  # of an observation, in deviations
+CONSTANT_BELOW = 1e-10  # deviation / |mean| of a feature that was constant
+WORST_ROUNDING = 1e-3  # an observation's rounding error, in standard deviations
 
 
 def for_litert(graph: Graph) -> Graph:
@@ -37,7 +37,7 @@ def for_litert(graph: Graph) -> Graph:
                 x, mean = centred.inputs
                 return _standardised(x, mean["value"], deviation["value"], new)
         # Keras writes these two with operations that LiteRT lacks: BiasAdd on integers, and a
-        # look at the sign bit of floats.
+        # sign-bit test on floats.
         if node.op == "add" and node.dtype.kind == "i" and inputs[1].op == "constant":
             negated = constant(np.asarray(-inputs[1]["value"]))
             return Node("subtract", [inputs[0], negated], node.shape, dtype)
@@ -65,7 +65,7 @@ def _is_by_vector(node: Node) -> bool:
 
 
 def _standardised(x: Node, mean: Array, deviation: Array, new: dict[Node, Node]) -> Node:
-    """(x - mean) / deviation, moved back to the raw inputs, before anything has rounded them."""
+    """(x - mean) / deviation, applied to the raw inputs before any rounding."""
     if x.op == "concatenate":
         ends = np.cumsum([part.shape[0] for part in x.inputs])[:-1]
         parts = zip(x.inputs, np.split(mean, ends), np.split(deviation, ends), strict=True)
@@ -91,7 +91,7 @@ def _standardised(x: Node, mean: Array, deviation: Array, new: dict[Node, Node])
 
     deviation = np.maximum(deviation, LEAST_DIVISOR)
     result = apply("divide", apply("subtract", new[x], leading), deviation)
-    # An input that is rounded as the mean is must not be given the mean's other digits back.
+    # Correct for the mean's rounding only if the input is exact, and not itself rounded.
     return apply("subtract", result, (mean - leading) / deviation) if is_exact else result
 
 

@@ -21,7 +21,7 @@ SHAPING = ("atari", "atari_life_loss", "atari_fire", "frame_stack", "frame_paddi
 
 def traced(policy: Policy, plan: Plan) -> Graph:
     weights = policy.current(policy.algorithm.acting_weights)
-    with np.errstate(all="ignore"):  # the example's values are of no interest
+    with np.errstate(all="ignore"):  # the example's values do not matter
         graph, other = (_trace(policy, weights, batch, _about(plan)) for batch in (2, 3))
     nodes = graph.nodes()
     for node in nodes:
@@ -85,7 +85,7 @@ def _trace(policy: Policy, weights: Arrays, batch: int, about: dict[str, str]) -
 
 
 def _input_name(path: tree.Path) -> str:
-    """A Dict's keys stand alone, so that a batch of observations is the model's feed as it is."""
+    """A Dict's keys get no prefix, so that a batch of observations can be fed in unchanged."""
     by_key = bool(path) and isinstance(path[0], str) and path[0] != ""
     return ".".join(map(str, path if by_key else ("obs", *path)))
 
@@ -97,7 +97,7 @@ def _alike(one: Node, other: Node) -> bool:
 
 
 def _about(plan: Plan) -> dict[str, str]:
-    """A model is made to be shared, so it names no argument, wrapper or path."""
+    """The model's metadata. Models get shared, so it names no argument, wrapper or path."""
     described = plan.to_json()
     shaping = {key: described["options"][key] for key in SHAPING}
     return {

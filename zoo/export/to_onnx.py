@@ -141,7 +141,7 @@ class Writer:
         return self.add("MatMul", patches, kernel.reshape(size, -1))
 
     def encoder(self, node: Node, obs: dict[str, str]) -> str:
-        """It computes in float32, since runtimes have most layers in that alone."""
+        """Inline the user's encoder in float32, since runtimes have most layers only in that."""
         model, prefix = encoder_model(node["runner"], node["weights"]), f"/own{len(self.nodes)}/"
         inner = onnx.compose.add_prefix_graph(model.graph, prefix)
         for key, info in zip((x.name for x in model.graph.input), inner.input, strict=True):

@@ -1,7 +1,7 @@
 """An array that records the NumPy calls made on it as the nodes of a graph.
 
-It carries an example's value, so NumPy itself decides every shape and dtype. Axis 0 is the batch,
-and must stay so. Anything computed from the weights alone is a plain array: a constant.
+It carries an example value, so NumPy itself determines every shape and dtype. Axis 0 must remain
+the batch. Anything computed from the weights alone is a plain array, and becomes a constant.
 """
 
 from __future__ import annotations

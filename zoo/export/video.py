@@ -19,18 +19,18 @@ from zoo.system.importing import install_hint
 
 DEFAULT_FPS = 30
 ENCODINGS = {
-    # Players want even sides and 4:2:0 colour.
+    # Video players need even dimensions and 4:2:0 colour.
     ".mp4": "-f mp4 -c:v libx264 -pix_fmt yuv420p -vf pad=ceil(iw/2)*2:ceil(ih/2)*2",
-    # Browsers slow down a GIF of over 50 frames a second. A palette a frame needs no second pass,
-    # but then frames must be whole: ffmpeg takes an unchanged index for an unchanged colour.
+    # Browsers slow down a GIF of over 50 fps. A palette per frame needs no second pass, but
+    # frames must be stored whole: ffmpeg assumes an unchanged index is an unchanged colour.
     ".gif": "-f gif -gifflags 0 -vf fps=min(source_fps\\,50),split[a][b];"
     "[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1",
 }
 
 
 def render_without_a_screen() -> None:
-    """Call it before the environment is made. The user's own settings stand."""
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # it would go to standard output
+    """Call before making the environment. The user's own settings take precedence."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # pygame's banner goes to stdout
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
         os.environ.setdefault("MUJOCO_GL", "egl")
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")

@@ -19,7 +19,7 @@ from zoo.parity.results import Result
 from zoo.settings.config import PathLike, as_path, read_config
 
 CHECKS = ("functions", "update", "shadow", "free")
-ALL_CHECKS = (*CHECKS, "compiled")  # that one is of float32 alone
+ALL_CHECKS = (*CHECKS, "compiled")  # "compiled" checks float32 only
 NEED_BOTH = ("shadow", "free", "compiled")
 DTYPES = ("float64", "float32")
 
@@ -72,7 +72,7 @@ def check_parity(
     own = encoders.classes(given, backends, env, checks)
 
     with Pair(backends=backends) as pair:
-        # The spec has no user's encoder, so the algorithm is checked around the built-in one.
+        # The spec has no custom encoder, so the algorithm is checked with the built-in one.
         built_in = {"encoder": None} if own else {}
         chosen = tasks.choose(algorithm, env, config, options | built_in)
         directory = None if out is None else _claim(as_path(out, "out"))
@@ -91,7 +91,7 @@ def check_parity(
 
 
 def _backends(name: str | None) -> tuple[str, ...]:
-    """Those to check. An algorithm can train on less of a spec than these checks read."""
+    """The backends to check. These checks need more of a spec than training does."""
     if name is None:
         return registry.BACKENDS
     kind = registry.algorithm(name)
@@ -112,7 +112,7 @@ def run(
     progress: Callable[[str], Any] | None = None,
     own: dict[str, Any] | None = None,
 ) -> Iterator[Result]:
-    """One task's results, from narrow to wide. Float32 has one shadow run and the free run."""
+    """One task's results, narrowest check first. Float32 has one shadow run and the free run."""
     if own:
         if progress:
             progress(f"{task.name} on {task.env_name}: the two encoders")

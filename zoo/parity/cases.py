@@ -1,4 +1,4 @@
-"""Seeded states and batches for any algorithm: ordinary ones, and ones at the edges."""
+"""Seeded states and batches for any algorithm: ordinary cases and edge cases."""
 
 import math
 from collections.abc import Callable
@@ -24,8 +24,8 @@ class Edge:
 
     terminated: float = 0.15  # the share of such steps
     truncated: float = 0.15
-    reward: float = 1.0  # deviation
-    drift: float = 0.1  # of the policy since it acted, which makes PPO clip
+    reward: float = 1.0  # standard deviation
+    drift: float = 0.1  # how far the policy has moved since it acted, which makes PPO clip
     noise: float = 2.0  # multiplies an algorithm's own noise, so that some is clipped
     heads: str = "random"
     rows: int = 8
@@ -50,7 +50,7 @@ EDGES = {
 
 @dataclass(frozen=True)
 class Case:
-    """Every number is one that the algorithm's dtype holds exactly, kept as a float64."""
+    """Every number is exactly representable in the algorithm's dtype, and stored as float64."""
 
     state: Arrays
     batch: Arrays  # for a whole update
@@ -63,12 +63,12 @@ def resized(algorithm: Algorithm[Any], rows: int) -> Algorithm[Any]:
     """The same networks and losses on batches of `rows`, or the fewest that it allows.
 
     The sizes are powers of two, so that the mean of a constant is exact: standardising would
-    blow its rounding up to the size of a real advantage.
+    amplify its rounding error to the size of a real advantage.
     """
     sizes = {"batch_size": rows}
     if isinstance(algorithm, OnPolicy):
         sizes |= {"n_steps": rows, "n_envs": min(rows, 2)}
-    if (length := getattr(algorithm.options, "sequence_steps", 1)) > 1:  # the learners keep theirs
+    if (length := getattr(algorithm.options, "sequence_steps", 1)) > 1:  # learners fix this length
         whole = length * math.ceil(rows / length)
         sizes |= {"batch_size": whole, "n_steps": whole, "sequence_length": length}
     own = dict(algorithm.options)
@@ -111,7 +111,7 @@ def make(algorithm: Algorithm[Any], name: str) -> Case:
 def _push(
     algorithm: Algorithm[Any], state: Arrays, key: str, values: Any, build: Callable[[Arrays], Case]
 ) -> None:
-    """Give a bias these values, but for any that make the spec overflow (NAF takes their exp)."""
+    """Set a bias to these values, except any that overflow the spec (NAF takes their exp)."""
     spec, setup = algorithm.spec, algorithm.setup
     for place in (slice(None), *range(len(values))):
         bias = state[key].copy()
@@ -128,7 +128,7 @@ def _push(
 
 
 def _state(algorithm: Algorithm[Any], edge: Edge, rng: np.random.Generator) -> Arrays:
-    """No bias at zero, no target equal to its weight, no Adam moment at rest: those hide faults."""
+    """A random state. Zero biases or Adam moments, or targets equal to weights, would hide bugs."""
     state, weights = {}, algorithm.model.weights
     for key, start in algorithm.initial_state().items():
         normal = rng.standard_normal(start.shape)
@@ -150,7 +150,7 @@ def _state(algorithm: Algorithm[Any], edge: Edge, rng: np.random.Generator) -> A
 def _observations(
     algorithm: Algorithm[Any], size: tuple[int, ...], rng: np.random.Generator
 ) -> Arrays:
-    """Any memory's state is random in every row, so that reading the wrong row's shows."""
+    """Random observations. Recurrent state differs in every row, so misindexing it shows."""
     shapes, obs = algorithm.shapes, Arrays()
     if algorithm.model.state_size:
         obs["memory"] = rng.uniform(-1.0, 1.0, (*size, algorithm.model.state_size))
@@ -196,7 +196,7 @@ def _case(algorithm: Algorithm[Any], edge: Edge, state: Arrays, rng: np.random.G
         batch |= prefixed("next", _observations(algorithm, size, rng))
         batch["discount"] = ~terminated * options.gamma ** rng.integers(1, 4, size)
         batch["weight"] = rng.uniform(0.2, 1.0, size)
-        # Half the cases come so long after the last update that whatever is periodic is due.
+        # In half the cases the step count jumps so far that every periodic update is due.
         batch = algorithm.prepare(batch, streams, 0, int(rng.integers(2)) * 2**62)
         if "noise" in batch:
             batch["noise"] = edge.noise * batch["noise"]
@@ -218,7 +218,7 @@ def _case(algorithm: Algorithm[Any], edge: Edge, state: Arrays, rng: np.random.G
 def _endings(
     algorithm: Algorithm[Any], terminated: Any, edge: Edge, rng: np.random.Generator
 ) -> Arrays:
-    """A rollout's tail, as short as a real one mostly is, so that no new shape is compiled."""
+    """Episode ends, and a tail of the usual length so that no new shape is compiled."""
     (steps, n), rows = terminated.shape, terminated.size
     truncated = ~terminated & (rng.random(terminated.shape) < edge.truncated)
     next_index = np.arange(n, rows + n).reshape(steps, n)

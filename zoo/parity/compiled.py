@@ -9,23 +9,23 @@ from zoo.parity.tasks import Task
 from zoo.training.planning import default_length
 
 CASES = ("random", "all terminal", "clipping active")
-# Over the built-in configuration. The first layer's products are small and the second's are large.
+# Overrides of the built-in options, for small matmuls in layer 1 and large ones in layer 2.
 WIDE = {
     "net_arch": (256, 192),
     "batch_size": 128,
-    "activation": "tanh",  # among this many ReLUs, rounding would decide whether some are on
-    "adam_eps": 1e-5,  # and Adam would make a step of a gradient that is only rounding
+    "activation": "tanh",  # with this many ReLUs, rounding error would flip some on or off
+    "adam_eps": 1e-5,  # stops Adam from amplifying a gradient that is only rounding error
 }
 WIDE_ROLLOUT = {"n_steps": 32, "n_envs": 4}
 
 
 def check(pair: Pair, task: Task) -> list[Result]:
-    """A built-in task is made wide. Any other is checked if `zoo train` would compile it."""
+    """A built-in task is widened. Any other is checked only if `zoo train` would compile it."""
     if task.built_in and task.options.get("compile") is not False:
         fields = type(task.plan.options).model_fields
         wide = WIDE | WIDE_ROLLOUT if "gae_lambda" in fields else WIDE
         task = replace(task, options=task.options | {k: x for k, x in wide.items() if k in fields})
-        steps = 2**40  # a run that is compiled wherever there is a compiler
+        steps = 2**40  # long enough to be compiled wherever there is a compiler
     else:
         steps = default_length(task.plan)
     pair.open(task.name, task.algorithm("float32"), steps)
@@ -39,5 +39,5 @@ def check(pair: Pair, task: Task) -> list[Result]:
         result.count += 1
     for backend in pair.compiled:
         if not pair.remotes[backend].call("is_compiled"):
-            result.note({"it gave way to the plain step": float("inf")}, backend)
+            result.note({"it fell back to the uncompiled step": float("inf")}, backend)
     return [result]

@@ -11,7 +11,7 @@ from zoo.seam import Array, Arrays, Rates
 
 DIRECTIONS = 2  # for each tensor. One random direction already sees an error in any entry.
 STEPS = (1e-5, 1e-5, 1e-5, 1e-6, 1e-6, 1e-6, 1e-7, 1e-7)  # tried in turn, until no kink is near
-NOISE = 1e-3  # of a loss: differences cannot resolve a millionth of a slope smaller than this
+NOISE = 1e-3  # times the loss: smaller slopes cannot be resolved to one part in a million
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def slopes(
     rates: Rates,
     rng: np.random.Generator,
 ) -> dict[str, Slopes]:
-    """For every trained weight. A direction is used only if the spec is smooth along it."""
+    """Slopes for every trained weight, using only directions along which the spec is smooth."""
     spec, setup = algorithm.spec, algorithm.setup
     targets = spec.targets(setup, state, batch)
     here = spec.losses(setup, state, batch, targets, rates)

@@ -1,4 +1,4 @@
-"""The built-in environment: small, but with every feature that a fault could hide behind."""
+"""The built-in environment: small, but with every feature needed to expose a fault."""
 
 from typing import Any
 

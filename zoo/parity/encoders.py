@@ -64,7 +64,7 @@ def check(pair: Pair, task: Task, own: dict[str, Any]) -> Result:
 
 
 def _findings(a: Behaviour, b: Behaviour, pairs: matching.Pairs) -> Iterator[Finding]:
-    """Causes before their effects. Layers may differ on the way if the features do not."""
+    """Yield gaps, causes before effects. Hidden layers may differ if the features agree."""
     overall = gap(a.features, b.features)
     yield overall, _first_difference(a, b, pairs) if overall > LIMIT else "the features"
     for ours, theirs in pairs:
@@ -114,7 +114,7 @@ def _dropout_findings(a: Behaviour, b: Behaviour) -> Iterator[Finding]:
 
 
 def _same_dropout(ours: LayerCall, theirs: LayerCall) -> bool:
-    """Its input tells its place. Dropout commutes with ReLU, scaling and a change of layout."""
+    """A dropout's input gives its place. It commutes with ReLU, scaling and layout changes."""
 
     def outline(x: Array) -> Array:
         positive = np.sort(np.maximum(x, 0) if x.max() > 0 else -x, axis=None)
@@ -140,7 +140,7 @@ def _gaps(a: Arrays, b: Arrays, pairs: matching.Pairs, floor: float) -> Iterator
 
 
 def _first_difference(a: Behaviour, b: Behaviour, pairs: matching.Pairs) -> str:
-    """The layers that have weights are known to correspond. The rest lie between those."""
+    """Locate the first difference. Layers with weights are matched, and the rest lie between."""
     i = j = 0
     for next_i, next_j in _corresponding(a.calls, b.calls, pairs):
         ours, theirs = a.calls[next_i], b.calls[next_j]
@@ -171,7 +171,7 @@ def _corresponding(
 def _between(
     a: list[LayerCall], b: list[LayerCall], ours: Array | None, theirs: Array | None, end: str
 ) -> str:
-    """What spoils `end`, among the layers since the last pair that agreed."""
+    """Name what makes `end` differ, among the layers since the last pair that agreed."""
     if _same_values(ours, theirs):
         return (
             f"{end}: the values are the same, in another order. After a convolution, PyTorch "
@@ -195,7 +195,7 @@ def _named(call: LayerCall) -> str:
 
 
 def _same(ours: Array | None, theirs: Array | None) -> bool:
-    """PyTorch's may have its channels first, or its batch second."""
+    """Whether two arrays match. PyTorch's may be channels-first, or have its batch second."""
     if ours is None or ours.ndim < 3:
         return gap(ours, theirs) <= LIMIT
     layouts = ours, np.moveaxis(ours, 1, -1), ours.swapaxes(0, 1)

@@ -49,7 +49,7 @@ def _tuples(value: Any) -> Any:
 
 
 def _trusted(directory: Path, saved: str, given: str | None) -> str:
-    """The algorithm to import. A file's word is enough only for a built-in one."""
+    """The algorithm to import. The saved name is trusted only for a built-in one."""
     if given is None and not registry.is_built_in(saved):
         command = shlex.join(["zoo", "parity", saved, "--replay", str(directory)])
         raise OptionError(
@@ -80,7 +80,7 @@ def load(directory: Path, name: str | None = None) -> tuple[dict[str, Any], Algo
 
 
 def replay(pair: Pair, trial: Trial, where: str) -> list[Result]:
-    """Repeat the trial, then hold each backend to the spec on it, to show which one is wrong."""
+    """Repeat the trial, then compare each backend with the spec, to show which one is wrong."""
     algorithm, dtype = pair.algorithm, pair.algorithm.options.dtype
     ways = " against ".join(" ".join(way) for way in trial.ways)
     again = Result("replay", ways, dtype, pair.limit, count=1)

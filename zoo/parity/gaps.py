@@ -1,4 +1,4 @@
-"""How far apart two results are, and how far they may be."""
+"""Measures the gap between two results, and defines its tolerances."""
 
 import math
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ def output_gaps(a: Arrays, b: Arrays) -> Gaps:
 
 
 def _by_cause(outputs: Arrays) -> list[str]:
-    """Values and per-sample errors, then the parts of a loss, the loss, and its gradient's norm."""
+    """Sort causes first: values, per-sample errors, loss terms, the loss, the gradient norm."""
     return sorted(outputs, key=lambda k: ("norm" in k, k == "loss", "loss" in k, k != "value", k))
 
 

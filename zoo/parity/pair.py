@@ -13,7 +13,7 @@ from zoo.seam import Array, Arrays, Rates
 from zoo.system.remote import Remote
 
 BackendMethod = tuple[str, str]  # such as ("torch", "step")
-ROUNDINGS = 32  # a gap is rounding if it is within this many times the effect of the last bit
+ROUNDINGS = 32  # a gap up to this many times the effect of a last-bit change is rounding
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Pair:
         for backend, *_ in messages:
             try:
                 answers.append(self.remotes[backend].receive())
-            except ZooError as error:  # still read the other's answer, or the next would be it
+            except ZooError as error:  # still read the other reply, to keep the pipe in step
                 errors.append(error)
         if errors:
             raise errors[0]
@@ -66,7 +66,7 @@ class Pair:
         return dict(zip(self.remotes, answers, strict=True))
 
     def open(self, name: str, algorithm: Algorithm[Any], steps: int = 0) -> None:
-        """Turn both to an algorithm, as set up for a run of that many environment steps."""
+        """Load an algorithm in both backends, as set up for a run of `steps` environment steps."""
         self.name, self.algorithm, self.steps = name, algorithm, steps
         self.packing, self.limit = Packing(algorithm), LIMITS[algorithm.options.dtype]
         parts = dict(algorithm.options), algorithm.shapes, algorithm.binned
@@ -86,10 +86,10 @@ class Pair:
     def differing(self, trial: Trial, gaps: Gaps) -> list[str]:
         """The quantities over the limit, except those that are ill-conditioned in both backends.
 
-        Adam divides a gradient by its own size, so one that is zero but for rounding still moves
-        a weight, by an amount that no two programs share. Each backend shows this by itself: its
-        result moves as far when the last bit of its input does. A fault is no such thing, and a
-        faulty backend cannot excuse itself, because the other must be as sensitive.
+        Adam normalises a gradient, so one that is pure rounding error still moves a weight, by an
+        amount that differs between programs. Each backend can show this alone: its result moves as
+        far when the last bit of its input changes. A real fault does not behave so, and a faulty
+        backend cannot pass on its own sensitivity, because the other must be as sensitive.
         """
         over = [name for name, gap in gaps.items() if gap > self.limit]
         if not over:
@@ -99,11 +99,11 @@ class Pair:
         return [name for name in over if not gaps[name] < allowed[name]]
 
     def slowed(self, trial: Trial) -> Trial:
-        """An update at learning rates divided by its number of steps.
+        """The same update, with its learning rates divided by its number of steps.
 
-        Rounding piles up through the weights, each step magnifying the last one's. Here they move
-        no further in all than in one step, while every minibatch still leaves its mark on them,
-        on Adam's moments and on the metrics.
+        Rounding error compounds through the weights from step to step. Slowed, they move no
+        further in total than in one step, while every minibatch still affects them, Adam's moments
+        and the metrics.
         """
         steps = steps_in(self.algorithm, trial.batch)
         slow = {name: trial.rates[name] / steps for name in self.algorithm.optimizers}

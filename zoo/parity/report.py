@@ -62,8 +62,8 @@ class Report:
         for result in self.results:
             if result.rounding:
                 lines.append(
-                    f"{_title(result)}: in {result.rounding:,} trials rounding alone decides some "
-                    f"quantity, in both backends; its gap reached {result.rounding_gap:.1e}."
+                    f"{_title(result)}: in {result.rounding:,} trials some quantity is dominated "
+                    f"by rounding in both backends; its gap reached {result.rounding_gap:.1e}."
                 )
         for result in self.failures:
             lines.append(f"{_title(result)} differs by {result.gap:.1e} at {result.where}")

@@ -32,7 +32,7 @@ class Result:
     trial: Trial | None = field(default=None, repr=False)
 
     def note(self, gaps: Gaps, where: str) -> None:
-        """Keep the largest gap or, for good, the first that is over the limit."""
+        """Keep the largest gap, until one exceeds the limit: that one is then kept."""
         if not self.passed or not gaps:
             return
         limit = math.inf if self.limit is None else self.limit
@@ -55,7 +55,7 @@ class Result:
         self.trial = None if self.passed else trial
 
     def draw(self, gaps: list[float]) -> None:
-        """Set the curve from one gap a step, keeping the largest of each stretch."""
+        """Set the curve from one gap per step, keeping the largest in each bin."""
         width = math.ceil(len(gaps) / CURVE_POINTS) or 1
         self.curve = [(i + 1, max(gaps[i : i + width])) for i in range(0, len(gaps), width)]
 

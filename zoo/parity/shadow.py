@@ -77,7 +77,7 @@ class Shadow(StandIn):
             before = outcome.state
 
     def _again(self, result: Result, trial: Trial, seen: Gaps, where: str) -> None:
-        """Look closely at a gap over the limit. If it does not recur, a backend hides state."""
+        """Re-run a gap over the limit. If it does not recur, a backend has hidden state."""
         excused = result.rounding
         result.judge(self.pair, trial, where)
         if result.passed and result.rounding == excused:
@@ -107,7 +107,7 @@ def check(pair: Pair, task: Task, leader: str) -> list[Result]:
         task.train(pair.algorithm.options.dtype, shadow, task.steps, shadow.going)
     except NonFiniteError:
         shadow.collect()
-        if shadow.going():  # both say so: the run has diverged
+        if shadow.going():  # the backends agree, so the run itself has diverged
             raise
     except ZooError:
         with suppress(ZooError):

@@ -1,4 +1,4 @@
-"""In a backend's process: all that one of the user's two encoders does with given weights."""
+"""Records, in a backend's process, what one of the user's encoders does with given weights."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -57,7 +57,7 @@ SHORT: dict[str, Any] = {
 SAME_CONFIGURATION = {"seed", "dtype", "device", "threads", "compile", "memory"}
 SHORT_MEMORY = {"memory_size": 5, "sequence_length": 4}
 SHORT_FREE_STEPS = 2 * FREE_STEPS
-GRADIENT_STEPS, MOST_STEPS = 300, 10_000  # of a run on another environment, unless told
+GRADIENT_STEPS, MOST_STEPS = 300, 10_000  # default run length on other environments
 
 
 @dataclass
@@ -114,9 +114,9 @@ class Task:
 
 
 class StandIn(ABC):
-    """As much of a `Learner` as the training loops use."""
+    """The part of the `Learner` interface that the training loops use."""
 
-    weights: Arrays  # those that act
+    weights: Arrays  # the weights used for acting
 
     def __init__(self, remote: Remote) -> None:
         self.remote = remote

@@ -7,7 +7,7 @@ from zoo.parity.gaps import Call
 from zoo.parity.pair import Pair, Trial, across
 from zoo.parity.results import Result
 
-# The others change the losses alone, which the first check covers.
+# The other edge cases change only the losses, which the first check covers.
 CASES = ("random", "first step", "all terminal", "clipping active", "clipping inactive")
 
 

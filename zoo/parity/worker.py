@@ -14,7 +14,7 @@ from zoo.parity.gaps import CARRIED, Call, Gaps, Outcome, Packing, largest
 from zoo.parity.subject import Subject
 from zoo.seam import Array, Arrays, Learner, Rates, Shapes, part
 
-CHUNK_BYTES = 2**21  # of states in one message, so that the follower starts before the leader ends
+CHUNK_BYTES = 2**21  # of states per message, so that the follower starts before the leader ends
 NUDGES = 8
 
 
@@ -36,7 +36,7 @@ class BackendRunner:
     def open(
         self, name: str, options: dict[str, Any], shapes: Shapes, binned: int, steps: int
     ) -> bool:
-        """Turn to this algorithm, compiled if `zoo train` would compile it. Returns whether."""
+        """Load an algorithm, compiled if `zoo train` would compile it. Returns whether it is."""
         kind = registry.algorithm(name)  # by name: pickle might not find a user's class here
         algorithm = kind(kind.options_type.model_construct(**options), shapes, binned)
         key, wanted = repr((name, algorithm.setup)), algorithm.options.compile
@@ -53,7 +53,7 @@ class BackendRunner:
         return self.learner.compiled
 
     def open_encoder(self, options: dict[str, Any], space: dict[str, Any]) -> Arrays:
-        """Turn to the user's own encoder for this backend. Returns its first weights."""
+        """Load the user's encoder for this backend. Returns its initial weights."""
         self.subject = Subject(self.backend, options, space)
         return self.subject.first
 
@@ -113,7 +113,7 @@ class BackendRunner:
         return Outcome({}, self.packing.pack(after))
 
     def _singly(self, state: Array, update: Call) -> Iterator[tuple[Call, Outcome]]:
-        """An update as the calls that it stands for, each from the state that the last left."""
+        """Run an update as its individual calls, each from the state that the last one left."""
         estimates: list[tuple[Call, Outcome]] = []
 
         def estimate() -> Arrays:
@@ -210,7 +210,7 @@ def steps_in(algorithm: Algorithm[Any], batch: Arrays) -> int:
 
 
 def common(a: Outcome, b: Outcome) -> tuple[Outcome, Outcome]:
-    """Both, with only the outputs that the second has: it is another way to the first's result."""
+    """Both outcomes, with only the outputs that `b` has. `b` is another route to `a`'s result."""
     return Outcome({key: x for key, x in a.outputs.items() if key in b.outputs}, a.state), b
 
 

@@ -72,7 +72,7 @@ def from_sb3(
         plan, envs = _unopened(name, backend, model, pipeline, carried | options, eval_env)
     else:
         if not isinstance(env, str | type) and not callable(env):
-            del carried["n_envs"]  # as many as there are
+            del carried["n_envs"]  # use the number of instances given
         plan, source = planning.resolve(name, env, backend, None, carried | options)
         envs = Environments(plan, Given(env, plan.options.wrappers, eval_env), source)
     try:
@@ -97,7 +97,7 @@ def _unopened(
     given: dict[str, Any],
     eval_env: Any,
 ) -> tuple[Plan, Environments]:
-    """The model's own environments are left alone until the agent needs one."""
+    """Build the plan without touching the model's environments until the agent needs one."""
     given, _ = in_our_terms(name, None, given, {})
     if given.get("wrappers") or given.get("env_kwargs") or given.get("atari"):
         raise OptionError("To change the environment, pass its id or class as env too.")
@@ -155,7 +155,7 @@ def _policy(model: Any, plan: Plan, pipeline: Pipeline) -> Policy:
 
 
 def _check_acts_alike(model: Any, policy: Policy, inputs: Inputs) -> None:
-    """A model's layers may have been replaced, and options may have been passed that change it."""
+    """Check the actions match: the model's layers may have been replaced, or options overridden."""
     raw, theirs = inputs.examples(EXAMPLES)
     if "mask" in raw:
         raw["mask"][...] = True

@@ -1,4 +1,4 @@
-"""Where each number of an observation goes: in a model's first layers, and in ours."""
+"""Maps each observation entry between the model's input layout and ours."""
 
 import math
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Part:
 
     path: tree.Path
     theirs: Any  # its space, as the model sees it
-    numbers: Array  # shaped like that: which entry of our flattened leaf each one is
+    numbers: Array  # shaped like `theirs`: each entry's index in our flattened leaf
     mean: Array | None = None  # VecNormalize's, for each entry of our flattened leaf
     var: Array | None = None
 
@@ -66,9 +66,9 @@ class Inputs:
         return 255.0 if self.codec.boxes.get(key, (0, False))[1] else 1.0
 
     def columns(self, order: list[tree.Path]) -> tuple[Array, Array]:
-        """For each of our features, which of theirs it is, and the factor on that one's weights.
+        """For each of our features, the model's matching feature and the factor on its weights.
 
-        `order` is that of their features. Ours are the vector's parts, and then the images'.
+        `order` is the model's feature order. Ours has the vector's parts first, then the images.
         """
         codec = self.codec
         widths = {key: size for key, (size, _) in codec.boxes.items()} | codec.bits
@@ -89,7 +89,7 @@ class Inputs:
         return np.concatenate(sources), np.concatenate(factors)
 
     def channels(self, key: str) -> Array:
-        """For each channel of one of our images, which of theirs it is."""
+        """For each channel of one of our images, the index of the model's matching channel."""
         axes, image = self.codec.images[key]
         theirs = self.parts[key].numbers.transpose(1, 2, 0)
         ours = np.arange(theirs.size).reshape(self.codec.fields[key][0])
@@ -103,7 +103,7 @@ class Inputs:
         return order
 
     def check_same_for(self, own: OwnEncoder) -> None:
-        """The user's extractor must be given just what it was given before."""
+        """Check that the user's feature extractor gets the same input as it did in the model."""
         leaves = dict(tree.leaves(own.blueprint.space, "observation"))
         for key, part in self.parts.items():
             order = self.channels(key) if key in self.codec.images else part.numbers.ravel()
@@ -115,7 +115,7 @@ class Inputs:
                 )
 
     def statistics(self) -> Arrays:
-        """Under which our standardised observations are VecNormalize's."""
+        """The statistics that make our standardised observations equal VecNormalize's."""
         normalizer, means, variances = self.pipeline.normalizer, [], []
         for key in self.codec.boxes:
             part, divisor = self.parts[key], self._divisor(key)

@@ -26,7 +26,7 @@ def is_a(value: Any, name: str) -> bool:
 
 
 def is_image(leaf: Any) -> bool:
-    """By Stable-Baselines3's rule."""
+    """Whether Stable-Baselines3 treats this space as an image."""
     is_bytes = isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and len(leaf.shape) == 3
     return is_bytes and not leaf.low.any() and bool((leaf.high == 255).all())
 
@@ -36,7 +36,7 @@ def has_channels_first(leaf: Any) -> bool:
 
 
 def entry(value: Any, path: tree.Path) -> Any:
-    """Of something that is given once, or once for each key of a Dict."""
+    """The entry for `path`, of a value that is given either once or per key of a Dict."""
     return value.get(path[0]) if path and isinstance(value, Mapping) else value
 
 
@@ -62,7 +62,7 @@ class Pipeline:
             elif name == "VecTransposeImage" and not layer.skip:
                 found.transposes_first = found.stack is not None or found.normalizer is not None
             elif name not in PASSIVE and "venv" in vars(layer):
-                translation.lack(name, "a wrapper of the VecEnv that no option stands for")
+                translation.lack(name, "a wrapper of the VecEnv that has no equivalent option")
             elif name == "DummyVecEnv":
                 found.envs = list(layer.envs)
             layer = inner
@@ -90,9 +90,9 @@ class Pipeline:
         return [[0.0] if x is None else x.mean.ravel().tolist() for x in found]
 
     def route(self, path: tree.Path, ours: Any, frames: int, theirs: Any) -> tuple[Array, Array]:
-        """Numbers the entries of a part of our observation, and sends them through the wrappers.
+        """Trace the indices of one leaf of our observation through the wrappers.
 
-        Returns them as the model is given them, and as VecNormalize is, with frames first.
+        Returns the indices as the model receives them, and as VecNormalize does (frames first).
         """
         size = math.prod(ours.shape)
         frame = tuple(ours.shape[frames > 1 :])
@@ -152,7 +152,7 @@ def as_registered(envs: list[Any]) -> tuple[str, dict[str, Any]] | None:
 
 
 def as_given(envs: list[Any]) -> Any:
-    """The instances themselves."""
+    """The instances themselves: the only one, or a SyncVectorEnv of them all."""
     if len(envs) == 1:
         return envs[0]
     makers = [lambda env=env: env for env in envs]

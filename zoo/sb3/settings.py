@@ -43,7 +43,7 @@ ATTRIBUTES = {
 
 
 def class_name(model: Any) -> str:
-    """Of the nearest class of theirs, so that a subclass of the user's counts as its parent."""
+    """The name of the nearest SB3 class, so that a user's subclass counts as its parent."""
     kinds = (x for x in type(model).__mro__ if x.__module__.startswith(THEIR_PACKAGES))
     name = next((kind.__name__ for kind in kinds), None)
     if name is None or not hasattr(model, "policy"):
@@ -74,7 +74,7 @@ def translate(model: Any, pipeline: Pipeline, translation: Translation) -> None:
         "optimizer_class": policy.optimizer_class,
         "optimizer_kwargs": policy.optimizer_kwargs,
     }
-    arguments["policy_kwargs"].pop("use_sde", None)  # SAC copies the model's there
+    arguments["policy_kwargs"].pop("use_sde", None)  # SAC copies the model's use_sde there
     has_cnn = any(".cnn." in name for name in policy.state_dict())
     if name_of(policy.features_extractor_class) == "CombinedExtractor" and not has_cnn:
         arguments["policy_kwargs"]["features_extractor_class"] = "FlattenExtractor"
@@ -129,7 +129,7 @@ def _normalization(model: Any, pipeline: Pipeline, translation: Translation) -> 
     assert pipeline.space is not None
     for path, leaf in tree.leaves(pipeline.space, "observation"):
         if pipeline.statistics(path) is not None and is_bytes(leaf) and len(leaf.shape or ()) == 3:
-            translation.options["obs_epsilon"] = normalizer.epsilon / 255**2  # we divide it first
+            translation.options["obs_epsilon"] = normalizer.epsilon / 255**2  # we scale bytes first
     if normalizer.norm_reward and (normalizer.gamma, normalizer.epsilon) != (model.gamma, 1e-8):
         warnings.warn(
             f"VecNormalize measured returns with gamma {normalizer.gamma} and epsilon "

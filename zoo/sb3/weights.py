@@ -30,7 +30,7 @@ class Converter:
             self.sources, self.factors = inputs.columns(_order_of_features(model))
 
     def convert(self, algorithm: str) -> Arrays:
-        """All that `Policy.export` gives."""
+        """The converted arrays, with the same keys as `Policy.export`."""
         match algorithm:
             case "ppo" | "vpg":
                 self._actor_critic()
@@ -114,7 +114,7 @@ class Converter:
         self._dense(f"{ours}.mlp", f"{ours}.mlp", layers)
 
     def _critics(self) -> None:
-        """Theirs share one encoder, and each of ours starts with a copy of it."""
+        """SB3's critics share one encoder, and each of ours starts with a copy of it."""
         for ours, theirs in (("critic", "critic"), ("target.critic", "critic_target")):
             for index in range(2):
                 self._network(f"{ours}{index + 1}", theirs, self._linears(f"{theirs}.qf{index}"))
@@ -137,7 +137,7 @@ class Converter:
 
 
 def _order_of_features(model: Any) -> list[tree.Path]:
-    """CombinedExtractor's own, which a Dict that was saved or transposed may not have kept."""
+    """CombinedExtractor's key order, which a saved or transposed Dict may not have kept."""
     for module in model.policy.modules():
         if hasattr(module, "extractors"):
             return [(key,) for key in module.extractors]

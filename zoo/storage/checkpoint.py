@@ -59,7 +59,7 @@ def manifest_path(run: Path) -> Path:
 
 
 def token_of(header: State) -> str:
-    """What tells one save from every other."""
+    """The token that identifies this save."""
     return header["parts"]["latest"]["file"].split(".")[1]
 
 
@@ -84,11 +84,11 @@ def write(run: Path, header: State, parts: Iterable[tuple[str, State]], token: s
 
 
 def remove_unnamed(run: Path) -> None:
-    """Whichever manifest now stands, its files stay and no others."""
+    """Delete the part files that the current manifest does not name."""
     try:
         entries = read_manifest(run)["parts"] if manifest_path(run).exists() else {}
     except RunError:
-        return  # what a damaged manifest names is unknown, so all stays
+        return  # a damaged manifest's files are unknown, so keep them all
     named = {entry["file"] for entry in entries.values()}
     for path in (run / FOLDER).iterdir():
         if PART_FILE.fullmatch(path.name) and path.name not in named:
@@ -140,9 +140,10 @@ def _damaged(path: Path) -> RunError:
 
 
 class Checkpoint:
-    """Opens every file at once and reads each on demand, so a later save cannot take one away.
+    """Opens every file at once and reads each on demand, so a later save cannot remove one.
 
-    The replay is checked only as it is read, and may be absent until then: a policy needs none.
+    The replay buffer is verified only when read, and may be missing until then: a policy does not
+    need it.
     """
 
     def __init__(self, run: Path) -> None:
@@ -197,7 +198,7 @@ class Checkpoint:
         return (self.read(f"{REPLAY}{number}") for number in range(count))
 
     def policy(self, best: bool) -> State:
-        """The latest or the best weights, their step, and what outlives a reset beside them."""
+        """The latest or best weights, with their step and the environment's persistent state."""
         if not best:
             environment = self.read("environment") if "environment" in self else {}
             steps = self.header["steps"]

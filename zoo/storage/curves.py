@@ -13,7 +13,7 @@ from zoo.seam import Array
 
 COLOURS = {"torch": "#ee4c2c", "tensorflow": "#1f77b4"}
 EVALUATIONS = "evaluation"  # the label of rows that are drawn as points with error bars
-SCALE = 2  # it is drawn this much larger and then reduced, which smooths the lines
+SCALE = 2  # supersampling factor, for anti-aliasing
 WIDTH, HEIGHT = 770 * SCALE, 440 * SCALE
 LEFT, RIGHT, TOP, BOTTOM = 92 * SCALE, WIDTH - 24 * SCALE, 60 * SCALE, HEIGHT - 54 * SCALE
 MOST_POINTS = 2000
@@ -84,7 +84,7 @@ class Chart:
         for point in self._pixels(steps, returns[::every]):
             self.pen.circle(point, 2 * SCALE, f"{colour}33")
         smooth = running_mean(returns, max(10, len(rows) // 50))[::every]
-        width = 3 * SCALE if self.legend_end == LEFT else SCALE + 1  # twins may lie on each other
+        width = 3 * SCALE if self.legend_end == LEFT else SCALE + 1  # both backends may overlap
         self.pen.line(self._pixels(steps, smooth), colour, width, "curve")
         self._legend(f"{label}: episodes and running mean", colour)
 

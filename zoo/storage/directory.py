@@ -48,7 +48,7 @@ class RunDirectory:
         self.ancestors = ancestors  # the tokens of the saves that the writer read or made
         self.lock = files.lock(self.path)
         self.logs: Logs | None = None
-        self.warned: set[str] = set()  # of these files, that they could not be written
+        self.warned: set[str] = set()  # files already reported as unwritable
 
     def _check_place(self) -> None:
         if os.path.isfile(self.path):
@@ -60,7 +60,7 @@ class RunDirectory:
             )
 
     def check_may_write(self, steps: int) -> None:
-        """Only an empty place, or this same run as it was earlier, may be written over."""
+        """Only an empty directory, or an earlier save of this same run, may be overwritten."""
         self._check_place()
         if os.path.exists(checkpoint.manifest_path(self.path)):
             header = checkpoint.read_manifest(self.path)
@@ -106,7 +106,7 @@ class RunDirectory:
         try:
             if not overwrite:
                 self.check_may_write(steps)
-            with self.reporting():  # what a killed writer left
+            with self.reporting():  # remove partial files left by a killed writer
                 for path in (
                     *map(self.path.joinpath, OUR_FILES),
                     checkpoint.manifest_path(self.path),
@@ -184,7 +184,7 @@ def rebuild_logs(path: Path) -> None:
         for name in saved.header["parts"]:
             saved.verify(name)
         with directory.reporting():
-            checkpoint.remove_unnamed(path)  # a kill in the last save leaves the one before
+            checkpoint.remove_unnamed(path)  # a save that was killed may leave the previous files
             kept.update(path)
         history = saved.history()
         directory.describe(saved.header, history)

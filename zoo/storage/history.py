@@ -15,27 +15,27 @@ RESERVED = ("step", "return", "length", "mean", "std", "seconds", SUCCESS_RATE) 
 
 
 def column_of(key: str) -> str:
-    """Where a key of `info` is recorded."""
+    """The column that records this key of `info`."""
     return f"info.{key}" if key in RESERVED else key
 
 
 def averaged(key: str) -> str:
-    """Where its mean over several episodes is."""
+    """The column that records this key's mean over several episodes."""
     return SUCCESS_RATE if key == SUCCESS else column_of(key)
 
 
 def mean_of(key: str, values: Array) -> float:
-    """Over the episodes that have a value. One that reports no success has failed."""
+    """The mean over episodes that have a value. For success, a missing value counts as failure."""
     known = values[~np.isnan(values)]
     return float(known.sum() / len(values if key == SUCCESS else known)) if len(known) else np.nan
 
 
 class Table:
-    """Rows of numbers, eight bytes each. Rows are only ever added, so views of them stay true."""
+    """Append-only rows of float64, so views of the rows stay valid."""
 
     def __init__(self, columns: Sequence[str] = ()) -> None:
         self.columns = list(columns)
-        self._store, self._stored = np.empty(0), 0  # with room to spare, and how much is filled
+        self._store, self._stored = np.empty(0), 0  # an over-allocated buffer, and its used length
         self._recent = array("d")  # quicker to append to; moved to the store when rows are read
 
     def __len__(self) -> int:
@@ -97,7 +97,7 @@ class History:
         self.updates = 0
         self.averaged = 0  # episodes that the rows of progress cover
         self.seconds = 0.0  # spent in `learn`
-        self.first_comparable = 0  # of the evaluations: earlier ones were on another task
+        self.first_comparable = 0  # index into evaluations: earlier ones were on another task
         self.noted: dict[str, list[float]] = {}  # the sum and count of each, since the last row
 
     def add_episode(self, step: int, total: float, length: int, info: Mapping[str, float]) -> None:
@@ -168,5 +168,5 @@ class History:
         self.first_comparable, self.noted = state.get("first_comparable", 0), state.get("noted", {})
         if "times" in state:
             self.times.extend(state["times"])
-        else:  # an older run kept only durations, so take it to have stopped just now
+        else:  # older runs stored only durations, so assume that it stopped just now
             self.times.extend(self.progress.rows()[:, :2] + [0, time.time() - self.seconds])

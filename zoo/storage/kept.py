@@ -10,7 +10,7 @@ from zoo.errors import RunError
 from zoo.storage import checkpoint
 
 FOLDER = "kept"
-UNFINISHED, UNWANTED = ".partial", ".removed"  # folders come and go whole, by a rename
+UNFINISHED, UNWANTED = ".partial", ".removed"  # renames make adding and removing atomic
 
 
 def is_kept(path: Path) -> bool:
@@ -18,7 +18,7 @@ def is_kept(path: Path) -> bool:
 
 
 def folders(run: Path) -> dict[int, Path]:
-    """By step, earliest first. A folder that has been renamed is the user's, and is not here."""
+    """The kept checkpoints by step, earliest first. Folders that the user renamed are ignored."""
     found = (x for x in run.glob(f"{FOLDER}/step-*") if re.fullmatch(r"step-\d+", x.name))
     return dict(sorted((int(x.name.removeprefix("step-")), x) for x in found))
 
@@ -54,7 +54,7 @@ def _share(source: Path, target: Path) -> None:
     """A checkpoint's files are never changed, so a hard link is as good as a copy."""
     try:
         os.link(source, target)
-    except OSError:  # some file systems have none
+    except OSError:  # some file systems have no hard links
         shutil.copyfile(source, target)
 
 

@@ -1,4 +1,4 @@
-"""The history as CSV files and TensorBoard events, kept whole whatever other programs do."""
+"""The history as CSV files and TensorBoard events, repaired if other programs change them."""
 
 import csv
 import io
@@ -15,15 +15,15 @@ from zoo.storage.history import History, Table
 from zoo.system import files
 
 EVENTS = "events.out.tfevents.{}.zoo"
-RETRY_SHARE = 0.02  # of the run's time, at most, goes on trying files that cannot be written
+RETRY_SHARE = 0.02  # the largest share of the run's time spent retrying unwritable files
 FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
 def _header(columns: list[str]) -> str:
-    """Names may be the user's. A spreadsheet must show them as text, and not run them."""
+    """Column names may come from the user, so stop a spreadsheet from running them as formulas."""
     names = [f"'{x}" if x.lstrip().startswith(FORMULA_SIGNS) else x for x in columns]
     line = io.StringIO()
-    # Where lists are written with semicolons or tabs, a spreadsheet would split a name at those.
+    # In locales that separate with semicolons or tabs, a spreadsheet would split a name there.
     unusual = any(sign in name for name in names for sign in ";\t")
     csv.writer(line, quoting=csv.QUOTE_ALL if unusual else csv.QUOTE_MINIMAL).writerow(names)
     return line.getvalue().removesuffix("\r\n")
@@ -45,7 +45,7 @@ def csv_rows(name: str, table: Table, start: int) -> bytes:
 
 
 def events(history: History, starts: dict[str, int]) -> bytes:
-    """Episodes are averaged between the rows of progress: there may be one a step."""
+    """Episodes are averaged between rows of progress, since one may end on every step."""
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -77,7 +77,7 @@ def events(history: History, starts: dict[str, int]) -> bytes:
 
 
 class LogFile:
-    """A file that is added to only while it is exactly as we left it."""
+    """A file that we append to only while nothing else has changed it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -120,7 +120,7 @@ class Logs:
     def __init__(self, folder: Path, history: History) -> None:
         self.folder, self.history = folder, history
         self.files: dict[str, LogFile] = {}
-        self.contents: dict[str, bytes] = {}  # of the files that are no tables
+        self.contents: dict[str, bytes] = {}  # of the files that are not tables
         self.rows_in_csv: dict[str, int] = {}
         self.columns_in_csv: dict[str, int] = {}
         self.rows_in_events: dict[str, int] = {}
@@ -135,7 +135,7 @@ class Logs:
         self.files.pop(name, None)
 
     def flush(self, insist: bool = False) -> None:
-        """Blocked files are tried again now if we insist, and otherwise only now and then."""
+        """Blocked files are retried now with `insist`, and otherwise only occasionally."""
         updates: dict[str, Callable[[], None]] = {
             **{f"{name}.csv": partial(self._update_csv, name) for name in self.history.tables},
             **{name: partial(self._update_content, name) for name in self.contents},
@@ -169,7 +169,7 @@ class Logs:
         start = self.rows_in_csv.get(name, 0)
         if name == "logged" and not table:  # most runs have none
             if name not in self.rows_in_csv:
-                file.path.unlink(missing_ok=True)  # of a run that this one has replaced
+                file.path.unlink(missing_ok=True)  # left by a run that this one replaced
             current = True
         elif self.columns_in_csv.get(name) != len(table.columns):
             current = False

@@ -2,7 +2,7 @@
 
 from zoo.seam import State
 
-# Options that format 1 lacked, at the values that give what it did.
+# Options that format 1 lacked, with the values that reproduce its behaviour.
 FORMAT_1_OPTIONS = {"obs_epsilon": 1e-8, "normalize_reward": False, "image_encoder": "pixels"}
 
 
@@ -35,7 +35,7 @@ def _from_format_1(manifest: State) -> State:
     return manifest
 
 
-STEPS = {1: _from_format_1}  # each gives the format after
+STEPS = {1: _from_format_1}  # each upgrades to the next format
 
 
 def migrated(manifest: State) -> State:

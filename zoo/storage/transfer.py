@@ -34,7 +34,7 @@ def pack(run: Path) -> Files:
 
 
 def unpack(packed: Files, run: Path) -> None:
-    """In the order of a save, so that a crash leaves the old checkpoint or the new one."""
+    """Write the files in the order of a save, so a crash leaves the old checkpoint or the new."""
     for name in sorted(
         packed, key=lambda name: ("/" not in name, name.endswith(MANIFEST), name == MANIFEST)
     ):

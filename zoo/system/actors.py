@@ -32,12 +32,12 @@ def connect(address: str) -> tuple[Any, bool]:
             f"{fix} the address that `ray start --head` printed."
         ) from error
     if callable(on_terminate) and threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, on_terminate)  # Ray's would exit without saving the run
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's handler would exit without saving
     return ray, True
 
 
 def live_nodes(ray: Any) -> list[dict[str, float]]:
-    """The resources of each."""
+    """The resources of each live node."""
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
@@ -53,7 +53,7 @@ class OnNode:
 
 
 class Actors:
-    """Makes that many, spread evenly over the cluster's CPUs."""
+    """A factory for `count` actors, spread evenly over the cluster's CPUs."""
 
     def __init__(self, count: int) -> None:
         self.ray = ray = connect("auto")[0]

@@ -41,7 +41,7 @@ def _groups(controller: str) -> Iterator[Path]:
 
 
 def cpu_quota() -> float:
-    """In cores; infinite if there is none."""
+    """The CPU quota in cores; infinite if there is none."""
     quotas = [math.inf]
     for group in _groups("cpu"):
         names = "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"
@@ -52,14 +52,14 @@ def cpu_quota() -> float:
 
 
 def _file_cache(group: Path) -> int:
-    """It counts as used, but the kernel gives it up before it kills anything."""
+    """The page cache counts as used, but the kernel reclaims it before it kills anything."""
     stat = dict(line.split() for line in _text(group / "memory.stat").splitlines())
     names = "active_file", "inactive_file"
     return sum(int(stat.get(f"total_{name}", stat.get(name, 0))) for name in names)
 
 
 def memory_left() -> float:
-    """In bytes, after what every process in the group uses; infinite if there is no limit."""
+    """The bytes left for all the group's processes; infinite if there is no limit."""
     rooms = [math.inf]
     for group in _groups("memory"):
         for limit_file, use_file in MEMORY_FILES:

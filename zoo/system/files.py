@@ -1,4 +1,4 @@
-"""Writes that leave either the old file or the new one, by one writer at a time."""
+"""Atomic file writes, and a lock that allows one writer at a time."""
 
 import errno
 import os
@@ -47,7 +47,7 @@ def partial_path(path: Path) -> Path:
 
 
 def append(path: Path, data: bytes) -> None:
-    """All of it or, on a full disk, none: half a row would read as a wrong number."""
+    """Append all of `data` or, on a full disk, none: half a row would read as a wrong number."""
     size = path.stat().st_size
     try:
         with path.open("ab") as file:
@@ -75,7 +75,7 @@ def _swapped_in(partial: Path, path: Path) -> Iterator[None]:
 
 
 def replace(path: Path, data: bytes, durable: bool = False) -> None:
-    """Durable: it survives a power cut too, as do the files made in its folder before it."""
+    """Replace atomically. If `durable`, it and the folder's earlier files survive a power cut."""
     partial = partial_path(path)
     with _swapped_in(partial, path):
         if durable:
@@ -89,9 +89,9 @@ def replace(path: Path, data: bytes, durable: bool = False) -> None:
 
 @contextmanager
 def written_whole(path: Path, *suffixes: str) -> Iterator[Path]:
-    """For an output that the user names. Yields a file to fill, which then becomes `path`.
+    """Write a user-named output atomically. Yields a file to fill, which then becomes `path`.
 
-    The suffix is what keeps a slip from replacing some other kind of file.
+    The suffix is checked so that a typo cannot overwrite some other kind of file.
     """
     if path.suffix.lower() not in suffixes or os.path.isdir(path):
         raise OptionError(f"Name a file that ends in {' or '.join(suffixes)}, not {str(path)!r}.")

@@ -16,7 +16,7 @@ EXTRAS = {"mujoco": "mujoco", "Box2D": "box2d", "ale_py": "atari", "cv2": "atari
 
 
 def install_hint(error: BaseException | None) -> str:
-    """What to install, if this error comes of importing a package that one of the extras has."""
+    """An install hint, if the error came from importing a package that an extra provides."""
     while error is not None:
         if isinstance(error, ImportError) and (extra := EXTRAS.get(error.name or "")):
             return f" Install the extra: pip install 'parity-zoo[{extra}]'"
@@ -32,14 +32,14 @@ def import_installed(name: str, error: type[ZooError] = EnvError) -> ModuleType:
 
 
 def import_own(name: str, error: type[ZooError] = EnvError) -> ModuleType:
-    """A module's name or a file's path. The working directory comes before what is installed."""
+    """Import by module name or file path. The working directory wins over installed packages."""
     folder, dotted = os.path.split(os.path.expanduser(name.removesuffix(".py")))
     top, dot, rest = dotted.partition(".")
-    if top in EXTRAS and not folder:  # a checkpoint may name ale_py, so no file may stand in for it
+    if top in EXTRAS and not folder:  # a checkpoint may name ale_py, so no file may shadow it
         return import_installed(dotted, error)
     folder = os.path.abspath(folder)
     if folder not in sys.path:
-        sys.path.append(folder)  # last, so that the user's files hide nothing from other code
+        sys.path.append(folder)  # last, so that the user's files shadow no other module
     importlib.invalidate_caches()
     if top not in ("", "__main__"):
         top = _unhidden(top, folder, error)

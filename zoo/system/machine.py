@@ -21,13 +21,13 @@ _is_worker = False
 
 
 def cores() -> int:
-    """Those that this process may use, within any container's quota."""
+    """The number of cores that this process may use, within any container's quota."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(int(min(count or 1, cgroups.cpu_quota())), 1)
 
 
 def become_worker() -> None:
-    """This process is one of several that share the machine out, so it takes no more cores."""
+    """Mark this process as one of several that share the machine, so it takes no extra cores."""
     global _is_worker
     _is_worker = True
 
@@ -55,14 +55,14 @@ class Load:
         return time.monotonic(), busy - time.process_time() - children
 
     def spare_cores(self, ours: Iterable[int] = ()) -> int:
-        """Beside one for this process, since the last call. `ours` are processes to leave out."""
+        """Cores free since the last call, less one for this process. `ours` are pids to ignore."""
         (then, before), self.last = self.last, self._reading(ours)
         taken = max(self.last[1] - before, 0.0) / max(self.last[0] - then, 1e-9)
         return max(min(cores(), round(len(self._allowed()) - taken)) - 1, 0)
 
 
 def free_memory() -> int:
-    """The machine's, or less in a container, which would be killed at its limit."""
+    """The machine's free memory, or less in a container, which would be killed at its limit."""
     return int(min(psutil.virtual_memory().available, cgroups.memory_left()))
 
 
@@ -81,7 +81,7 @@ def gpus() -> list[str]:
 
 @cache
 def _blas() -> ThreadpoolController:
-    """Kept, since looking through the loaded libraries takes longer than a short `learn`."""
+    """Cached, since scanning the loaded libraries takes longer than a short `learn`."""
     return ThreadpoolController().select(internal_api="openblas")
 
 

@@ -10,7 +10,7 @@ from zoo.system.tables import Rows
 
 @dataclass(frozen=True)
 class Picture:
-    """A notebook shows it, if it is the value of a cell."""
+    """A PNG that a notebook displays when it is the value of a cell."""
 
     png: bytes = field(repr=False)
 

@@ -36,7 +36,7 @@ class TolerantStream:
         return getattr(object.__getattribute__(self, "stream"), name)
 
     def drop_unwritten(self) -> None:
-        """Python would otherwise try it again at exit, and fail with status 120."""
+        """Discard buffered output, or Python would retry at exit and fail with status 120."""
         with suppress(OSError, ValueError, AttributeError), open(os.devnull, "w") as null:
             descriptor = self.stream.fileno()
             kept = os.dup(descriptor)
@@ -49,7 +49,7 @@ class TolerantStream:
 
 
 def fill_closed_descriptors() -> None:
-    """Otherwise the next file opened would take number 1 or 2, and receive what C code prints."""
+    """Reopen closed descriptors 0-2, or the next file opened would get what C code prints."""
     for descriptor in (0, 1, 2):
         try:
             os.fstat(descriptor)
@@ -77,7 +77,7 @@ def _tolerant(name: str) -> Iterator[TolerantStream]:
 
 @contextmanager
 def tolerant_output() -> Iterator[TolerantStream]:
-    """In this block nobody's `print` fails, not even an environment's. Yields standard output."""
+    """No `print` fails in this block, not even an environment's. Yields standard output."""
     fill_closed_descriptors()
     with _tolerant("stdout") as stdout, _tolerant("stderr"):
         yield stdout

@@ -16,7 +16,7 @@ Flat = list[tuple[str, str, tuple[int, ...], bytearray]]
 
 
 def for_child(value: Any, modules: Iterable[ModuleType] = ()) -> bytes:
-    """The code of those modules travels with it, so that the child need not import them."""
+    """Pickle `value`, with `modules` by value so that the child need not import them."""
     known = cloudpickle.list_registry_pickle_by_value()
     added = [module for module in modules if module.__name__ not in known]
     for module in added:
@@ -30,7 +30,7 @@ def for_child(value: Any, modules: Iterable[ModuleType] = ()) -> bytes:
 
 class _ByName(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """A class that came from the parent goes back by name, or it would overwrite its own."""
+        """Return the parent's classes by name: by value, they would overwrite the originals."""
         has_name = isinstance(value, type) and "<locals>" not in value.__qualname__
         if has_name and (value.__module__ == "__main__" or value.__module__ not in sys.modules):
             return pkgutil.resolve_name, (f"{value.__module__}:{value.__qualname__}",)
@@ -43,7 +43,7 @@ def for_parent(value: Any) -> bytes:
 
 
 def flat(arrays: dict[str, Any]) -> Flat:
-    """Several times quicker to pickle than small arrays are."""
+    """Arrays as raw bytes, which pickle several times faster than small arrays do."""
     return [(key, x.dtype.str, x.shape, bytearray(x.data)) for key, x in arrays.items()]
 
 
@@ -52,7 +52,7 @@ def arrays_from(parts: Flat) -> dict[str, Any]:
 
 
 def users_modules() -> list[ModuleType]:
-    """Those that were loaded from Python files outside any installation, other than ours."""
+    """The modules loaded from Python files outside any installation, other than ours."""
     paths = sysconfig.get_paths()
     installed = (
         paths["stdlib"],

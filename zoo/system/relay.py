@@ -50,14 +50,14 @@ def warnings_sent_to(send: Callable[[RelayedWarning], None]) -> Iterator[None]:
 
 @contextmanager
 def each_warning_once() -> Iterator[None]:
-    """For work on many seeds. Ours count as one if they differ only in their numbers."""
+    """Show each warning once across seeds. Ours count as one if only their numbers differ."""
     first: dict[str, object] = {}
     usual = warnings.showwarning
 
     def show(message: Any, category: type[Warning], *where: Any) -> None:
         text, mark = str(message), object()
         key = re.sub(r"(?<![\w-])\d[\d,.]*", "#", text) if category is ZooWarning else text
-        if first.setdefault(key, mark) is mark:  # one step, since several threads may warn
+        if first.setdefault(key, mark) is mark:  # atomic, since several threads may warn
             usual(message, category, *where)
 
     with _shown_by(show):

@@ -45,8 +45,9 @@ class Remote:
     ) -> None:
         """`variables` are added to the child's environment variables.
 
-        A `stand_in` does work that this process could do itself, on a core that is spare. So its
-        exceptions are raised here as they are, and both ends poll a little before they sleep.
+        A `stand_in` child does work on a spare core that this process could do itself. Its
+        exceptions are therefore re-raised here unchanged, and both ends spin briefly before they
+        block.
         """
         self.name, self.stand_in = name, stand_in
         recipe = cloudpickle.dumps((factory, arguments))
@@ -65,7 +66,7 @@ class Remote:
 
     def _write(self, message: Any) -> None:
         assert self.process.stdin
-        with suppress(BrokenPipeError):  # `receive` says why
+        with suppress(BrokenPipeError):  # `receive` reports the error
             pickle.dump(message, self.process.stdin, pickle.HIGHEST_PROTOCOL)
             self.process.stdin.flush()
 
@@ -142,7 +143,7 @@ class Served:
 
 
 def _widen(pipe: Any) -> None:
-    """So that a batch of images goes through at once. Only Linux allows it."""
+    """Enlarge the pipe so that a batch of images fits in one write. Only Linux allows it."""
     if sys.platform == "linux":
         import fcntl
 
@@ -157,7 +158,7 @@ def _is_readable(pipe: Any) -> bool:
 
 
 def _poll(pipe: Any) -> None:
-    """Waking a sleeping core can take longer than the step that it is woken for."""
+    """Spin briefly, since waking a sleeping core can take longer than the step itself."""
     deadline = time.perf_counter() + POLL_SECONDS
     while not _is_readable(pipe) and time.perf_counter() < deadline:
         os.sched_yield()
@@ -176,22 +177,22 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 
 def _follow(parent: int) -> None:
-    """A child stuck in a call never sees its pipe close, and a killed parent cannot stop it."""
+    """Exit when the parent dies: a child stuck in a call never sees its pipe close."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(parent)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.5)
-    signal.raise_signal(signal.SIGTERM)  # on which a run in training saves
+    signal.raise_signal(signal.SIGTERM)  # a run in training saves on SIGTERM
     time.sleep(GRACE)
     os._exit(1)
 
 
 def _outlive_signals() -> None:
-    """A signal to the process group is the parent's to act on: it saves, then closes the pipe."""
+    """Leave signals to the process group to the parent, which saves and then closes the pipe."""
     for number in signals.ENDING:
         only_ours = number == getattr(signal, "SIGXCPU", None)  # this process's own time is up
         if number in signals.STOP_REQUESTS or (signals.would_kill(number) and not only_ours):
-            signal.signal(number, lambda *_: None)  # SIG_IGN would pass to programs that it starts
+            signal.signal(number, lambda *_: None)  # child programs would inherit SIG_IGN
 
 
 def serve() -> None:
@@ -225,7 +226,7 @@ def _answer(requests: BinaryIO, reply: Callable[[Reply], None]) -> None:
         Thread(target=_follow, args=(parent,), daemon=True).start()
         while True:
             began = time.perf_counter()
-            if stand_in and waited < POLL_SECONDS:  # after a longer wait the learner has the core
+            if stand_in and waited < POLL_SECONDS:  # a longer wait means the learner is busy
                 _poll(requests)
             call = pickle.load(requests)
             waited = time.perf_counter() - began

@@ -15,7 +15,7 @@ Handler = Callable[[int, FrameType | None], Any]
 
 
 def _known(names: str) -> tuple[int, ...]:
-    """Those that this operating system has."""
+    """The named signals that this operating system has."""
     return tuple(getattr(signal, name) for name in names.split() if hasattr(signal, name))
 
 
@@ -58,10 +58,10 @@ def exit_on_signals() -> Iterator[None]:
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Yields a list that a signal fills if it ends the work. It takes effect on leaving.
+    """Defer terminating signals until the block exits. Yields a list that such a signal fills.
 
     An ignored signal stays ignored. The user's handler for anything but a stop request runs at
-    once, and ends the work only if it tries to exit. A second Ctrl-C is not held back.
+    once, and ends the work only if it tries to exit. A second Ctrl-C is not deferred.
     """
     before: dict[int, Any] = {number: signal.getsignal(number) for number in ENDING}
     caught: list[int] = []

@@ -10,7 +10,7 @@ _starting = False
 
 
 def begin() -> None:
-    """Only for a process that is ours: what exists at `end` is never collected."""
+    """Pause collection. Only for a process that we own: objects alive at `end` are frozen."""
     global _starting
     _starting = True
     gc.disable()

@@ -22,6 +22,6 @@ def markdown(header: Sequence[str], rows: Rows) -> str:
 
 
 def escaped(text: str) -> str:
-    """So that Markdown shows it as it is."""
+    """Escape text so that Markdown shows it literally."""
     special = r"[\\`*<>|&~$]|\](?=\()|(?<![^\W_])_|_(?![^\W_])"
     return re.sub(special, lambda found: f"&#{ord(found[0])};", " ".join(text.splitlines()))

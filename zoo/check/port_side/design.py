@@ -15,12 +15,12 @@ import numpy as np
 Shape = tuple[int, ...]
 ON_POLICY = ("ppo", "vpg")
 
-# Adam ignores a gradient's scale unless that is near epsilon. The two faint features give the
+# Adam ignores a gradient's scale unless that is near epsilon. The two tiny features give the
 # first layer such gradients, both for the epsilon below and for the frameworks' default ones.
 FEATURE_SCALES = np.array([1.0, 1.0, 1.0, 3e-3, 1e-5])
 UNCLIPPED = 1e6
 
-# No number is a usual default, so that a port which ignores one is found out.
+# The values avoid the usual defaults, to expose a port that ignores a setting.
 COMMON: dict[str, Any] = {
     "hidden": (8, 6),
     "activation": "tanh",
@@ -156,7 +156,7 @@ def _weights(
 def _raise_values(
     weights: dict[str, np.ndarray], count: int, shapes: dict[str, list[Shape]]
 ) -> None:
-    """Targets then are large while errors stay small, which a Huber loss would otherwise hide."""
+    """Make the targets large while errors stay small: a Huber loss would hide large errors."""
     for name, flat in weights.items():
         if name.removeprefix("target_") in ("q", "value", "critic1", "critic2"):
             last_bias = flat[-shapes[name][-1][0] :]

@@ -97,7 +97,7 @@ class Layout:
                 {name: [(x.T if turn else x).copy() for x in ours[name]] for name in ours}
             )
             return
-        self.read()  # says what is wrong with the shapes
+        self.read()  # raises if the shapes are wrong
         networks = self._networks()
         for name, arrays in ours.items():
             own = tensors(networks[name])
@@ -123,7 +123,7 @@ def _assign(tensor: Any, array: np.ndarray) -> None:
 
 
 def _join_heads(arrays: list[np.ndarray], start: int) -> list[np.ndarray]:
-    """Several last layers side by side, such as a mean's and a deviation's, are one layer."""
+    """Join parallel output layers, such as a mean's and a deviation's, into one."""
     try:
         head = [np.concatenate(arrays[start + offset :: 2], axis=-1) for offset in (0, 1)]
     except ValueError:

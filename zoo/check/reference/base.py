@@ -43,7 +43,7 @@ class Reference(ABC):
 
     @abstractmethod
     def gradients(self, batch: Arrays) -> Arrays:
-        """Of each trained network, unclipped, at the present weights."""
+        """The unclipped gradient of each trained network, at the current weights."""
 
     def outputs(self, batch: Arrays) -> Arrays:
         """What the networks give for the batch's observations."""
@@ -73,7 +73,7 @@ class Reference(ABC):
         return reward * (o.reward_scale or 1.0)
 
     def terminal(self, batch: Arrays) -> Array:
-        """Where the next state is worth nothing."""
+        """The mask of steps that do not bootstrap from the next state."""
         o, terminated, truncated = self.options, batch["terminated"], batch["truncated"]
         if o.truncation_is_terminal:
             return terminated | truncated
@@ -101,7 +101,7 @@ class Reference(ABC):
 
 
 class OffPolicy(Reference):
-    """Adds the TD target, and the target networks' course."""
+    """Adds the TD target and the target network updates."""
 
     def next_obs(self, batch: Arrays) -> Array:
         return batch["obs" if self.options.current_state_in_target else "next_obs"]
