@@ -57,7 +57,7 @@ class Collector:
         self.seeded_from: list[State] = [{}] * count
         self.lasting: list[State] = [{}] * count
         # The previous episode's start and return. Replaying it too reveals lost state when
-        # rewards that come only at an episode's end.
+        # rewards come only at an episode's end.
         self.earlier: list[tuple[int, float] | None] = [None] * count
         self.counters: dict[str, str] = {}  # of the first environment; also reveal lost state
         # The user's changes to each environment since its last seeded reset.
