@@ -116,7 +116,10 @@ def main() -> None:
         cells = [verdict(reports.get((library, name))) for library in LIBRARIES]
         overview.append(f"| {title} | {' | '.join(cells)} |")
     worst = max(report.gap for report in reports.values())
-    overview += ["", f"Nothing is left unexplained: the largest gap is {worst:.0e} of a step."]
+    overview += [
+        "",
+        f"These explain every difference: the largest remaining gap is {worst:.0e} of a step.",
+    ]
     keep("libraries", rows)
     print(publish(Path("docs/libraries.md"), tables | {"overview": "\n".join(overview)}))
 

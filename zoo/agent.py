@@ -112,7 +112,7 @@ class Agent(Status):
         return self
 
     def check_plan(self) -> None:
-        """Refuse a run whose whole length holds no gradient step, as `learn` would."""
+        """Raise an error, as `learn` would, if the run is too short to take a gradient step."""
         planning.check_has_update(self._policy.algorithm, planning.default_length(self._run.plan))
 
     def predict(
@@ -136,7 +136,8 @@ class Agent(Status):
         """A function for your own loop, which keeps the memory and the frame stack between calls.
 
         Call `act.reset()` at each episode's start, and `act(obs, action_mask=None)` at each step.
-        With `n_envs` it takes batches of that size, and `act.reset(done)` restarts some of them.
+        With `n_envs` it takes batches of that size, and `act.reset(flags)` resets the environments
+        whose next observation starts an episode.
         """
         if n_envs is not None:
             n_envs = whole_number("n_envs", n_envs, 1)
@@ -210,7 +211,7 @@ class Agent(Status):
         return self._policy.export()
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
-        """Take all that `weights()` gives. Optimiser moments and replay stay as they are.
+        """Load a dictionary from `weights()`. Optimiser moments and replay stay as they are.
 
         The weights of another class of encoder are matched with this one's by order and shape.
         """
@@ -224,11 +225,11 @@ class Agent(Status):
         self._run.directory = directory
 
     def save(self, path: PathLike, overwrite: bool = False, policy_only: bool = False) -> None:
-        """Write a run directory. Only `overwrite` replaces a save that this agent is not from.
+        """Write a run directory. Replacing another agent's save needs `overwrite`.
 
         `policy_only` is for sharing. It leaves out the replay, the episodes in progress, the logs,
-        and the paths and arguments of the environment and the encoder. Such a policy acts, but
-        cannot train on.
+        and the paths and arguments of the environment and the encoder. Such a policy can act, but
+        its run cannot be resumed.
         """
         save = saving.save_policy if policy_only else saving.save_run
         save(self._run, path, overwrite)
@@ -241,11 +242,11 @@ class Agent(Status):
         formats.export(self._policy, self._run.plan, as_path(path, "A model"), format)
 
     def to_torch(self) -> Any:
-        """All of `predict` as a new nn.Module, whichever backend trained it."""
+        """A new nn.Module that computes what `predict` does, whichever backend trained it."""
         return formats.native_model(self._policy, self._run.plan, "torch")
 
     def to_keras(self) -> Any:
-        """All of `predict` as a new keras.Model, whichever backend trained it."""
+        """A new keras.Model that computes what `predict` does, whichever backend trained it."""
         return formats.native_model(self._policy, self._run.plan, "tensorflow")
 
     def command(self, verb: str, path: PathLike) -> str:

@@ -77,7 +77,7 @@ def load(
     any `wrappers`, and `algorithm` and `encoder` if they are your own. `encoder_kwargs` are the
     run's unless you pass them. An environment other than the one that the run was trained on is
     refused, unless you pass `allow_env_change`.
-    `best` takes the weights of the best evaluation, which makes it a run of its own. With
+    `best` loads the weights from the best evaluation; training them further is a new run. With
     `out=path`, `learn` goes on writing there. The replay is not read until `learn`.
     """
     saved = Checkpoint(as_path(path, "A run"))

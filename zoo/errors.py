@@ -38,7 +38,7 @@ class WorkerError(ZooError):
 
 
 class ZooWarning(UserWarning):
-    """The work goes on, but not quite as asked."""
+    """The operation continues, but not exactly as requested."""
 
 
 def describe(error: BaseException) -> str:

@@ -22,7 +22,7 @@ class Quadratic(keras.Model):
         self.built = True
 
     def heads(self, obs: Tensors, training: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-        """V [B], mu [B, D], and the entries [B, D * D] that L is cut from."""
+        """V [B], mu [B, D], and the entries [B, D * D] whose lower triangle gives L."""
         head = self.mlp(self.encoder(obs, training=training))  # batch norm is told, call by call
         return head[:, 0], tf.tanh(head[:, 1 : 1 + self.size]), head[:, 1 + self.size :]
 
@@ -34,7 +34,7 @@ class Quadratic(keras.Model):
 
 
 def advantage(mu: Tensor, entries: Tensor, action: Tensor) -> Tensor:
-    """-|L^T (a - mu)|^2 / 2. Only the diagonal meets exp: inf times a mask's 0 would be NaN."""
+    """-|L^T (a - mu)|^2 / 2. Only the diagonal goes through exp, as masking inf gives NaN."""
     size = mu.shape[1]
     square = tf.reshape(entries, [-1, size, size])
     diagonal = tf.exp(tf.linalg.diag_part(square))

@@ -15,7 +15,7 @@ RMS_ALPHA = 0.99
 def differentiate(tape: tf.GradientTape, loss: Tensor, weights: Tensors) -> Tensors:
     """A weight that the loss does not depend on has a gradient of zero."""
     gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
-    return {key: tf.convert_to_tensor(g) for key, g in gradients.items()}  # a lookup's is sparse
+    return {key: tf.convert_to_tensor(g) for key, g in gradients.items()}  # some may be sparse
 
 
 def norm(gradients: Iterable[Tensor]) -> Tensor:

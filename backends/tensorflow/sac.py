@@ -134,7 +134,7 @@ class SAC(Learner[Any]):
         return metrics, optim.differentiate(tape, metrics["critic_loss"], weights)
 
     def actor_gradients(self, batch: Tensors) -> tuple[Tensors, Tensors]:
-        """Each of the two losses is a constant to the other's weights, so one pass serves both."""
+        """Neither loss has a gradient for the other's weights, so one backward pass gives both."""
         weights = self.optimizers["actor"].weights
         with tf.GradientTape() as tape:
             metrics = self.actor_losses(batch)

@@ -21,7 +21,7 @@ class Quadratic(nn.Module):
         self.mlp = MLP(self.encoder.features, options.net_arch, 1 + size + size**2, options)
 
     def heads(self, obs: Tensors) -> tuple[Tensor, Tensor, Tensor]:
-        """V [B], mu [B, D], and the entries [B, D * D] that L is cut from."""
+        """V [B], mu [B, D], and the entries [B, D * D] whose lower triangle gives L."""
         head = self.mlp(self.encoder(obs))  # batch norm follows the module's train or eval mode
         return head[:, 0], torch.tanh(head[:, 1 : 1 + self.size]), head[:, 1 + self.size :]
 
@@ -33,7 +33,7 @@ class Quadratic(nn.Module):
 
 
 def advantage(mu: Tensor, entries: Tensor, action: Tensor) -> Tensor:
-    """-|L^T (a - mu)|^2 / 2. Only the diagonal meets exp: inf times a mask's 0 would be NaN."""
+    """-|L^T (a - mu)|^2 / 2. Only the diagonal goes through exp, as masking inf gives NaN."""
     size = mu.shape[1]
     square = entries.reshape(-1, size, size)
     lower = square.tril(-1) + torch.diag_embed(square.diagonal(dim1=1, dim2=2).exp())

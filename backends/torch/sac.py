@@ -130,7 +130,7 @@ class SAC(Learner[Any]):
         return detached(metrics), optim.differentiate(metrics["critic_loss"], weights)
 
     def actor_gradients(self, batch: Tensors) -> tuple[Tensors, Tensors]:
-        """Each of the two losses is a constant to the other's weights, so one pass serves both."""
+        """Neither loss has a gradient for the other's weights, so one backward pass gives both."""
         metrics = self.actor_losses(batch)
         loss, weights = metrics["actor_loss"], self.optimizers["actor"].weights
         if "alpha" in self.optimizers:

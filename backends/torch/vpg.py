@@ -13,7 +13,7 @@ class VPG(OnPolicyLearner[OnPolicyOptions]):
     def losses(self, rollout: Tensors) -> Tensors:
         options, branches = self.options, self.shapes.branches
         batch = returns.samples(rollout)
-        targets = self.advantages(rollout) if self.has_modes else None  # before batch norm moves
+        targets = self.advantages(rollout) if self.has_modes else None  # before batch norm updates
         outputs, value = self.model.both(part(batch, "obs"), rollout["ended"])
         targets = targets or self.advantages_of(value, rollout)
         advantage = targets["advantage"]

@@ -98,7 +98,7 @@ def tables(rows: list[Row]) -> dict[str, str]:
         "single": "One fault",
         "triple": "Three faults, drawn at random",
         "unknown": "One fault that is not in the catalogue",
-        "mixed": "One that is not, and one that is",
+        "mixed": "One fault outside the catalogue, and one in it",
     }
     lines = ["| Planted | Checks | Differs | Named exactly | Unexplained | A wrong name |"]
     lines.append("|---|" + "--:|" * 5)

@@ -69,7 +69,13 @@ def main() -> None:
         lines.append([title, f"{statistics.median(scores):.2f}", f"{min(scores):.2f}", *checks])
         print(*lines[-1], flush=True)
     keep("sets", rows)
-    header = ["Encoder", "Median", "Worst", "Same bits after `kill -9`", "ONNX matches `predict`"]
+    header = [
+        "Encoder",
+        "Median",
+        "Worst",
+        "Resumes exactly after `kill -9`",
+        "ONNX matches `predict`",
+    ]
     publish(Path("docs/networks.md"), {"sets": tables.markdown(header, lines)})
 
 

@@ -40,7 +40,7 @@ def check_port(
     own process, under the interpreter `python` if that is given, and each call to it may take
     `timeout` seconds. The report is true if the port has no departure but those in `allow`, so
     `assert zoo.check_port("ppo", MyAdapter)` is a test. With `strict`, it is also false if a trial
-    was left out because the adapter never read what that needs, such as `setup.max_grad_norm`.
+    was skipped because the adapter never read the value it tests, such as `setup.max_grad_norm`.
     A broken adapter raises `WorkerError`.
     """
     name = algorithm_name(algorithm)

@@ -229,7 +229,8 @@ def compare(
     `margin` is the largest difference of means that does not matter, in the metric's units. By
     default it is 5% of the range from random play to solved. Runs on variants of an
     environment, such as before and after an edit, are compared only with `allow_env_change`.
-    The last four are as for `zoo.load`, for runs that have no score yet and need your code.
+    `env`, `wrappers`, `encoder` and `algorithm` are as in `zoo.load`. They are needed only to score
+    runs that use your code and have no score yet.
     """
     by = Metric.named(metric)
     code = {"env": env, "wrappers": wrappers, "encoder": encoder, "algorithm": algorithm}

@@ -35,11 +35,11 @@ def sweep(
     allow_env_change: bool = False,
     **settings: Any,
 ) -> Sweep:
-    """Train and score every combination under `out`. Called again, it does only what is left.
+    """Train and score every combination under `out`. A second call trains only unfinished runs.
 
     An environment is an id, `module:Class`, or a class or function, which may be from a notebook.
     Settings are the options of a run, and `backends`, `seeds` (a count or a list), `first_seed`,
-    `episodes` (that each score is the mean of) and `vary` (a list of values for each of some
+    `episodes` (evaluation episodes per score) and `vary` (a list of values for each of some
     options). `config` is a TOML file of the same. `ray` is a cluster's address. An environment
     that has changed since the runs in `out` were trained is refused, unless `allow_env_change`.
     """

@@ -38,9 +38,10 @@ def check_parity(
     """Check that both backends compute the same thing. The report is true if they do.
 
     The arguments are those of `zoo.make`. With no algorithm, all are checked; with no environment,
-    on a built-in one. `backend` leads the shadow run (by default each does, in turn), and
-    `total_steps` is the length of the runs. Float64 is judged. Unless `dtype` is "float64",
-    compiled float32 updates are judged too, and float32 runs are reported.
+    on a built-in one. `backend` is the one that trains in the shadow run; by default each takes a
+    turn. `total_steps` is the length of the runs. The float64 results decide the verdict. Unless
+    `dtype` is "float64", compiled float32 updates must pass too, and the gaps of float32 runs are
+    reported without a limit.
 
     The folder `out` gets report.json, gaps.png and any failing step. An
     algorithm that has only one backend is compared with its spec. Given an `encoder` for each
@@ -65,8 +66,8 @@ def check_parity(
         if not (checks := [name for name in checks if name not in NEED_BOTH]):
             raise OptionError(f"{alone}, and these checks need two. Run functions or update.")
         unjudged.append(
-            f"{alone}, so it was compared with the spec alone. The shadow and free runs need two "
-            "backends, so neither a real training run nor float32 was checked."
+            f"{alone}, so it was compared with the spec alone. The shadow, free and compiled "
+            "checks need two backends, so neither a real training run nor float32 was checked."
         )
 
     own = encoders.classes(given, backends, env, checks)

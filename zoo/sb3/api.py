@@ -46,8 +46,8 @@ def from_sb3(
     """An agent that acts as a trained PPO, MaskablePPO, A2C, TD3, SAC or DQN model does.
 
     The model's VecNormalize, VecFrameStack and VecTransposeImage become part of the agent, which
-    takes the environment's own observations. For a model that was loaded without them, pass as
-    `env` the VecEnv in its wrappers, or the VecNormalize alone. Any other `env` is the one to
+    takes the environment's own observations. For a model that was loaded without them, pass the
+    wrapped VecEnv, or just the VecNormalize, as `env`. Any other `env` is the one to
     evaluate and train on, as in `zoo.make`. `options` override the model's settings.
     """
     if other := options.keys() & {"encoder", "init_from", "config", "preset", "memory"}:

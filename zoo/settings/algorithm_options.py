@@ -47,8 +47,8 @@ class PPOOptions(OnPolicyOptions):
     recompute_advantages: bool = option(True, "estimate advantages again before each epoch")
     sequence_length: Count | None = option(
         None,
-        "with memory, the steps that a gradient flows back through; by default the least divisor "
-        f"of n_steps from {USUAL_SEQUENCE} up",
+        "with memory, the steps that a gradient flows back through; by default the smallest "
+        f"divisor of n_steps from {USUAL_SEQUENCE} up",
         ge=1,
     )
 
@@ -140,7 +140,7 @@ class SoftOptions(WithCritics):
         gt=0,
     )
     target_entropy: AutoOrReal = option(
-        "auto", "the entropy that a learned alpha aims at: a number, or minus the action's size"
+        "auto", "the entropy that a learned alpha aims at: auto is minus the action dimensions"
     )
     noise_correlation: Real = option(
         0.0, "correlation of the exploration noise from one step to the next", ge=0, lt=1
@@ -194,7 +194,9 @@ class CrossQOptions(SoftOptions):
 
 class BDQOptions(OffPolicyOptions):
     dueling: bool = option(True, "Q is a value plus an advantage; otherwise each stream gives Q")
-    double_q: bool = option(True, "the online network picks the action that the target values")
+    double_q: bool = option(
+        True, "the online network picks the next action, and the target network evaluates it"
+    )
     huber: bool = option(
         False, "Huber's loss, with a threshold of 1, in place of the squared error"
     )

@@ -101,7 +101,7 @@ class Options(BaseModel):
     wrappers: Wrappers = option((), "wrappers, innermost first: 'module:Class(key=value)'")
     atari: bool | None = option(None, "Atari preprocessing; by default, on for Atari ids")
     atari_life_loss: bool = option(False, "a lost life ends the episode that the agent learns from")
-    atari_fire: bool = option(False, "press FIRE at the start of each such episode")
+    atari_fire: bool = option(False, "press FIRE at the start of each training episode")
     frame_stack: Count = option(
         1, "number of recent observations that the policy sees", ge=1, le=1024
     )
@@ -159,7 +159,8 @@ class Options(BaseModel):
     weight_decay: Real = option(0.0, "decoupled weight decay, as in AdamW", ge=0)
     max_grad_norm: Real | None = option(None, "bound on the gradient's norm", gt=0)
     grad_clip: Literal["global", "network", "tensor"] = option(
-        "global", "take max_grad_norm over all that a loss trains, per optimiser or per tensor"
+        "global",
+        "what max_grad_norm bounds: a loss's whole gradient, each optimiser's, or each tensor's",
     )
 
     dtype: Literal["float32", "float64"] = option(
@@ -185,7 +186,7 @@ class Options(BaseModel):
     )
     eval_metric: str = option(
         "return",
-        "what picks the best policy and stops the run: return, length, success_rate or a key of "
+        "metric for the best policy and early stops: return, length, success_rate or a key of "
         "info; min:KEY if less is better",
         min_length=1,
     )
@@ -193,7 +194,7 @@ class Options(BaseModel):
     stop_patience: Count | None = option(
         None, "stop after this many evaluations in a row with no better score", ge=1
     )
-    log_info: Names = option((), "keys of info to record, by each episode's last value")
+    log_info: Names = option((), "keys of info whose last value in each episode is recorded")
     log_freq: Count = option(1000, "steps between rows of metrics.csv", ge=1)
     checkpoint_freq: Count | None = option(
         None, "steps between checkpoints; 0: first and last only; default: about a minute", ge=0

@@ -38,14 +38,14 @@ networks = lru_cache(Quadratic)
 def heads(
     setup: Setup[NAFOptions], weights: Arrays, obs: Arrays, training: bool = False
 ) -> tuple[Array, Array, Array]:
-    """V [B], mu [B, D], and the entries [B, D * D] that L is cut from."""
+    """V [B], mu [B, D], and the entries [B, D * D] whose lower triangle gives L."""
     model, size = networks(setup), setup.shapes.continuous
     head = model.mlp(weights, model.encoder(weights, obs, training))
     return head[:, 0], np.tanh(head[:, 1 : 1 + size]), head[:, 1 + size :]
 
 
 def advantage(mu: Array, entries: Array, action: Array) -> Array:
-    """-|L^T (a - mu)|^2 / 2. Only the diagonal meets exp: inf times a mask's 0 would be NaN."""
+    """-|L^T (a - mu)|^2 / 2. Only the diagonal goes through exp, as masking inf gives NaN."""
     size = mu.shape[1]
     square = entries.reshape(-1, size, size)
     diagonal = np.exp(np.diagonal(square, axis1=1, axis2=2))

@@ -23,22 +23,22 @@ class Status:
 
     @property
     def fingerprint(self) -> State:
-        """What tells its environment from other tasks, as JSON."""
+        """A JSON summary of its environment, which is used to detect changes to it."""
         return self._run.envs.source().fingerprint()
 
     @property
     def steps(self) -> int:
-        """Environment steps in the run's whole life."""
+        """Environment steps since the run began, including those before any resume."""
         return self._run.steps
 
     @property
     def requested_steps(self) -> int:
-        """Where the next `learn` counts from: `steps`, less the last call's excess."""
+        """Where the next `learn` counts from: `steps`, minus any taken beyond those requested."""
         return self._run.steps - self._run.overshoot
 
     @property
     def steps_left(self) -> int:
-        """To the end of total_steps: what `learn()` takes by default. 0 if the run has stopped."""
+        """The steps until total_steps, which `learn()` takes by default; 0 after an early stop."""
         if self.stopped:
             return 0
         return max(planning.default_length(self._run.plan) - self.requested_steps, 0)

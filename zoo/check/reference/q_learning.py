@@ -132,7 +132,7 @@ class BDQ(DQN):
 
 
 class NAF(QLearning):
-    """The outputs are V, the mean before its tanh, and the D * D entries that L is cut from."""
+    """The outputs are V, the mean before its tanh, and the D * D entries that give L."""
 
     def forward(
         self, obs: Array, prefix: str = "", training: bool = False
