@@ -14,7 +14,7 @@ from backends.common.watch import Watched, refuse_to_copy
 from backends.tensorflow.engine import precision
 from backends.tensorflow.engine.compiler import Graphs, control_flow
 from backends.tensorflow.engine.own import harnesses
-from backends.tensorflow.engine.runtime import Runtime, Tensor, Tensors
+from backends.tensorflow.engine.runtime import Runtime, Tensor, Tensors, never_one_image
 from backends.tensorflow.engine.state import read, trainable, unflatten, variables, write
 from backends.tensorflow.engine.watch import LayerWatch
 from backends.tensorflow.optim import Adam
@@ -130,7 +130,9 @@ class Learner(ABC, Generic[OptionsT]):
 
     def _evaluate(self, key: str, function: Callable[..., Tensors], obs: Arrays) -> Arrays:
         """A user's own layer may need to know the size of its batch, so it is traced for each."""
-        return self.run(key, function, obs, any_rows=not self.shapes.own)
+        rows = len(next(iter(obs.values())))
+        outputs = self.run(key, function, never_one_image(obs), any_rows=not self.shapes.own)
+        return {name: x[:rows] for name, x in outputs.items()}
 
     def estimate(self, rollout: Arrays) -> Arrays:
         return self._learn("estimate", self.advantages, rollout)

@@ -19,3 +19,20 @@ def test_any_batch_gives_the_specs_outputs_from_one_graph(backend):
             np.testing.assert_allclose(x, expected[name], rtol=1e-4, atol=1e-6)
     if backend == "tensorflow":
         assert sum(key == "infer" for key, *_ in learner.graphs.calls) == 1
+
+
+def test_tensorflow_never_convolves_a_single_image(monkeypatch):
+    """That is its slow case on processors without AVX-512."""
+    agent = make("vpg", Pixels, "tensorflow", n_envs=1, n_steps=2)
+    graphs, rows = agent.learner.graphs, {}
+    run = graphs.run
+
+    def recorded(key, function, *arguments, **how):
+        for name, x in (arguments[0] if arguments else {}).items():
+            if name in ("image0", "tail.image0"):
+                rows.setdefault(name, set()).add(len(x))
+        return run(key, function, *arguments, **how)
+
+    monkeypatch.setattr(graphs, "run", recorded)
+    agent.learn(2)
+    assert rows == {"image0": {2}, "tail.image0": {2}}

@@ -24,7 +24,7 @@ def test_the_compiled_updates_agree(pair, name):
 
 
 def test_a_kernel_that_is_wrong_by_too_little_for_the_first_step_check_is_found(pair):
-    call = '(a, b.T, None, "none", [], "")'
+    call = "return torch.mm(a, b)"  # every processor's dense layers pass through this rewrite
     fault = Fault("a wrong product", "vpg", "compiled", "engine/products", call, f"{call} * 1.0005")
     with planted(pair, fault):
         (result,) = compiled.check(pair, tasks.short("vpg"))

@@ -129,7 +129,8 @@ class OnPolicyLoop(Loop):
         next_index[list(self.last_obs)] = rows + n + np.arange(len(self.last_obs))
         tail = join([self._observation(), *self.last_obs.values()])
         # A new shape means compiling again, so the tail is padded to one of only two lengths.
-        spare = 0 if self.algorithm.shapes.images else n  # spare images would cost too much
+        # Spare images cost too much, except that two convolve faster than one in TensorFlow.
+        spare = int(n == 1) if self.algorithm.shapes.images else n
         length = n + (spare if len(self.last_obs) <= spare else rows)
         padded = np.minimum(np.arange(length), n + len(self.last_obs) - 1)
         self.filled, self.last_obs = 0, {}

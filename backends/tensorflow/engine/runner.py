@@ -15,7 +15,7 @@ import tensorflow as tf
 from backends.common import own
 from backends.common.process import attribute, generators_kept
 from backends.tensorflow.engine.own import Harness, seeded
-from backends.tensorflow.engine.runtime import Tensor, configure
+from backends.tensorflow.engine.runtime import Tensor, configure, never_one_image
 from backends.tensorflow.engine.state import read
 from zoo.errors import OptionError, ZooWarning
 from zoo.seam import Array, Arrays, Blueprint, LayerCall
@@ -47,7 +47,8 @@ class Runner(own.Runner):
 
     def call(self, obs: Arrays, training: bool = False, seed: int | None = None) -> Array:
         with tf.device(CPU):
-            tensors = {key: tf.constant(obs[key]) for key in self.blueprint.example}
+            given = obs if seed is not None else never_one_image(obs)
+            tensors = {key: tf.constant(given[key]) for key in self.blueprint.example}
             if seed is not None:
                 self.harness.reseed(seed)
                 with seeded(seed):
@@ -56,7 +57,7 @@ class Runner(own.Runner):
             if rows not in self._graphs:
                 with generators_kept():
                     self._graphs[rows] = self._traced(tensors, False)
-            return read(self._graphs[rows](tensors))
+            return read(self._graphs[rows](tensors))[:rows]
 
     def _traced(self, obs: Any, training: bool) -> Any:
         function = tf.function(lambda obs: self.harness(obs, training), autograph=False)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.errors import BackendError
-from zoo.seam import Array
+from zoo.seam import Array, Arrays
 from zoo.settings.options import Options
 
 Tensor: TypeAlias = tf.Tensor
@@ -30,6 +30,17 @@ def configure(threads: int) -> None:
     for gpu in tf.config.list_physical_devices("GPU"):  # or it takes nearly all of their memory
         with suppress(RuntimeError, ValueError):  # it has run, or the user has set a limit
             tf.config.experimental.set_memory_growth(gpu, True)
+
+
+def never_one_image(obs: Arrays) -> Arrays:
+    """A batch of one image is doubled, and the caller drops the second row of the result.
+
+    For a single image TensorFlow asks oneDNN for a weight layout that, without AVX-512, only its
+    reference convolution has. That takes 50 times as long as the usual one does for two images.
+    """
+    if any(len(x) == 1 and x.ndim > 2 for x in obs.values()):
+        return {key: np.repeat(x, 2, axis=0) for key, x in obs.items()}
+    return obs
 
 
 @contextmanager
