@@ -52,11 +52,12 @@ def peer(algorithm: str, env: str, seeds: int) -> float:
     import zoo
     from zoo.system.machine import cores
 
-    options = zoo.make(algorithm, env).options.model_dump()
+    agent = zoo.make(algorithm, env)
+    options = agent.options.model_dump()
     settings = {name: options[name] for name in COSTS if name in options}
     settings["net_arch"] += options.get("advantage_arch", ())  # DQN has no streams
     threads = cores() if seeds == 1 and max(settings["net_arch"]) > 128 else 1
-    run = json.dumps(asdict(Workload(algorithm, env, settings))), options["total_steps"], threads
+    run = json.dumps(asdict(Workload(algorithm, env, settings))), agent.steps_left, threads
     start = time.perf_counter()
     with ThreadPoolExecutor(cores()) as pool:
         list(pool.map(lambda seed: seconds(__name__, *map(str, (*run, seed))), range(seeds)))
