@@ -31,6 +31,18 @@ def control_flow(function: Function) -> Function:
     return cast(Function, functools.wraps(function)(lambda *arguments: convert()(*arguments)))
 
 
+@contextmanager
+def _unoptimized() -> Iterator[None]:
+    """For a graph that runs once: Grappler's rewriting takes far longer than that run does."""
+    optimizer, name = tf.config.optimizer, "disable_meta_optimizer"
+    before = optimizer.get_experimental_options()[name]
+    optimizer.set_experimental_options({name: True})
+    try:
+        yield
+    finally:
+        optimizer.set_experimental_options({name: before})
+
+
 class Graphs:
     """Functions of tensors, as graphs over NumPy dictionaries. Each is traced once for a shape.
 
@@ -111,11 +123,15 @@ class Graphs:
             self._write(state)
             return call(list(given.values())) | self._read()
 
+        def reference(arrays: list[Array]) -> Arrays:
+            with _unoptimized():
+                return plain(arrays)
+
         inputs = {
             str(i): np.asarray(x, self.runtime.tensor_type(x)) for i, x in enumerate(examples)
         }
         with self._undone() as state:
-            trials = functools.partial(trial, fast), functools.partial(trial, plain)
+            trials = functools.partial(trial, fast), functools.partial(trial, reference)
             first_step.check(*trials, state, inputs)
 
     @contextmanager
