@@ -122,10 +122,7 @@ def recurrent(name, memory):
 
 
 def built_in(name, dtype):
-    # Batch norm cancels the bias of a ReLU that is on in every row. That bias's gradient is then
-    # float32's rounding alone, about 4e-9, which an epsilon of 1e-8 lets Adam make a step of.
-    own = {"adam_eps": 1e-5} if (name, dtype) == ("crossq", "float32") else {}
-    return tasks.short(name, **own).algorithm(dtype)
+    return tasks.short(name).algorithm(dtype)
 
 
 @pytest.mark.parametrize("name", registry.ALGORITHMS)
@@ -140,15 +137,20 @@ def test_all_four_checks_pass_on_the_built_in_configuration(pair, name):
     assert rows["free", "weights"].gap > 0  # or it made no update
 
 
-@pytest.mark.parametrize(
-    "make, dtype", [(variant, "float64"), (variant, "float32"), (built_in, "float32")]
-)
 @pytest.mark.parametrize("name", registry.ALGORITHMS)
-def test_values_gradients_and_updates_agree(pair, name, make, dtype):
-    pair.open(name, make(name, dtype))
+def test_values_gradients_and_updates_agree(pair, name):
+    pair.open(name, variant(name, "float64"))
+    report = Report(functions.check(pair) + update.check(pair))
+    assert report.passed, str(report)
+    assert not any(result.rounding for result in report.results), str(report)
+
+
+@pytest.mark.parametrize("name", registry.ALGORITHMS)
+def test_values_and_gradients_agree_in_float32(pair, name):
+    """test_compiled.py has the updates in float32."""
+    pair.open(name, variant(name, "float32"))
     # Float32 holds a mean of 1,000 to 1e-4, so the huge case would measure the input's rounding.
-    edges = [edge for edge in cases.EDGES if dtype == "float64" or edge != "huge logits"]
-    report = Report(functions.check(pair, edges) + update.check(pair))
+    report = Report(functions.check(pair, [x for x in cases.EDGES if x != "huge logits"]))
     assert report.passed, str(report)
     assert not any(result.rounding for result in report.results), str(report)
 

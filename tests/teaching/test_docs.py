@@ -5,26 +5,30 @@ import runpy
 import shlex
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext
 from pathlib import Path
-from unittest import mock
 
 import pytest
 
 import zoo
 from docs.site import generate
 from zoo.cli import main
-from zoo.experiments.scheduling import Scheduler
+from zoo.experiments import scores, tuning
 from zoo.parity import api
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r'^```(python|sh|toml|yaml)(?: title="(.*?)")?\n(.*?)^```', re.S | re.M)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RUN_ELSEWHERE = ("adding-an-algorithm.md", "tutorial.md")
-
-
-class Accepted(Exception):
-    """The command's words were good. What follows takes minutes, and has tests of its own."""
+SHARE_THE_PAIR = ("README.md", "parity.md")  # their checks use the backends' running processes
+STEPS = 32
+ROLLOUT = "n_envs=1, n_steps=8, batch_size=8"
+TINY_RUN = f"--steps {STEPS} --n-envs 1 --n-steps 8 --batch-size 8"
+SMALLER = {  # flags that follow a command's own, and so override them
+    "sweep": f"{TINY_RUN} --seeds 2 --episodes 1 --backends torch",
+    "tune": f"{TINY_RUN} --trials 1 --seeds 1 --final-seeds 2",
+    "parity": "--dtype float64 --checks update",
+}
 
 
 def examples(page):
@@ -37,38 +41,41 @@ def brief(monkeypatch, tmp_path):
     learn = zoo.Agent.learn
 
     def briefly(agent, steps=None, *rest, **keywords):
-        return learn(agent, 16, *rest, **keywords)
+        return learn(agent, min(steps or STEPS, STEPS), *rest, **keywords)
 
     monkeypatch.setattr(zoo.Agent, "learn", briefly)
     monkeypatch.setattr("zoo.storage.directory.curve_png", lambda title, episodes: b"")
-    monkeypatch.setattr(Scheduler, "run", mock.Mock(side_effect=Accepted))
-    monkeypatch.setattr(
-        api, "Pair", mock.MagicMock(**{"return_value.__exit__.return_value": False})
-    )
-    monkeypatch.setattr(api, "run", mock.Mock(side_effect=Accepted))
-    monkeypatch.setattr("zoo.experiments.records.find", mock.Mock(side_effect=Accepted))
+    monkeypatch.setattr(scores, "EPISODES", 1)
+    monkeypatch.setattr(tuning, "TRIAL_EPISODES", 1)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
 
 
+def case(page):
+    marks = [pytest.mark.xdist_group("parity")] if page.name in SHARE_THE_PAIR else []
+    return pytest.param(page, marks=marks, id=page.name)
+
+
 @pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if examples(page) and page.name not in RUN_ELSEWHERE],
-    ids=lambda page: page.name,
+    "page", [case(page) for page in PAGES if examples(page) and page.name not in RUN_ELSEWHERE]
 )
-def test_the_examples_of_a_page_run_in_order(page, brief):
+def test_the_examples_of_a_page_run_in_order(page, brief, monkeypatch, request):
+    if page.name in SHARE_THE_PAIR:
+        pair = request.getfixturevalue("pair")
+        monkeypatch.setattr(api, "Pair", lambda backends: nullcontext(pair))
+    if page.name != "notebooks.md":  # whose point is that a class reaches other processes
+        request.getfixturevalue("in_process")
     names = {}
     for language, file, text in examples(page):
         if file:
             Path(file).write_text(text)
         elif language == "python":
-            with suppress(Accepted):
-                exec(text, names)
+            exec(text.replace("total_steps=4_000", f"total_steps={STEPS}, {ROLLOUT}"), names)
         for words in (
             shlex.split(line, comments=True) for line in text.splitlines() if language == "sh"
         ):
-            with suppress(Accepted):
-                assert words[:1] != ["zoo"] or main(words[1:]) == 0, words
+            if words[:1] == ["zoo"]:
+                assert main(words[1:] + SMALLER.get(words[1], "").split()) == 0, words
 
 
 @pytest.mark.parametrize("columns", ["40", "200"])
