@@ -25,3 +25,11 @@ def test_a_large_batch_needs_no_framework(monkeypatch):
     monkeypatch.setattr(registry, "installed", lambda backend: False)
     assert agent.predict(np.zeros((64, 40, 40, 3), np.uint8)).shape == (64,)
     assert agent._policy._stand_in is None
+
+
+def test_the_pieces_of_a_batch_come_back_whole_and_in_order(monkeypatch):
+    agent = zoo.make("bdq", Pixels, "torch", buffer_size=10)
+    batch = np.random.default_rng(0).integers(0, 256, (64, 40, 40, 3), np.uint8)
+    (whole,) = agent.outputs(batch)["q"]
+    monkeypatch.setattr("zoo.training.policy.PIECE_BYTES", 9 * batch[0].nbytes)
+    np.testing.assert_allclose(agent.outputs(batch)["q"][0], whole, atol=1e-5, strict=True)

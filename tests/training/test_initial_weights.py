@@ -39,7 +39,7 @@ def test_the_frameworks_schemes_are_uniform_within_their_limits(init, limit, bia
 )
 def test_a_seed_gives_the_first_weights_of_the_first_release(algorithm, env, init, checksum):
     options = {"seed": 7, "net_arch": [8, 6], "head_scale": 0.5, "dtype": "float64"}
-    found = zoo.make(algorithm, env, init=init, **options).weights()
+    found = zoo.make(algorithm, env, init=init, layer_norm=False, **options).weights()
     names = sorted(name for name in found if not name.startswith("normalizer."))
     flat = np.concatenate([found[name] for name in names], axis=None)
     assert flat @ np.cos(np.arange(len(flat))) == pytest.approx(checksum, abs=1e-8)

@@ -9,6 +9,7 @@ import numpy as np
 
 from zoo.algorithms import registry
 from zoo.envs.checking import StepChecker
+from zoo.envs.pools import join
 from zoo.envs.randomness import PrivateGlobals
 from zoo.envs.spaces import tree
 from zoo.envs.spaces.actions import ActionCodec
@@ -23,6 +24,7 @@ from zoo.training.own import inputs, matching, record
 from zoo.training.tensors import as_arrays
 
 LARGEST_IN_NUMPY = 50_000_000  # multiplications a step, above which the backend acts faster
+PIECE_BYTES = 2**21  # of observations that the backend is given at once, outside training
 
 
 def observation_codec(space: Any, options: Options, mask_size: int = 0) -> ObservationCodec:
@@ -47,6 +49,14 @@ def convolved(image: Image) -> int:
         height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
         total += height * width * kernel**2 * channels * filters
     return total
+
+
+def _in_pieces(infer: Callable[[Arrays], Arrays], obs: Arrays) -> Arrays:
+    """A piece's activations stay in the processor's cache, and memory does not grow with rows."""
+    rows = len(next(iter(obs.values())))
+    size = max(PIECE_BYTES * rows // sum(x.nbytes for x in obs.values()), 1)
+    starts = range(0, rows, size)
+    return join([infer({key: x[i : i + size] for key, x in obs.items()}) for i in starts])
 
 
 class Policy:
@@ -161,7 +171,7 @@ class Policy:
     def _infer_quickly(self, weights: Arrays, obs: Arrays) -> Arrays:
         is_large = self._row_cost * len(next(iter(obs.values()))) > LARGEST_IN_NUMPY
         if is_large and (learner := self._learner_to_act()):
-            return learner.infer(obs)
+            return _in_pieces(learner.infer, obs)
         return self.infer_with(weights, obs)
 
     def _learner_to_act(self) -> Learner | None:
