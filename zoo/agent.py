@@ -19,7 +19,7 @@ from zoo.seam import Arrays, Learner
 from zoo.settings.arguments import nested
 from zoo.settings.config import PathLike, as_path
 from zoo.settings.options import whole_number
-from zoo.settings.sb3.names import refuse_arguments
+from zoo.settings.sb3_names import refuse_arguments
 from zoo.settings.streams import stream
 from zoo.storage.directory import RunDirectory
 from zoo.training import acting, evaluation, learning, planning, saving, starting

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from zoo.algorithms import registry
 from zoo.errors import OptionError, suggest
 from zoo.settings.options import validate
-from zoo.settings.sb3.names import pointer
+from zoo.settings.sb3_names import pointer
 
 
 def _option(flag: str) -> str:

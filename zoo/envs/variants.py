@@ -18,7 +18,8 @@ Keys = tuple[str, ...]  # the path to an entry of nested dicts
 
 def arguments(env: Any, own: Mapping[str, Any], asked: Mapping[str, Any]) -> dict[str, Any]:
     """Merge `asked` over `own`. A dict not in `own` starts from its registered or default value."""
-    factory, defaults = making.find(env) if isinstance(env, str) else env, {}
+    factory: Any = making.find(env) if isinstance(env, str) else env
+    defaults: dict[str, Any] = {}
     if getattr(factory, "func", None) is gym.make and not isinstance(factory.args[0], str):
         spec = factory.args[0]
         factory, defaults = spec.entry_point, spec.kwargs | factory.keywords
@@ -44,10 +45,10 @@ def is_named(keys: Keys, asked: Mapping[str, Any]) -> bool:
 
 def _merged(now: Any, usual: Any, new: Any, keys: Keys, asked: Mapping[str, Any]) -> Any:
     if all(isinstance(x, dict) for x in (now, usual, new)):
-        entries = {
-            key: _merged(*(x.get(key, ABSENT) for x in (now, usual, new)), (*keys, key), asked)
-            for key in now | new
-        }
+        entries = {}
+        for key in now | new:
+            own, before, after = (x.get(key, ABSENT) for x in (now, usual, new))
+            entries[key] = _merged(own, before, after, (*keys, key), asked)
         return {key: x for key, x in entries.items() if x is not ABSENT}
     is_moved = usual is not new and not changes.same(usual, new)
     return new if is_moved or (new is not ABSENT and is_named(keys, asked)) else now

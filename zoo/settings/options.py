@@ -20,7 +20,7 @@ from zoo.errors import OptionError, suggest
 from zoo.settings.arguments import EncoderKeywords, Keywords, Wrappers
 from zoo.settings.classes import Classes
 from zoo.settings.padding import Padding
-from zoo.settings.sb3.names import pointer, pointer_for_value
+from zoo.settings.sb3_names import pointer, pointer_for_value
 from zoo.settings.schedules import Schedule
 
 

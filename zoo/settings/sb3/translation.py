@@ -5,7 +5,7 @@ from typing import Any
 
 from zoo.errors import OptionError
 from zoo.settings.sb3.defaults import ON_POLICY, check_has_counterpart
-from zoo.settings.sb3.names import pointer
+from zoo.settings.sb3_names import pointer
 
 ACTIVATIONS = {
     "Tanh": "tanh",
