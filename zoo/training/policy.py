@@ -24,7 +24,7 @@ from zoo.training.own import inputs, matching, record
 from zoo.training.tensors import as_arrays
 
 LARGEST_IN_NUMPY = 50_000_000  # multiplications a step, above which the backend acts faster
-PIECE_BYTES = 2**21  # of observations that the backend is given at once, outside training
+PIECE_BYTES = 2**22  # of observations that the backend is given at once, outside training
 
 
 def observation_codec(space: Any, options: Options, mask_size: int = 0) -> ObservationCodec:
@@ -52,7 +52,7 @@ def convolved(image: Image) -> int:
 
 
 def _in_pieces(infer: Callable[[Arrays], Arrays], obs: Arrays) -> Arrays:
-    """A piece's activations stay in the processor's cache, and memory does not grow with rows."""
+    """The activations then take a bounded amount of memory, which each piece uses again."""
     rows = len(next(iter(obs.values())))
     size = max(PIECE_BYTES * rows // sum(x.nbytes for x in obs.values()), 1)
     starts = range(0, rows, size)
