@@ -4,6 +4,7 @@ import shutil
 import sys
 import tempfile
 from contextlib import contextmanager
+from importlib.util import cache_from_source
 from pathlib import Path
 
 from zoo.parity.worker import BackendRunner
@@ -32,11 +33,13 @@ class Plantable(BackendRunner):
 
 def copy_with(fault, root):
     """Write a `backends` package with the fault under `root`."""
-    shutil.copytree(BACKENDS, Path(root, "backends"), ignore=shutil.ignore_patterns("__pycache__"))
+    # The bytecode comes too, except for files that another process is still writing.
+    shutil.copytree(BACKENDS, Path(root, "backends"), ignore=shutil.ignore_patterns("*.pyc.*"))
     path = Path(root, "backends", fault.backend, f"{fault.file}.py")
     source = path.read_text()
     assert source.count(fault.old) == 1, f"{fault.name}: {fault.old!r} must be in {path.name} once"
     path.write_text(source.replace(fault.old, fault.new))
+    Path(cache_from_source(path)).unlink(missing_ok=True)
 
 
 @contextmanager

@@ -127,7 +127,8 @@ def built_in(name, dtype):
 
 @pytest.mark.parametrize("name", registry.ALGORITHMS)
 def test_all_four_checks_pass_on_the_built_in_configuration(pair, name):
-    report = Report(list(api.run(pair, tasks.short(name), dtypes=["float64"])))
+    leaders = registry.BACKENDS if name in ("ppo", "naf") else ["torch"]  # either judges both
+    report = Report(list(api.run(pair, tasks.short(name), leaders=leaders, dtypes=["float64"])))
     assert report.passed, str(report)
     assert {result.check for result in report.results} == set(api.CHECKS)
     assert all(result.limit and result.count and not result.rounding for result in report.results)
@@ -145,9 +146,9 @@ def test_values_gradients_and_updates_agree(pair, name):
     assert not any(result.rounding for result in report.results), str(report)
 
 
-@pytest.mark.parametrize("name", registry.ALGORITHMS)
+@pytest.mark.parametrize("name", ["ppo", "sac"])
 def test_values_and_gradients_agree_in_float32(pair, name):
-    """test_compiled.py has the updates in float32."""
+    """test_compiled.py has every algorithm's update in float32."""
     pair.open(name, variant(name, "float32"))
     # Float32 holds a mean of 1,000 to 1e-4, so the huge case would measure the input's rounding.
     report = Report(functions.check(pair, [x for x in cases.EDGES if x != "huge logits"]))

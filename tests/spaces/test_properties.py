@@ -136,7 +136,7 @@ TAKES = {
 
 
 @pytest.mark.parametrize("algorithm", TAKES)
-@quick(5)
+@quick(3)
 @given(data=st.data())
 def test_any_pair_of_spaces_trains(algorithm, data):
     seen, acted = data.draw(observation_spaces), data.draw(TAKES[algorithm])

@@ -45,6 +45,7 @@ def brief(monkeypatch, tmp_path):
 
     monkeypatch.setattr(zoo.Agent, "learn", briefly)
     monkeypatch.setattr("zoo.storage.directory.curve_png", lambda title, episodes: b"")
+    monkeypatch.setenv("CXX", "no-such-one")  # compiling would take longer than these runs
     monkeypatch.setattr(scores, "EPISODES", 1)
     monkeypatch.setattr(tuning, "TRIAL_EPISODES", 1)
     monkeypatch.chdir(tmp_path)
