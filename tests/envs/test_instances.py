@@ -1,5 +1,6 @@
 """An instance is one environment, and the copies of a class are independent or kept apart."""
 
+import itertools
 import threading
 
 import gymnasium as gym
@@ -105,14 +106,63 @@ class Nested(Walk):
         return obs, self.stats["n"] + sum(self.past) + self.visits[0] + self.loader.row, *rest
 
 
-def test_counters_inside_containers_and_helpers_are_put_back_too():
-    plain, evaluated = (make("ppo", Nested(), eval_freq=freq).learn(160) for freq in (0, 21))
+class Large(Walk):
+    def __init__(self):
+        super().__init__()
+        self.visits = np.zeros(20_000)
+        self.visits[-1] = np.nan
+
+    def step(self, action):
+        self.visits[0] += 1
+        obs, _, *rest = super().step(action)
+        return obs, self.visits[0], *rest
+
+
+class Deep(Walk):
+    def __init__(self):
+        super().__init__()
+        self.shops = {"north": {"sales": [0]}, "south": (np.zeros(2),)}
+
+    def step(self, action):
+        sales, stock = self.shops["north"]["sales"], self.shops["south"][0]
+        sales[0], stock[0] = sales[0] + 1, stock[0] + 2
+        obs, _, *rest = super().step(action)
+        return obs, sales[0] + stock[0], *rest
+
+
+class Levels(Walk):
+    """Its level rises later than the rollouts that test it before training go."""
+
+    def __init__(self):
+        super().__init__()
+        self.levels = (episode // 300 for episode in itertools.count())
+
+    def reset(self, **keywords):
+        self.level = next(self.levels)
+        return super().reset(**keywords)
+
+    def step(self, action):
+        return super().step(action)[0], self.level, True, False, {}
+
+
+@pytest.mark.parametrize("kind", [Nested, Deep])
+def test_counters_inside_containers_and_helpers_are_put_back_too(kind):
+    plain, evaluated = (make("ppo", kind(), eval_freq=freq).learn(160) for freq in (0, 21))
     np.testing.assert_array_equal(plain.episodes, evaluated.episodes)
 
 
-def test_a_copy_for_evaluation_starts_each_time_from_the_same_state():
-    agent = make("ppo", Nested)
-    assert agent.evaluate(3).returns.tolist() == agent.evaluate(3).returns.tolist()
+@pytest.mark.parametrize("env", [Nested, Large, Deep, Levels, Large(), Deep()])
+def test_each_evaluation_starts_from_the_same_state(env):
+    agent = make("ppo", env)
+    assert agent.evaluate(200).returns.tolist() == agent.evaluate(200).returns.tolist()
+
+
+def test_a_copy_that_carries_nothing_between_episodes_is_made_only_once():
+    seen = []
+    agent = make("ppo", Walk)
+    for _ in range(2):
+        agent.evaluate(1, watch=lambda env: seen.append(env.unwrapped))
+    assert len(set(map(id, seen))) == 1
 
 
 def test_a_second_instance_disturbs_neither_a_shared_simulator_nor_a_separate_one():

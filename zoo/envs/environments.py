@@ -245,6 +245,8 @@ class Environments:
         new_pool = partial(source.evaluation_pool, wanted.checker, wanted.here, wanted.drawn)
         with ExitStack() as stack:
             if keep and not wanted.drawn and not (wanted.here and source.isolated):
+                if self._eval_pool and source.is_spoiled_by_use(self._eval_pool):
+                    self._close_evaluation_pool()
                 pool = self._eval_pool = self._eval_pool or new_pool()
             else:
                 pool = stack.enter_context(closing(new_pool()))

@@ -40,6 +40,8 @@ class ManagedEnv:
         self.keeps_generators = borrowed  # training does not reseed the RNGs of the user's object
         self.at_reset: Snapshot = []  # if borrowed: taken at the last seeded reset in training
         self.evaluated: tuple[Snapshot, Snapshot] | None = None  # before and after
+        # A copy of ours is made again if it needs to be, so only the user's is saved in full.
+        self.most_items = attributes.MOST_ITEMS_EVER if borrowed else attributes.MOST_ITEMS
         self.has_goals, self.judge = goals.is_goal_env(env), goals.Judge(env)
         self.goal_info = "{}"  # the latest step's info as text, if it has goals
         self.noted: dict[Any, Any] = {}  # the last value of each key of this episode's infos
@@ -141,7 +143,8 @@ class ManagedEnv:
     def begin_evaluation(self, state: State) -> None:
         """Run from `state` until `end_evaluation`, without affecting training."""
         self.undo_evaluation()
-        self.suspended = self.state(), attributes.snapshot(self.env), lasting.freeze(self.env)
+        before = attributes.snapshot(self.env, self.most_items)
+        self.suspended = self.state(), before, lasting.freeze(self.env)
         self.keeps_generators = False
         self.restore(state)
 
@@ -151,7 +154,7 @@ class ManagedEnv:
             layer.update_running_mean = True
         self.keeps_generators = self.borrowed
         self.go_back_to(state)
-        self.evaluated = (before, attributes.snapshot(self.env))
+        self.evaluated = (before, attributes.copies((x for x, _ in before), self.most_items))
 
     def undo_evaluation(self) -> None:
         """Restore the counters from before an evaluation, except those that the user has set since.
@@ -169,7 +172,7 @@ class ManagedEnv:
         With `its_own`, this object ran the episode, so its current attributes are restored on exit.
         """
         self.undo_evaluation()
-        now = attributes.snapshot(self.env) if its_own and self.borrowed else []
+        now = attributes.snapshot(self.env, self.most_items) if its_own and self.borrowed else []
         if now:
             attributes.put_back(self.at_reset)
         self.go_back_to(state)

@@ -202,6 +202,8 @@ class Source:
 
     def is_registered_task(self) -> bool:
         """Whether it is what `gym.make` gives for its id, with nothing changed."""
+        if self.options.atari:  # the preprocessing is ours, and so are the arguments that it needs
+            return self.id is not None and not (self.options.env_kwargs or self.options.wrappers)
         name = self.facts.registered_as
         if name is None or self.id is not None:
             return name is not None
