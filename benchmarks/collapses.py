@@ -7,16 +7,14 @@ Runs are kept in runs/collapses, so a stopped benchmark continues.
 """
 
 import argparse
-import csv
 import statistics
 import sys
-import textwrap
 from pathlib import Path
 from typing import Any
 
 import zoo
 from benchmarks import scores
-from benchmarks.publishing import keep, publish
+from benchmarks.publishing import keep, kept, not_measured, publish
 from zoo.algorithms import registry
 from zoo.experiments import records
 from zoo.system import tables
@@ -24,7 +22,6 @@ from zoo.system import tables
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCarContinuous-v0")
 FIRST_SEED, SEEDS_A_BACKEND = 20_000, 25  # no preset was tuned on these
 LEARNED = 0.8  # the least share of the way from random play to the aim
-RESULTS = Path("benchmarks/results/collapses.csv")
 
 
 def trained(algorithm: str, env: str) -> list[dict[str, Any]]:
@@ -57,21 +54,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--train", nargs="*", metavar="WORD")
     words = parser.parse_args().train
-    known = list(csv.DictReader(RESULTS.read_text().splitlines())) if RESULTS.exists() else []
+    known = kept("collapses")
     lines, absent = [], []
     for row in (row for row in scores.ROWS if row.env in CLASSIC):
         runs = [x for x in known if (x["algorithm"], x["env"]) == (row.algorithm, row.env)]
         if not runs and words is not None and any(word in row.name for word in words or [""]):
             known += (runs := trained(row.algorithm, row.env))
-            keep(RESULTS.stem, known)
+            keep("collapses", known)
         if runs:
             lines.append(line(row, runs))
         else:
             absent.append(f"{row.algorithm} on {row.env}")
     table = tables.markdown(["", "Median", "Worst", "Collapse is below", "Collapsed"], lines)
-    if absent:
-        table += "\n\n" + textwrap.fill(f"Not measured: {', '.join(absent)}.", 100)
-    print(publish(Path("docs/benchmarks.md"), {"collapses": table}))
+    print(publish(Path("docs/benchmarks.md"), {"collapses": table + not_measured(absent)}))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ The status is 0 only if every check ran and passed. Those not begun in time are 
 """
 
 import argparse
-import importlib.util
 import multiprocessing
 import sys
 import tempfile
@@ -14,26 +13,22 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 import zoo
-from benchmarks.speed import libraries
-from benchmarks.speed.measure import Timer
-from benchmarks.speed.workloads import TD3, Workload
+from benchmarks import gpu_speed
 from zoo.algorithms import registry
+from zoo.algorithms.base import OnPolicy
 from zoo.parity import functions, tasks, update
 from zoo.parity.pair import Pair
 
 Outcome = tuple[bool, str]
 LAST_CHECK_SECONDS = 60  # no check begins with less than this left
-RESUMED = {  # between them: convolutions, replay, targets, and both kinds of compiled loop
-    "ppo": {"n_envs": 2, "n_steps": 16, "batch_size": 16, "n_epochs": 2},
-    "td3": {"n_envs": 1, "learning_starts": 16, "batch_size": 32, "buffer_size": 1000},
-}
+ON_POLICY = {"n_envs": 2, "n_steps": 16}
+OFF_POLICY = {"learning_starts": 16, "batch_size": 32, "buffer_size": 1000}
 
 
 class Pixels(gym.Env[Any, Any]):
@@ -55,10 +50,37 @@ class Pixels(gym.Env[Any, Any]):
         return self._look(), float(right), not right, False, {}
 
 
-def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    """In a fresh process, so that no two frameworks share one."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
+class Resumed(NamedTuple):
+    algorithm: str
+    title: str
+    env: Any
+    options: dict[str, Any]
+
+
+RESUMED = [
+    Resumed("vpg", "with a GRU", "CartPole-v1", {"memory": "gru"}),
+    Resumed("ppo", "with an LSTM", "Pendulum-v1", {"memory": "lstm", "batch_size": 16}),
+    Resumed("ppo", "on images", Pixels, {"batch_size": 16, "n_epochs": 2}),
+    Resumed("naf", "with parameter noise", "Pendulum-v1", {"exploration": "parameter"}),
+    Resumed("td3", "on vectors", "Pendulum-v1", {}),
+    Resumed("sac", "in mixed precision", "Pendulum-v1", {"precision": "mixed"}),
+    Resumed("crossq", "on vectors", "Pendulum-v1", {}),
+    Resumed("bdq", "on images, prioritised", Pixels, {"prioritized": True}),
+]
+
+
+def new_process() -> ProcessPoolExecutor:
+    """No two frameworks share one."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def ask(process: ProcessPoolExecutor, function: Callable[..., Any], *arguments: Any) -> Any:
+    return process.submit(function, *arguments).result()
+
+
+def sees_gpu(backend: str) -> bool:
+    with new_process() as process:
+        return ask(process, registry.has_gpu, backend)
 
 
 def parity(pair: Pair, name: str, dtype: str, device: str, compiled: bool) -> Outcome:
@@ -73,13 +95,14 @@ def parity(pair: Pair, name: str, dtype: str, device: str, compiled: bool) -> Ou
     return not failed, ", ".join(failed) or f"largest gap {max(x.gap for x in results):.1e}"
 
 
-def resume(backend: str, name: str, device: str) -> Outcome:
-    env = Pixels if name == "ppo" else "Pendulum-v1"
-    options = RESUMED[name] | {"device": device, "compile": True, "total_steps": 128}
-    whole = zoo.make(name, env, backend, eval_freq=0, **options).learn(64)
+def resume(backend: str, case: Resumed, device: str) -> Outcome:
+    short = ON_POLICY if issubclass(registry.algorithm(case.algorithm), OnPolicy) else OFF_POLICY
+    options = short | case.options | {"device": device}
+    options |= {"preset": "none", "compile": True, "total_steps": 128, "eval_freq": 0}
+    whole = zoo.make(case.algorithm, case.env, backend, **options).learn(64)
     with tempfile.TemporaryDirectory() as folder:
         whole.save(folder)
-        resumed = zoo.load(folder, env=env).learn(64)
+        resumed = zoo.load(folder, env=case.env).learn(64)
     ours, theirs = (agent.learner.export_state() for agent in (whole.learn(64), resumed))
     if not (whole.learner.compiled and resumed.learner.compiled):
         return False, "a compiled step was dropped"
@@ -87,33 +110,23 @@ def resume(backend: str, name: str, device: str) -> Outcome:
     return not differing, f"{differing[0]} differs" if differing else "bit for bit"
 
 
-def steps_a_second(library: str, device: str) -> float:
-    settings = TD3 | {"device": device}
-    workload = Workload("td3", "Pendulum-v1", settings)  # which needs no MuJoCo
-    if library == "sb3":
-        work = libraries.peer_work(libraries.peer_model("stable_baselines3", workload), workload)
-    else:
-        work = libraries.our_work(libraries.our_agent(library, workload), workload)
-    timer = Timer(work)
-    return median(timer.rate() for _ in range(5))
-
-
 def speed(backends: list[str], device: str) -> Outcome:
-    found = {library: apart(steps_a_second, library, device) for library in backends}
-    note = "; Stable-Baselines3 is not installed"
-    if importlib.util.find_spec("stable_baselines3"):
-        found["Stable-Baselines3"], note = apart(steps_a_second, "sb3", device), ""
-    return True, ", ".join(f"{library} {x:,.0f}" for library, x in found.items()) + note
+    places = [(backend, device) for backend in backends] + gpu_speed.peers(device)
+    found = gpu_speed.rates(["td3-wide"], places)
+    return True, ", ".join(f"{x['library']} {x['rate']:,}" for x in found)
 
 
 def checks(pair: Pair, names: list[str], device: str) -> Iterator[tuple[str, Callable[[], Any]]]:
     for name in names:
         for dtype in ("float64", "float32"):
             yield f"parity, {name}, {dtype}", partial(parity, pair, name, dtype, device, False)
-    for name in [name for name in names if name in RESUMED]:
+    for name in names:
         yield f"parity, {name}, compiled", partial(parity, pair, name, "float64", device, True)
-        for backend in pair.remotes:
-            yield f"resume, {name}, {backend}", partial(apart, resume, backend, name, device)
+    for backend in pair.remotes:
+        with new_process() as process:
+            for case in (case for case in RESUMED if case.algorithm in names):
+                outcome = partial(ask, process, resume, backend, case, device)
+                yield f"resume, {case.algorithm} {case.title}, {backend}", outcome
     yield "TD3's steps a second", partial(speed, list(pair.remotes), device)
 
 
@@ -126,7 +139,7 @@ def main() -> bool:
     start = time.monotonic()
     backends = [backend for backend in registry.BACKENDS if registry.installed(backend)]
     if given.device == "cuda":
-        backends = [backend for backend in backends if apart(registry.has_gpu, backend)]
+        backends = [backend for backend in backends if sees_gpu(backend)]
     if not backends:
         sys.exit(f"No installed framework can use the device {given.device}. See docs/gpu.md.")
     print(f"Checking {' and '.join(backends)} on {given.device}.")

@@ -3,6 +3,7 @@
 import csv
 import platform
 import re
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,17 @@ def publish(page: Path, tables: dict[str, str]) -> str:
         text = f"{before}{start}{table}\n{end}{after}"
     page.write_text(text)
     return "\n\n".join(tables.values())
+
+
+def kept(name: str) -> list[dict[str, Any]]:
+    """The rows of benchmarks/results/NAME.csv, as text."""
+    path = Path(f"benchmarks/results/{name}.csv")
+    return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
+
+
+def not_measured(names: list[str]) -> str:
+    """The paragraph that follows a table with missing rows."""
+    return "\n\n" + textwrap.fill(f"Not measured: {', '.join(names)}.", 100) if names else ""
 
 
 def keep(name: str, rows: list[dict[str, Any]]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import seeds
-from benchmarks.publishing import publish
+from benchmarks.publishing import not_measured, publish
 from zoo.algorithms import registry
 from zoo.experiments import comparison, plotting
 from zoo.experiments.comparison import with_interval
@@ -89,7 +89,7 @@ def write_page() -> str:
         "scores": tables.markdown(
             ["", "Steps", "PyTorch", "TensorFlow", "Aim", "Published"], scores
         )
-        + f"\n\nNot measured: {', '.join(absent)}." * bool(absent),
+        + not_measured(absent),
         "verdicts": tables.markdown(
             ["", "Pairs", "TensorFlow - PyTorch [90%]", "Margin", "Verdict"], verdicts
         ),

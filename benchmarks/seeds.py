@@ -1,6 +1,5 @@
 """Per-seed results as small committed files, so that a benchmark goes on where it was left."""
 
-import csv
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import zoo
-from benchmarks.publishing import keep
+from benchmarks.publishing import keep, kept
 from zoo.experiments import records
 from zoo.experiments.records import Record
 
@@ -16,11 +15,8 @@ CURVE = ("steps", "returns")
 
 
 def load(name: str) -> list[Record]:
-    path = Path(f"benchmarks/results/{name}.csv")
-    if not path.exists():
-        return []
     found = []
-    for row in csv.DictReader(path.read_text().splitlines()):
+    for row in kept(name):
         steps, returns = (np.array(row[key].split(), float) for key in CURVE)
         seconds, solved = float(row["seconds"]), float(row["solved"]) if row["solved"] else None
         curve = np.column_stack([steps, seconds * steps / steps[-1], returns])

@@ -6,13 +6,14 @@ import sys
 import tempfile
 import time
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeVar
 
 from benchmarks.speed.workloads import Workload
 from zoo.algorithms.registry import BACKENDS
 
 PEERS_PYTHON = ".venv/peers/bin/python"  # `make bench` puts SBX and RLtools there
 Row = dict[str, Any]
+Key = TypeVar("Key")
 
 
 class Contender:
@@ -37,13 +38,16 @@ class Contender:
         return json.loads(answer)
 
 
-def contest(workload: Workload, libraries: list[str], turns: int) -> dict[str, Row]:
+def alternate(contenders: dict[Key, Contender], turns: int) -> dict[Key, Row]:
     """A machine's speed drifts from second to second, so the libraries take short turns."""
-    contenders = [Contender(library, workload) for library in libraries]
     for order in [None, *["turn"] * turns]:
-        for contender in contenders:
+        for contender in contenders.values():
             contender.ask(order)
-    return {contender.library: contender.ask("finish") for contender in contenders}
+    return {key: contender.ask("finish") for key, contender in contenders.items()}
+
+
+def contest(workload: Workload, libraries: list[str], turns: int) -> dict[str, Row]:
+    return alternate({library: Contender(library, workload) for library in libraries}, turns)
 
 
 def start_up(workload: Workload, turns: int) -> dict[str, list[float]]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from benchmarks.publishing import machine, publish
+from benchmarks.publishing import machine, not_measured, publish
 from benchmarks.speed import workloads
 from zoo.algorithms.registry import TITLES
 from zoo.storage.curves import COLOURS
@@ -160,8 +160,7 @@ def write(results: dict[str, Row], names: list[str]) -> None:
         key: markdown(header, [line(name, results[name]) for name in by_kind[key]])
         for key, header in headers.items()
     }
-    if absent := [f"`{name}`" for name in names if name not in results]:
-        tables["whole"] += "\n\n" + textwrap.fill(f"Not measured: {', '.join(absent)}.", 100)
+    tables["whole"] += not_measured([f"`{name}`" for name in names if name not in results])
     settings = [
         [x.name, x.workload.algorithm, x.workload.env, x.workload.described()] for x in contests
     ]
