@@ -105,6 +105,16 @@ def test_a_file_in_the_working_directory_with_arguments_and_wrappers(file, tmp_p
     assert json.loads((tmp_path / "run/options.json").read_text())["env"] == f"{file}:Walk"
 
 
+def test_an_atari_preset_sets_the_frame_size_only_for_its_own_task():
+    def seen(**options):
+        agent = zoo.make("ppo", "PongNoFrameskip-v4", **options)
+        return agent.observation_space.shape, "no preset" not in agent.summary
+
+    assert seen() == ((4, 60, 60), True)
+    assert seen(atari_size=42) == ((4, 42, 42), True)
+    assert seen(env_kwargs={"repeat_action_probability": 0.5}) == ((4, 84, 84), False)
+
+
 def test_atari_is_preprocessed_and_scored_over_the_whole_unclipped_game():
     agent = make("bdq", "ALE/SpaceInvaders-v5", learning_starts=2000, n_steps=1)
     agent.learn(1000, lambda agent: not len(agent.episodes))

@@ -4,6 +4,7 @@ import pytest
 
 import zoo
 from zoo.algorithms import registry
+from zoo.envs import making
 
 ENVS = {
     "vpg": "CartPole-v1",
@@ -144,7 +145,7 @@ def test_options_layer_as_defaults_preset_file_keywords(tmp_path):
 def test_every_preset_is_valid():
     for algorithm, by_env in zoo.settings.presets.presets().items():
         for env, values in by_env.items():
-            assert env in gym.registry or env.startswith("ALE/")
+            assert env.startswith("MinAtar/") or making.find(env)
             options = zoo.settings.options.validate(
                 registry.algorithm(algorithm).options_type, values
             )

@@ -27,7 +27,7 @@ def preprocess(env: Env, options: Options) -> Env:
     screen.observation_space = spaces.Box(
         0, 255, env.get_wrapper_attr("ale").getScreenDims(), np.uint8
     )
-    env = AtariPreprocessing(screen, frame_skip=FRAMES_A_STEP)
+    env = AtariPreprocessing(screen, frame_skip=FRAMES_A_STEP, screen_size=options.atari_size)
     if options.atari_life_loss:
         env = EndsWithLife(RecordEpisodeStatistics(env))  # scores are still those of whole games
     if options.atari_fire and env.get_wrapper_attr("get_action_meanings")()[FIRE] == "FIRE":

@@ -39,6 +39,8 @@ def arguments_for(env_id: str | None, options: Options) -> dict[str, Any]:
         arguments = {
             "task_id": spec.kwargs["game"].title().replace("_", "") + "-v5",
             "stack_num": options.frame_stack,
+            "img_height": options.atari_size,
+            "img_width": options.atari_size,
             "repeat_action_probability": spec.kwargs["repeat_action_probability"],
             "use_fire_reset": False,
         }

@@ -308,6 +308,13 @@ class Source:
         shares_random = code and code.uses_random and not self.facts.draws_python
         return None if shares_random else code
 
+    def is_spoiled_by_use(self, pool: Pool) -> bool:
+        """Whether a new copy is known to repeat an evaluation, and this used one may not."""
+        if self.evaluation_borrows or self.facts.stock or not self.facts.fingerprint["trace"]:
+            return False
+        code = self._own_code(pool.envs[0].env) if isinstance(pool, LocalPool) else None
+        return not self.facts.repeats or (code is not None and carrying.carries_state(code))
+
     def widen(self, pool: Pool, episodes: int) -> int:
         """Add copies to an evaluation pool, and return how many episodes it can run at once."""
         if not isinstance(pool, LocalPool) or episodes == 1:

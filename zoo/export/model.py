@@ -16,7 +16,7 @@ from zoo.training.policy import Policy
 
 MASK, STATE = "action_mask", "state"
 # The options that shape observations outside the model, which its user has to apply.
-SHAPING = ("atari", "atari_life_loss", "atari_fire", "frame_stack", "frame_padding")
+SHAPING = ("atari", "atari_size", "atari_life_loss", "atari_fire", "frame_stack", "frame_padding")
 
 
 def traced(policy: Policy, plan: Plan) -> Graph:

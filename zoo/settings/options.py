@@ -100,6 +100,7 @@ class Options(BaseModel):
     env_kwargs: Keywords = option({}, "keyword arguments for the environment")
     wrappers: Wrappers = option((), "wrappers, innermost first: 'module:Class(key=value)'")
     atari: bool | None = option(None, "Atari preprocessing; by default, on for Atari ids")
+    atari_size: Count = option(84, "height and width of a preprocessed frame", ge=36, le=210)
     atari_life_loss: bool = option(False, "a lost life ends the episode that the agent learns from")
     atari_fire: bool = option(False, "press FIRE at the start of each training episode")
     frame_stack: Count = option(

@@ -87,7 +87,11 @@ def resolve(
         for_env = sb3.for_environment(given["atari"], given) | for_env
     source = Source(env, _common(for_env | given, origins))
     try:
-        return _plan(name, backend, source, for_env, given, origins), source
+        preset = _preset(name, source, given)
+        if "atari_size" in preset.keys() - given.keys():  # the source's wrappers need it
+            source.close()
+            source = Source(env, _common(for_env | preset | given, origins))
+        return _plan(name, backend, source, for_env, preset, given, origins), source
     except BaseException:
         source.close()
         raise
@@ -98,11 +102,18 @@ def _common(given: dict[str, Any], origins: dict[str, str]) -> Options:
     return validate(Options, {k: x for k, x in given.items() if k in Options.model_fields}, origins)
 
 
+def _preset(name: str, source: Source, given: dict[str, Any]) -> dict[str, Any]:
+    """A preset was tuned on the registered task itself, with no memory."""
+    preset = presets.preset(name, source.facts.name) if source.options.preset == "auto" else {}
+    return preset if preset and not given.get("memory") and source.is_registered_task() else {}
+
+
 def _plan(
     name: str,
     backend: str,
     source: Source,
     for_env: dict[str, Any],
+    preset: dict[str, Any],
     given: dict[str, Any],
     origins: dict[str, str],
 ) -> Plan:
@@ -130,9 +141,6 @@ def _plan(
     if "reward_scale" in given and not issubclass(kind, OnPolicy):
         defaults["normalize_reward"] = False  # it would undo the scale that the user chose
 
-    preset = presets.preset(name, facts.name) if source.options.preset == "auto" else {}
-    if preset and (given.get("memory") or not source.is_registered_task()):
-        preset = {}  # it was tuned on that very task, with no memory
     preset_name = facts.name if preset else None
     if "learning_rate" in given:
         preset.pop("critic_learning_rate", None)

@@ -22,8 +22,8 @@ from zoo.training.policy import Policy
 
 # The options that give weights their meaning. With init_from they default to the old run's.
 INPUTS = (
-    *("atari", "atari_life_loss", "atari_fire", "frame_stack", "frame_padding", "scale_bytes"),
-    *("normalize_obs", "normalize_keys", "clip_obs", "obs_epsilon", "image_encoder"),
+    *("atari", "atari_size", "atari_life_loss", "atari_fire", "frame_stack", "frame_padding"),
+    *("scale_bytes", "normalize_obs", "normalize_keys", "clip_obs", "obs_epsilon", "image_encoder"),
 )
 LAYERS = (
     *("net_arch", "activation", "layer_norm", "batch_norm", "encoder_kwargs"),

@@ -20,12 +20,7 @@ OTHER_FILES = ("ars", "ddpg", "ppo_lstm", "qrdqn", "tqc", "trpo")
 POLICIES = {"MlpPolicy": "flat", "CnnPolicy": "nature", "MultiInputPolicy": "nature"}
 AS_PYTHON = ("policy_kwargs", "replay_buffer_kwargs", "monitor_kwargs", "normalize", "env_kwargs")
 NAMING_CODE = {"algorithm", "env", "config", "wrappers", "encoder", "init_from"}
-FIXED_IN_ATARI = {
-    "noop_max": 30,
-    "frame_skip": 4,
-    "screen_size": 84,
-    "action_repeat_probability": 0,
-}
+FIXED_IN_ATARI = {"noop_max": 30, "frame_skip": 4, "action_repeat_probability": 0}
 # Gymnasium's wrappers that take plain arguments and touch nothing but the environment.
 WRAPPERS = (
     "ClipAction",
@@ -187,6 +182,7 @@ class EntryTranslation(Translation):
             left = classes.pop(0)[1]
             self.options |= {
                 "atari": True,
+                "atari_size": left.pop("screen_size", 84),
                 "atari_life_loss": left.pop("terminal_on_life_loss", True),
                 "reward_clip": 1.0 if left.pop("clip_reward", True) else None,
             }
