@@ -1,4 +1,4 @@
-"""The object that users hold: learn, predict, evaluate, save."""
+"""The user-facing `Agent`: learn, predict, evaluate, save."""
 
 import inspect
 import shlex
@@ -61,7 +61,7 @@ class Agent(Status):
 
     @property
     def envs(self) -> Copies:
-        """Every training environment: call(name, *args), get_attr(name), set_attr(name, value)."""
+        """The training environments: call(name, *args), get_attr(name), set_attr(name, value)."""
         return Copies(self._run)
 
     def log(self, name: str, value: float) -> None:
@@ -78,11 +78,11 @@ class Agent(Status):
         progress: bool = False,
         **unknown: Never,
     ) -> Self:
-        """Take that many more environment steps; by default, all that are left of total_steps.
+        """Train for `steps` more environment steps; by default, until total_steps.
 
-        Each callback gets the agent after every step of the environments, and stops the call by
-        returning False. Steps come n_envs at a time; any excess counts towards the next call.
-        Going past total_steps makes the run longer, and its schedules with it.
+        Each callback is called with the agent after every step of the environments, and can stop
+        training by returning False. Steps are taken n_envs at a time; any excess counts towards the
+        next call. Going past total_steps extends the run and stretches its schedules.
         """
         refuse_arguments("learn", unknown)
         run = self._run
@@ -120,8 +120,8 @@ class Agent(Status):
     ) -> Any:
         """An action inside the action space, or a batch of them for a batch of observations.
 
-        A policy that was trained with action masks needs `action_mask`. One with memory is
-        refused: use `actor`.
+        A policy that was trained with action masks needs `action_mask`. A recurrent policy (the
+        `memory` option) raises an error: use `actor` instead.
         """
         refuse_arguments("predict", unknown)
         policy = self._policy
@@ -175,10 +175,10 @@ class Agent(Status):
         uniform: bool = False,
         env_kwargs: Mapping[str, Any] | None = None,
     ) -> Evaluation:
-        """Play whole episodes, seeded seed, seed + 1, ... This never changes training.
+        """Run whole episodes, with seeds seed, seed + 1, ... This never affects training.
 
-        `watch` is given the environment after each reset and step. `video` is an .mp4 or .gif
-        file to record the episodes in. `uniform` plays at random instead, for a baseline.
+        `watch` is called with the environment after each reset and step. `video` is an .mp4 or .gif
+        file to record the episodes in. `uniform` takes random actions instead, for a baseline.
         `env_kwargs` change only the arguments, or entries of a dict argument, that they name.
         """
         episodes = whole_number("episodes", episodes, 1)
@@ -211,9 +211,9 @@ class Agent(Status):
         return self._policy.export()
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
-        """Load a dictionary from `weights()`. Optimiser moments and replay stay as they are.
+        """Load a dictionary from `weights()`. Optimiser state and the replay buffer are unchanged.
 
-        The weights of another class of encoder are matched with this one's by order and shape.
+        Weights from a different encoder class are matched to this one's by order and shape.
         """
         self._policy.load(starting.checked(self._policy, weights))
         self._run.plan = replace(self._run.plan, origin="set_weights")
@@ -227,9 +227,9 @@ class Agent(Status):
     def save(self, path: PathLike, overwrite: bool = False, policy_only: bool = False) -> None:
         """Write a run directory. Replacing another agent's save needs `overwrite`.
 
-        `policy_only` is for sharing. It leaves out the replay, the episodes in progress, the logs,
-        and the paths and arguments of the environment and the encoder. Such a policy can act, but
-        its run cannot be resumed.
+        `policy_only` is for sharing. It leaves out the replay buffer, the episodes in progress, the
+        logs, and the paths and arguments of the environment and the encoder. Such a policy can act,
+        but its run cannot be resumed.
         """
         save = saving.save_policy if policy_only else saving.save_run
         save(self._run, path, overwrite)
@@ -237,7 +237,8 @@ class Agent(Status):
     def export(self, path: PathLike, format: str | None = None) -> None:
         """Write `predict` as a model, from raw observations to the environment's actions.
 
-        `format` is onnx, pt2, keras, savedmodel (a folder) or tflite; by default, the suffix.
+        `format` is onnx, pt2, keras, savedmodel (a folder) or tflite; by default, the file
+        suffix decides.
         """
         formats.export(self._policy, self._run.plan, as_path(path, "A model"), format)
 

@@ -1,4 +1,4 @@
-"""The ways to get an agent."""
+"""`make` and `load`, which create an agent or restore a saved one."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -49,7 +49,7 @@ def make(
         sizes.check_fits(policy, source)
         run = Session(plan, policy, envs, environment=statistics)
         if plan.options.device == "cuda":
-            run.learner()  # an absent device is refused now
+            run.learner()  # fail early if there is no GPU
         return _agent(run, out)
     except BaseException:
         envs.close()
@@ -71,14 +71,15 @@ def load(
     out: PathLike | None = None,
     **options: Any,
 ) -> Agent:
-    """The agent in a run directory, in either backend. `learn` continues it exactly.
+    """Load the agent in a run directory, in either backend. `learn` resumes it exactly.
 
     Nothing that the checkpoint names is ever imported: pass `env` unless it was a registered id,
-    any `wrappers`, and `algorithm` and `encoder` if they are your own. `encoder_kwargs` are the
-    run's unless you pass them. An environment other than the one that the run was trained on is
-    refused, unless you pass `allow_env_change`.
-    `best` loads the weights from the best evaluation; training them further is a new run. With
-    `out=path`, `learn` goes on writing there. The replay is not read until `learn`.
+    any `wrappers`, and `algorithm` and `encoder` if they are your own. `encoder_kwargs` default to
+    the saved ones. An environment other than the one that the run was trained on raises an error,
+    unless you pass `allow_env_change`.
+    `best` loads the weights from the best evaluation; training them further starts a new run. With
+    `out=path`, `learn` keeps logs and checkpoints there. The replay buffer is not read until
+    `learn`.
     """
     saved = Checkpoint(as_path(path, "A run"))
     with _understood(saved):
@@ -89,7 +90,7 @@ def load(
         outline = Plan.from_json(recipe | {"options": code}, Options)
     flags = trust.algorithm_flags(name) if algorithm is None else []
     flags += trust.encoder_flags(outline) if encoder is None else []
-    if flags:  # name all that is missing, in one command
+    if flags:  # list every missing flag in one error
         playing = trust.env_flags(outline) if env is None else []
         playing += trust.wrapper_flags(outline) if wrappers is None else []
         raise trust.Untrusted(flags + playing)
@@ -97,7 +98,7 @@ def load(
         name, trained_by = registry.algorithm_name(algorithm), name
         if name.rpartition(":")[2] != trained_by.rpartition(":")[2]:
             raise OptionError(f"{path} was trained by {trained_by}, not by {name}.")
-        registry.algorithm(name)  # a module that is missing is no fault of the checkpoint's
+        registry.algorithm(name)  # import it here, so a failure is not blamed on the checkpoint
     with _understood(saved):
         plan = planning.stored(recipe | {"algorithm": name})
     plan = planning.resumed(planning.with_encoder(plan, encoder, encoder_kwargs), backend, options)
@@ -114,9 +115,10 @@ def load(
 
 @contextmanager
 def _understood(saved: Checkpoint, sound: Any = ()) -> Iterator[None]:
-    """Checksums catch damage, but not a manifest that some other program wrote.
+    """Report errors from interpreting a manifest as a RunError.
 
-    Errors of the kind `sound` are about what the user passed, and are left as they are.
+    Checksums catch corruption, but not a manifest that another program wrote. Exceptions of type
+    `sound` are caused by the user's arguments, and pass through unchanged.
     """
     try:
         yield

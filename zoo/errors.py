@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 class ZooError(Exception):
-    """Base of every mistake that the command prints in a line or two, with status 2."""
+    """Base class of errors that the CLI prints in a line or two, before exiting with status 2."""
 
 
 class OptionError(ZooError):
@@ -42,7 +42,7 @@ class ZooWarning(UserWarning):
 
 
 def describe(error: BaseException) -> str:
-    """One line for an exception in the user's code: its kind, its text and where it was raised."""
+    """One line for an exception in the user's code: its type, message and where it was raised."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     raised = (
         frames and not frames[-1].filename.startswith("<") and not isinstance(error, ImportError)

@@ -1,4 +1,4 @@
-"""The seam between the common layer and a backend: only NumPy dictionaries cross it.
+"""The interface between the common layer and a backend. Only dicts of NumPy arrays cross it.
 
 Keys of a batch, where the leading axes depend on the call:
 
@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
-Rates = dict[str, float]  # scheduled numbers: learning rates, PPO's clip range
+Rates = dict[str, float]  # scheduled values: learning rates, PPO's clip range
 State = dict[str, Any]  # nested JSON values and arrays, as a checkpoint holds them
-SMALL_SIDE = 25  # up to this height and width, an array of bytes may well be a grid of codes
+SMALL_SIDE = 25  # up to this height and width, a uint8 array may be a grid of category codes
 OptionsT = TypeVar("OptionsT", covariant=True)
 
 
@@ -32,7 +32,7 @@ class Image:
     shape: tuple[int, int, int]
     convs: tuple[tuple[int, int, int], ...]  # filters, kernel, stride; no padding
     features: int
-    divisor: float = 255.0  # of the input; 1 for a grid of booleans or codes
+    divisor: float = 255.0  # the input is divided by this; 1 for a grid of booleans or codes
 
     @property
     def is_small_grid(self) -> bool:
@@ -40,12 +40,12 @@ class Image:
 
     @property
     def channels(self) -> list[int]:
-        """Channels going into each convolution."""
+        """The input channels of each convolution."""
         return [self.shape[2], *(filters for filters, _, _ in self.convs[:-1])]
 
     @property
     def flat_size(self) -> int:
-        """Numbers coming out of the last convolution."""
+        """The size of the last convolution's flattened output."""
         height, width, _ = self.shape
         for _, kernel, stride in self.convs:
             height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
@@ -64,19 +64,19 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Blueprint:
-    """How a backend builds the user's own encoder, and what it gives it."""
+    """What a backend needs to build the user's encoder and to prepare its inputs."""
 
     kind: type
     kwargs: dict[str, Any]
     space: Any  # with images in that backend's layout
     parts: tuple[Part, ...]
-    assemble: Callable[[Iterator[Any]], Any]  # nests a value for each part as the space is nested
+    assemble: Callable[[Iterator[Any]], Any]  # nests one value per part to match the space
     example: Arrays  # a few encoded observations
     dtype: str
     seed: int
 
     def seeded_space(self, seed: int) -> Any:
-        """A constructor may well call `observation_space.sample()`."""
+        """A seeded copy of the space, since a constructor may call `observation_space.sample()`."""
         space = copy.deepcopy(self.space)
         space.seed(seed)
         return space
@@ -92,7 +92,7 @@ class OwnWeight:
 
 @dataclass(frozen=True)
 class LayerCall:
-    """One layer of the user's encoder at work: its first input and its first output."""
+    """One recorded call of a layer in the user's encoder: its first input and first output."""
 
     path: str
     kind: str
@@ -107,16 +107,16 @@ class EncoderRunner(Protocol):
     blueprint: Blueprint
 
     def describe(self) -> "OwnEncoder":
-        """Try it in both modes, and refuse it if it cannot be trained."""
+        """Run the encoder in training and evaluation mode. Raises if it cannot be trained."""
 
     def first_weights(self, seed: int) -> Arrays:
-        """Those of a new instance."""
+        """The initial weights of a new instance."""
 
     def features(self, weights: Arrays, obs: Arrays) -> Array:
         """[B, features], in evaluation mode."""
 
     def release(self) -> None:
-        """Free its instance of the class. A spec's cache of networks outlives any agent."""
+        """Free the encoder instance, which a spec's cache of networks would keep alive."""
 
     def onnx(self, weights: Arrays, opset: int) -> Any:
         """`features` as a float32 ModelProto, whose inputs are named as the observation's keys."""
@@ -124,15 +124,16 @@ class EncoderRunner(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class OwnEncoder:
-    """The user's own encoder, and what trying it showed."""
+    """The user's encoder, and the properties found by running it once."""
 
     blueprint: Blueprint
     runner: EncoderRunner
     features: int
     weights: dict[str, OwnWeight]  # in the order of use
-    has_modes: bool  # whether it works otherwise in training, as batch norm and dropout do
+    has_modes: bool  # whether training and evaluation modes differ, as with batch norm or dropout
     draws: bool  # whether it uses random numbers in training
-    compilable: bool  # false if compiled code would draw other numbers, or skip a change in Python
+    # false if compiling would change its random numbers or skip a Python side effect
+    compilable: bool
 
     def __deepcopy__(self, memo: Any) -> "OwnEncoder":
         return self
@@ -147,7 +148,7 @@ class Shapes:
     branches: tuple[int, ...] = ()  # choices in each discrete action dimension
     continuous: int = 0
     masked: bool = False
-    own: OwnEncoder | None = None  # it takes the place of the built-in encoder
+    own: OwnEncoder | None = None  # the user's encoder, which replaces the built-in one
 
     @property
     def pixels(self) -> bool:
@@ -174,11 +175,11 @@ class Learner(Protocol):
     """One algorithm in one framework. Only a user's own encoder draws random numbers in it."""
 
     model: Any  # the nn.Module or keras.Model
-    compiled: bool  # false again once a compiled step has failed, and the plain one took over
-    threads: int  # that it really has; 0 for one a core
+    compiled: bool  # reset to false if a compiled step fails and the uncompiled one takes over
+    threads: int  # the number actually in use; 0 means one per core
 
     def infer(self, obs: Arrays) -> Arrays:
-        """What acting needs: logits, mean and std; or mean; or q."""
+        """The outputs needed to act: logits, mean and std; or mean; or q."""
 
     def value(self, obs: Arrays) -> Array:
         """State values [B], in the units of the training reward."""
@@ -193,14 +194,14 @@ class Learner(Protocol):
         """One gradient step on one minibatch. Returns its metrics."""
 
     def update(self, batch: Arrays, rates: Rates, returning: Sequence[str] = ()) -> Arrays:
-        """All the steps for a [T, N] rollout or [G, B] replay batches.
+        """Take all the gradient steps for a [T, N] rollout or [G, B] replay batches.
 
-        Returns the steps' mean metrics and, off-policy, td_error [G, B]. The weights named in
-        `returning` come back with them as a `snapshot`, which saves a second trip.
+        Returns the steps' mean metrics and, off-policy, td_error [G, B]. The result also has a
+        `snapshot` of the weights named in `returning`, which saves a second call.
         """
 
     def snapshot(self, names: Sequence[str]) -> Arrays:
-        """Some weights, cheaply: possibly views, so valid only until the state next changes."""
+        """The named weights. They may be views, so they are valid only until the state changes."""
 
     def export_state(self) -> Arrays:
         """A copy of weights, statistics, target.* and adam.*, in the canonical layout."""
@@ -209,15 +210,15 @@ class Learner(Protocol):
         """The reverse of `export_state`."""
 
     def worth_compiling(self, gradient_steps: float, batch_size: int = 1) -> bool:
-        """Whether a run of that many steps, on minibatches of that size, gains by compiling."""
+        """Whether compiling saves time over this many gradient steps at this minibatch size."""
 
     def compile(self) -> bool:
-        """Switch to machine code (Inductor or XLA). Returns whether this machine can."""
+        """Compile the training step (Inductor or XLA). Returns whether that is possible here."""
 
     def active(self) -> AbstractContextManager[Any]:
-        """Holds the process-wide settings that it needs, such as threads, and then restores them.
+        """A context that applies process-wide settings, such as threads, and restores them on exit.
 
-        Every method does this for itself. Around many calls, it saves doing so for each.
+        Every method enters it itself. Entering it once around many calls avoids that per-call cost.
         """
 
 

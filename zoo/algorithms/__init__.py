@@ -1,1 +1,1 @@
-"""Per algorithm, once for both backends: options, parameter layout, acting, batch preparation."""
+"""Algorithm code shared by both backends: options, parameter layout, acting, batch preparation."""

@@ -1,4 +1,4 @@
-"""What the common layer asks of an algorithm."""
+"""Base classes that define the interface between an algorithm and the common layer."""
 
 import math
 from abc import ABC, abstractmethod
@@ -62,7 +62,7 @@ class Algorithm(ABC, Generic[OptionsT]):
         self._scores = next((key for key in model.outputs if key in SCORES), "")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process builds the layers again, so they need not be picklable."""
+        """Pickle only the constructor arguments, so that the layers need not be picklable."""
         return type(self), (self.options, self.shapes, self.binned)
 
     @classmethod
@@ -77,17 +77,17 @@ class Algorithm(ABC, Generic[OptionsT]):
 
     @classmethod
     def search_space(cls, given: Mapping[str, Any]) -> SearchSpace:
-        """What `zoo tune` varies, beside the options that the user has given."""
+        """The options that `zoo tune` varies, excluding those that the user has set."""
         return {name: values for name, values in cls.search.items() if name not in given}
 
     @classmethod
     def bins(cls, options: Any) -> int | None:
-        """Choices that each continuous dimension is cut into, if it is."""
+        """The number of bins per continuous action dimension, or None if it is not discretised."""
         return None
 
     @abstractmethod
     def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:
-        """An update's batch, as the gradient steps that it stands for."""
+        """Split an update's batch into one minibatch per gradient step."""
 
     @abstractmethod
     def gradient_steps_per_step(self) -> float: ...
@@ -104,11 +104,11 @@ class Algorithm(ABC, Generic[OptionsT]):
         """The action of `predict(deterministic=False)`."""
 
     def loop_length(self) -> int:
-        """The steps that memory takes one after another inside a gradient step; 1 without it."""
+        """The number of recurrent steps unrolled in one gradient step; 1 without memory."""
         return 1
 
     def stops_update(self, metrics: Arrays) -> bool:
-        """Whether an update ends at the step that gave these metrics."""
+        """Whether the update stops early at the gradient step that gave these metrics."""
         return False
 
     def infer_to_act(self, weights: Arrays, obs: Arrays) -> Arrays:
@@ -116,12 +116,12 @@ class Algorithm(ABC, Generic[OptionsT]):
         return self.spec.infer(self.setup, weights, obs)
 
     def first_state(self, count: int) -> Arrays:
-        """What joins the observations at the start of `count` episodes; empty without memory."""
+        """The recurrent state at the start of `count` episodes; empty without memory."""
         size = self.model.state_size
         return {"memory": np.zeros((count, size), self.options.dtype)} if size else {}
 
     def next_state(self, outputs: Arrays) -> Arrays:
-        """What joins the observations of the step after the one that gave these outputs."""
+        """The recurrent state in these outputs, to pass with the next step's observations."""
         return {"memory": outputs["memory"]} if self.model.state_size else {}
 
     def greedy(self, outputs: Arrays) -> Arrays:
@@ -162,7 +162,7 @@ class Algorithm(ABC, Generic[OptionsT]):
         return means
 
     def size(self, names: list[str] | None = None) -> int:
-        """How many numbers are in these weights; by default, in all."""
+        """The number of parameters in the named weights; by default, in all of them."""
         return sum(math.prod(self.weight_shapes[name]) for name in names or self.weight_shapes)
 
     def initial_state(self) -> Arrays:
@@ -200,7 +200,7 @@ class OnPolicy(Algorithm[OnT]):
         return rollout, rollout
 
     def prepare(self, rollout: Arrays, outputs: Arrays, streams: Streams) -> Arrays:
-        """Complete a [T, N] rollout, given what the policy put out while it acted."""
+        """Add the algorithm's own fields to a [T, N] rollout, given the acting policy's outputs."""
         return rollout
 
 
@@ -214,14 +214,17 @@ class OffPolicy(Algorithm[OffT]):
     def explorer(self, rng: np.random.Generator) -> exploration.Explorer: ...
 
     def bonus_weight(self) -> float | None:
-        """The fixed weight of a bonus that it adds to the rewards, in the environment's units.
+        """The fixed coefficient of any reward bonus, such as entropy, in the environment's units.
 
         `prepare` puts it in the batch as bonus_weight [G], and the loop scales it with the rewards.
         """
         return None
 
     def prepare(self, batches: Arrays, streams: Streams, since: int, now: int) -> Arrays:
-        """Complete [G, B] batches. The last update was at step `since`, this one is at `now`."""
+        """Add the algorithm's own fields to [G, B] batches.
+
+        `since` is the environment step of the previous update, and `now` is that of this one.
+        """
         return batches
 
     def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:

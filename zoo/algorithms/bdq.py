@@ -49,7 +49,7 @@ class BDQ(OffPolicy[BDQOptions]):
         return options.bins
 
     def infer_to_act(self, weights: Arrays, obs: Arrays) -> Arrays:
-        """V and the mean shift a whole branch alike, so the advantages rank actions as Q does."""
+        """Skip V and the mean advantage: both are constant in a branch, so argmax is the same."""
         _, branches = bdq.advantages(self.setup, weights, obs)
         scores = branches[0] if len(branches) == 1 else np.concatenate(branches, axis=1)
         return {"q": forbid(scores, obs)}

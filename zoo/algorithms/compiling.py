@@ -1,4 +1,4 @@
-"""The decision to compile, for training and for the parity checks alike."""
+"""Decides whether to compile, for both training and the parity checks."""
 
 from typing import Any
 
@@ -9,12 +9,13 @@ from zoo.seam import Learner
 def compile_as_asked(
     learner: Learner, algorithm: Algorithm[Any], asked: bool | None, steps: int
 ) -> bool:
-    """Compile if asked to or, by default, if a run of that many environment steps gains by it.
+    """Compile if asked to or, by default, if that saves time over `steps` environment steps.
 
     Returns whether compiling was both wanted and possible.
     """
     if asked is None:
         gradient_steps = steps * algorithm.gradient_steps_per_step()
-        gradient_steps *= max(1, algorithm.loop_length() / 4)  # with memory, a plain step is a loop
+        # With memory, an uncompiled gradient step loops over the sequence, so it costs more.
+        gradient_steps *= max(1, algorithm.loop_length() / 4)
         asked = learner.worth_compiling(gradient_steps, algorithm.minibatch_size())
     return asked and learner.compile()

@@ -36,7 +36,7 @@ def uniform_action(shapes: Shapes, obs: Arrays, rng: np.random.Generator) -> Arr
 
 
 def sample(outputs: Arrays, branches: tuple[int, ...], rng: np.random.Generator) -> Arrays:
-    """A draw from a stochastic policy. The Gaussian's is not clipped: this is the one scored."""
+    """Sample a stochastic policy. Gaussian actions stay unclipped, as log-probabilities need."""
     action = {}
     if branches:
         logits = outputs["logits"]
@@ -49,7 +49,7 @@ def sample(outputs: Arrays, branches: tuple[int, ...], rng: np.random.Generator)
 
 
 class Explorer:
-    """Off-policy exploration. Whatever it remembers is in `memory`, which checkpoints hold."""
+    """Off-policy exploration. All its state is in `memory`, which is saved in checkpoints."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
@@ -59,7 +59,7 @@ class Explorer:
         return self.around(actor.infer(obs), obs, progress)
 
     def around(self, outputs: Arrays, obs: Arrays, progress: Progress) -> Arrays:
-        """An action near the one that these outputs prefer."""
+        """An exploratory action around the greedy action for these outputs."""
         raise NotImplementedError
 
     def end_episode(self, index: int, progress: Progress) -> None:
@@ -73,7 +73,7 @@ class Explorer:
 
 
 class SquashedGaussian(Explorer):
-    """The policy's own draw, through a tanh.
+    """A sample from the policy's Gaussian, squashed by tanh.
 
     Its noise is e[t] = c e[t - 1] + sqrt(1 - c^2) N(0, 1), so each draw alone is still N(0, 1).
     """
@@ -135,8 +135,8 @@ class OrnsteinUhlenbeck(GaussianNoise):
 class ParameterNoise(GaussianNoise):
     """Plappert et al. 2018: each episode acts with its own perturbed copy of the policy.
 
-    After an episode the perturbation's scale moves by 1%, so that perturbed actions come to lie
-    noise_std (root mean square) from the unperturbed ones.
+    After each episode the noise scale is adjusted by 1%, so that the RMS distance between perturbed
+    and unperturbed actions approaches noise_std.
     """
 
     START, ADAPTATION = 0.05, 1.01
@@ -193,7 +193,10 @@ CONTINUOUS: dict[str, Callable[[DeterministicOptions, np.random.Generator], Expl
 
 
 class EpsilonGreedy(Explorer):
-    """One coin for each environment. The last `binned` branches may take Gaussian noise instead."""
+    """Epsilon-greedy, with one explore-or-exploit draw per environment.
+
+    With exploration="gaussian", the last `binned` branches get Gaussian noise instead.
+    """
 
     def __init__(
         self, options: BDQOptions, shapes: Shapes, binned: int, rng: np.random.Generator

@@ -50,7 +50,7 @@ class PPO(OnPolicy[PPOOptions]):
 
     @classmethod
     def search_space(cls, given: Mapping[str, Any]) -> SearchSpace:
-        """With memory, only sizes that hold whole sequences."""
+        """With memory, round n_steps and batch_size up to multiples of the sequence length."""
         space = super().search_space(given)
         if given.get("memory"):
             sizes = {key: given[key] for key in ("n_steps", "sequence_length") if key in given}
@@ -73,7 +73,7 @@ class PPO(OnPolicy[PPOOptions]):
         return rollout | {"log_prob": log_prob.reshape(reward.shape), "order": np.stack(order)}
 
     def _shuffled(self, n_steps: int, n_envs: int, rng: np.random.Generator) -> Array:
-        """An epoch's rows. With memory, each minibatch is whole sequences, time first."""
+        """One epoch's row order. With memory, each minibatch is whole sequences, time-major."""
         rows, length = n_steps * n_envs, self.options.sequence_steps
         if length == 1:
             return rng.permutation(rows)

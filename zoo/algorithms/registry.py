@@ -35,8 +35,8 @@ BACKENDS = ("torch", "tensorflow")
 TITLES = {"torch": "PyTorch", "tensorflow": "TensorFlow"}
 ALIASES = {"tf": "tensorflow", "pytorch": "torch"}
 COUNTERPARTS = {"a2c": "vpg", "dqn": "bdq"}
-DECLARED = ("title", "options_type", "spec", "learners", "takes")  # by every algorithm's class
-NEEDED_TO_ACT = ("networks", "infer", "value")  # of its spec
+DECLARED = ("title", "options_type", "spec", "learners", "takes")  # required of every algorithm
+NEEDED_TO_ACT = ("networks", "infer", "value")  # required of its spec
 
 
 def _known(kind: str, name: object, names: dict[str, str], more: str = "") -> str:
@@ -50,12 +50,12 @@ def _known(kind: str, name: object, names: dict[str, str], more: str = "") -> st
 
 
 def is_built_in(name: str) -> bool:
-    """Whether the name can be used without importing anybody's code."""
+    """Whether the name is a built-in algorithm, so using it imports no user code."""
     return str(name).strip().lower() in ALGORITHMS
 
 
 def algorithm_name(name: str) -> str:
-    """One spelling for PPO and ppo, and for ./mine.py:DDPG and mine:DDPG. It imports nothing."""
+    """The canonical name: ppo for PPO, and mine:DDPG for ./mine.py:DDPG. Imports nothing."""
     module, _, attribute = str(name).strip().rpartition(":")
     if module and attribute.isidentifier():
         return f"{os.path.normpath(module.removesuffix('.py'))}:{attribute}"
@@ -82,7 +82,7 @@ def class_in(module: ModuleType, attribute: str) -> Any:
 
 
 def _checked(name: str, kind: Any) -> type[Algorithm[Any]]:
-    from zoo.algorithms.base import OffPolicy, OnPolicy  # slow to import, and `zoo -h` needs none
+    from zoo.algorithms.base import OffPolicy, OnPolicy  # slow; `zoo -h` does not need it
 
     if not issubclass(kind, OnPolicy | OffPolicy):
         raise OptionError(
@@ -113,7 +113,7 @@ def installed(backend: str) -> bool:
         spec = importlib.util.find_spec(backend)
     except (ImportError, ValueError):
         return False
-    return spec is not None and spec.origin is not None  # a bare folder of that name is not it
+    return spec is not None and spec.origin is not None  # ignore a plain folder of that name
 
 
 def backends_of(name: str) -> tuple[str, ...]:
@@ -122,7 +122,7 @@ def backends_of(name: str) -> tuple[str, ...]:
 
 
 def choose_backend(name: str | None, algorithm: str | None = None) -> str:
-    """The one named, else ZOO_BACKEND, else the first that is installed and has the algorithm."""
+    """`name`, else ZOO_BACKEND, else the first installed backend that implements the algorithm."""
     able = backends_of(algorithm) if algorithm else BACKENDS
     if name and backend_name(name) not in able:
         raise BackendError(
@@ -154,7 +154,7 @@ def _backends() -> ModuleType:
 
 
 def source(backend: str, module: str) -> str:
-    """The text of a backend's file. It needs no framework."""
+    """The source code of a backend module, read without importing the framework."""
     return Path(_backends().__path__[0], backend, f"{module}.py").read_text(encoding="utf-8")
 
 
@@ -184,7 +184,7 @@ def exporter(backend: str) -> ModuleType:
 
 
 def learner_source(name: str, backend: str) -> str:
-    """The text of the file that holds an algorithm's learner, found without running it."""
+    """The source code of the file that defines an algorithm's learner, read without running it."""
     module = algorithm(name).learners[backend].rpartition(":")[0]
     if module.startswith(f"backends.{backend}."):
         return source(backend, module.rpartition(".")[2])
@@ -208,7 +208,7 @@ def learner(name: str, backend: str, setup: Setup[Any]) -> Learner:
     if module.startswith(shipped := f"backends.{backend}."):
         found = _backend_module(backend, module.removeprefix(shipped))
     else:
-        _backend_module(backend, "learner")  # it sets the framework up before anybody imports that
+        _backend_module(backend, "learner")  # configure the framework before user code imports it
         found = import_own(module, BackendError)
     built: Learner = class_in(found, attribute)(setup)
     if not is_built_in(name):

@@ -1,4 +1,4 @@
-"""SAC: it acts by its own squashed Gaussian, and its two draws of noise come in the batch."""
+"""SAC: explores by sampling its squashed Gaussian. The batch carries the noise for a and a'."""
 
 import math
 from collections.abc import Callable
@@ -16,13 +16,13 @@ from zoo.specs import sac
 
 
 class Soft(OffPolicy[SoftOptions]):
-    """An actor that is paid for its entropy. Its outputs are the Gaussian's, before the tanh."""
+    """A maximum-entropy algorithm. Its outputs are the Gaussian's mean and std, before tanh."""
 
     takes = frozenset({"bounded"})
     search = OffPolicy.search | {"initial_ent_coef": (1e-3, 1.0)}
 
     def __init__(self, options: SoftOptions, shapes: Shapes, binned: int = 0) -> None:
-        most = shapes.continuous * math.log(2.0)  # of uniform actions in [-1, 1]
+        most = shapes.continuous * math.log(2.0)  # the entropy of uniform actions in [-1, 1]
         if options.wanted_entropy(shapes.continuous) >= most:
             raise OptionError(
                 f"No policy on these actions has an entropy above {most:.3g}, so alpha would grow "

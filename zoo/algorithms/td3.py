@@ -1,4 +1,4 @@
-"""TD3: the noise that smooths its target."""
+"""TD3: adds the target policy smoothing noise to each batch."""
 
 from zoo.algorithms.base import Deterministic, shipped
 from zoo.seam import Arrays
@@ -23,7 +23,10 @@ class TD3(Deterministic[TD3Options]):
 
 
 def over_actor_steps(means: dict[str, float], *more: str) -> dict[str, float]:
-    """A delayed actor's metrics, and these `more`, are 0 on the steps that it sits out."""
+    """Average the actor's metrics, and those in `more`, over only the steps that updated the actor.
+
+    They are reported as 0 on the steps that a delayed actor skips.
+    """
     share = means.pop("actor_steps")
     for key in means.keys() & {"actor_loss", "actor_grad_norm", *more}:
         means[key] = means[key] / share if share else float("nan")

@@ -30,7 +30,7 @@ class VPG(OnPolicy[VPGOptions]):
 
     @classmethod
     def memory_defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
-        """The rollout is the sequence, so its length is as far back as memory learns to reach."""
+        """Each rollout is one sequence, so n_steps limits backpropagation through time."""
         return {"n_steps": 32} | ({} if pixels else FOR_MEMORY)
 
     def minibatches(self, batch: Arrays, estimate: Callable[[], Arrays]) -> Iterator[Arrays]:

@@ -1,1 +1,1 @@
-"""One replay layer for both backends: uniform or prioritised, n-step, seeded."""
+"""The replay buffer shared by both backends: uniform or prioritised, n-step, seeded."""

@@ -1,8 +1,8 @@
-"""Transitions of several environments, with each observation held once.
+"""A replay buffer for N parallel environments that stores each observation once.
 
-Rows are numbered in the order they came, N environments a step, so row i is followed in its
-episode by row i + N, whose observation is its next one. The exceptions are kept aside: the
-newest rows, and truncated ones. What follows a terminated row is never used.
+Rows are numbered in insertion order, N per step, so row i's next observation is the observation
+of row i + N. The newest rows and truncated rows have no such successor, so their next observations
+are stored separately. The next observation of a terminated row is never used.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,7 @@ def bytes_a_row(options: OffPolicyOptions, obs: Fields, action: Fields) -> int:
 
 
 def paired(steps: Arrays, both: Arrays) -> Arrays:
-    """`both` holds the observations followed by the next ones. These become obs.* and next.*."""
+    """Split `both` (the observations, then the next observations) into obs.* and next.*."""
     batch = dict(steps)
     for key, x in both.items():
         batch[f"obs.{key}"], batch[f"next.{key}"] = x[: len(x) // 2], x[len(x) // 2 :]
@@ -52,9 +52,10 @@ class Replay:
             Priorities(self.capacity, options.priority_alpha) if options.prioritized else None
         )
         self.count = 0  # rows ever added
-        self.has_idle_rows = False  # their reward is NaN
+        self.has_idle_rows = False  # rows where an environment only reset; marked by a NaN reward
         self.newest_next: Arrays = {}
-        self.last_obs: dict[int, Arrays] = {}  # by row; what followed a truncation
+        # by row; the final observation of a truncated episode
+        self.last_obs: dict[int, Arrays] = {}
         self.breaks = np.zeros(self.capacity, bool)  # by slot; rows that are newest or truncated
 
     def __len__(self) -> int:
@@ -70,7 +71,7 @@ class Replay:
         next_obs: Arrays,
         idle: Sequence[int] = (),
     ) -> None:
-        """One step of all the environments. The `idle` ones only reset, and are never drawn."""
+        """Add one step of every environment. `idle` ones only reset; those rows are not sampled."""
         if idle:
             reward, self.has_idle_rows = reward.copy(), True
             reward[list(idle)] = np.nan
@@ -90,7 +91,7 @@ class Replay:
             self.cut(index)
 
     def cut(self, index: int) -> None:
-        """End an environment's episode at its newest row, without ending its bootstrap."""
+        """Truncate an environment's episode at its newest row, which still bootstraps."""
         if self.count:
             last = {key: x[index].copy() for key, x in self.newest_next.items()}
             self.last_obs[self.count - self.width + index] = last
@@ -100,14 +101,14 @@ class Replay:
         return paired(*self.gathered(rows))
 
     def gathered(self, rows: Array) -> tuple[Arrays, Arrays]:
-        """The same in two parts: all but the observations, and obs followed by next."""
+        """`transitions` in two parts: the other fields, and obs concatenated with next."""
         batch, last = self._summed(rows)
         both = self.observations.get(np.concatenate([rows, last + self.width]))
         self._correct(both, last, len(rows))
         return batch, both
 
     def _summed(self, rows: Array) -> tuple[Arrays, Array]:
-        """The action, reward and discount of up to n steps from each row, and the last of them."""
+        """Each row's action, n-step reward and discount, and the last row in its n-step window."""
         n, gamma = self.options.n_steps, self.options.gamma
         if n == 1:
             batch = self.steps.get(rows)
@@ -131,7 +132,10 @@ class Replay:
         return following
 
     def _correct(self, obs: Arrays, rows: Array, start: int) -> None:
-        """From `start` on, `obs` is a step after `rows`. Put in the ones that were kept aside."""
+        """Patch in the next observations that are stored separately.
+
+        `obs[start:]` holds the observations one step after `rows`.
+        """
         newest = self.count - self.width
         for i in self.breaks[rows % self.capacity].nonzero()[0].tolist():
             row = int(rows[i])

@@ -10,7 +10,7 @@ AGE = "age"
 
 
 def frame_fields(obs: Fields, depth: int) -> Fields:
-    """What is held for each row: its newest frame, and how many before it are of its episode."""
+    """A row's stored fields: its newest frame, and how many earlier frames share its episode."""
     if depth == 1:
         return obs
     newest = {k: (shape if k == "mask" else shape[1:], dtype) for k, (shape, dtype) in obs.items()}
@@ -44,7 +44,7 @@ class Frames:
         self.ring.first = row - self.extra
 
     def add(self, obs: Arrays) -> None:
-        """One step of all the environments or, if there are no stacks, any rows."""
+        """Add one step of every environment or, without frame stacking, any number of rows."""
         if not self.stacked:
             self.ring.add(obs)
             return
@@ -71,11 +71,11 @@ class Frames:
         self.ring.add(rows)
 
     def held(self, start: int, stop: int, oldest: int) -> Arrays:
-        """Those rows as they are held. With the oldest come the frames that it looks back to."""
+        """Rows `start` to `stop` as stored. The oldest row comes with its earlier frames."""
         return self.ring.get(np.arange(start - self.extra if start == oldest else start, stop))
 
     def restore(self, rows: Arrays) -> None:
-        """The reverse of `held`. Format 1 has whole stacks, in files that may split a step."""
+        """The reverse of `held`. Format 1 checkpoints have whole stacks, and may split a step."""
         if AGE in rows:
             self._add_held(rows)
         elif not self.stacked:

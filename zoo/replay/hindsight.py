@@ -1,7 +1,7 @@
 """Hindsight replay (Andrychowicz et al. 2017), with goals from later in the same episode.
 
-Rows are stored as they happened, and get their new goals when they are drawn. Rows leave the ring
-oldest first, so whatever followed a row is there for as long as the row itself is.
+Transitions are stored unchanged, and relabelled when they are sampled. The oldest rows are evicted
+first, so the rest of a stored row's episode is always still in the buffer.
 """
 
 import sys
@@ -16,29 +16,33 @@ from zoo.replay.ring import Fields
 from zoo.seam import Array, Arrays, State
 from zoo.settings.options import OffPolicyOptions
 
-RELABELLED = 0.8  # the share of drawn rows that get another goal
-CHECKED = 16  # rows of each draw on which compute_reward must give the reward that was stored
-MOST_UNPAID = 50  # steps at their new goal with no reward ever changed, before there is a warning
+RELABELLED = 0.8  # the fraction of sampled rows that get a new goal
+CHECKED = 16  # rows per sample on which compute_reward is checked against the stored reward
+MOST_UNPAID = 50  # warn after this many steps reach their new goal without any reward changing
 
 # (achieved goals, desired goals, infos) -> rewards, and terminations if the environment can tell
 Judge = Callable[[Array, Array, Sequence[str]], tuple[Array, Array | None]]
 
 
 class Hindsight(Replay):
-    """`keys` are those of the achieved and the desired goal in a raw observation."""
+    """`keys` names the achieved goal and the desired goal in a raw observation."""
 
     def __init__(
         self, options: OffPolicyOptions, obs: Fields, action: Fields, keys: tuple[str, str]
     ) -> None:
         super().__init__(options, obs, action)
         self.achieved, self.desired = keys
-        self.infos = np.empty(self.capacity, object)  # by slot; as text, so equal ones are shared
+        # by slot; interned text, so duplicates are shared
+        self.infos = np.empty(self.capacity, object)
         self.ends = np.zeros(self.capacity, np.int64)  # by slot; the last row of its episode
         self.starts = np.arange(self.width)  # the first row of each episode in progress
-        self.unpaid: int | None = 0  # see `_check_goal_matters`; None once that is settled
+        self.unpaid: int | None = 0  # see `_check_goal_matters`; None once the check is done
 
     def note(self, infos: Sequence[str], ended: Sequence[int]) -> None:
-        """Follows each `add`. A terminated row may go on under another goal, so it is cut too."""
+        """Record the step's infos and episode ends. Call it after each `add`.
+
+        Terminated rows keep their final observation too, since under a new goal they may bootstrap.
+        """
         slots = np.arange(self.count - self.width, self.count) % self.capacity
         self.infos[slots] = [sys.intern(text) for text in infos]
         for index in ended:
@@ -69,13 +73,13 @@ class Hindsight(Replay):
         return self._newest_frame(self.next_observations(rows)[self.achieved])
 
     def as_if_achieved(self, raw: Arrays) -> Arrays:
-        """Observations whose goal is the one that they have achieved."""
+        """The observations with the desired goal replaced by the achieved goal."""
         return raw | {self.desired: raw[self.achieved].astype(raw[self.desired].dtype)}
 
     def relabelled(
         self, rows: Array, rng: np.random.Generator, judge: Judge
     ) -> tuple[Arrays, Arrays]:
-        """As `gathered`, with most rows given a goal that they or a later step achieved."""
+        """Like `gathered`, but most rows get a goal achieved then or later in their episode."""
         batch, both = self.gathered(rows)
         chosen = (rng.random(len(rows)) < RELABELLED).nonzero()[0]
         if not len(chosen):
@@ -102,7 +106,7 @@ class Hindsight(Replay):
         return batch, both
 
     def _set_goals(self, obs: Arrays, where: Array, goals: Array) -> None:
-        """In every frame of a stack, but for the constant ones that pad an episode's start."""
+        """Set the desired goal in every frame of a stack, except constant padding frames."""
         frames, desired = self.observations, obs[self.desired]
         stacks = desired[where]
         stacks[:] = goals[:, None] if frames.stacked else goals
@@ -119,8 +123,8 @@ class Hindsight(Replay):
     ) -> tuple[Array, Array]:
         """Each step's reward and termination under its new goal.
 
-        Some steps are judged under their own goal too: those `checked`, and those that terminated,
-        since a termination that their goal does not explain, such as a fall, stands under any.
+        The `checked` steps and the terminated steps are also evaluated under their original goal.
+        A termination that the original goal does not explain, such as a fall, holds for any goal.
         """
         stored = self.steps.get(rows)
         terminated = stored["terminated"]
@@ -144,7 +148,10 @@ class Hindsight(Replay):
         return reward[:new], ends[:new] | regardless
 
     def _check_goal_matters(self, at_goal: Array, reward: Array, earned: Array) -> None:
-        """A compute_reward that reads the environment's own goal agrees with every true reward."""
+        """Warn if relabelling never changes a reward.
+
+        A compute_reward that reads the environment's own goal would still pass `_check_rewards`.
+        """
         assert self.unpaid is not None
         self.unpaid += int(at_goal.reshape(len(reward), -1).all(axis=1).sum())
         if not np.allclose(reward, earned):
@@ -182,7 +189,7 @@ class Hindsight(Replay):
 
 
 def _check_rewards(computed: Array, stored: Array) -> None:
-    """A few may differ: an observation is rounded, and its goal may lie on a threshold."""
+    """Tolerate some mismatches: observations are rounded, and a goal may lie on a threshold."""
     wrong = ~np.isclose(computed, stored, rtol=1e-3, atol=1e-4 * np.abs(stored).max())
     if wrong.sum() > max(len(wrong) / 2, 1):
         raise EnvError(

@@ -1,11 +1,11 @@
-"""Proportional prioritised sampling (Schaul et al. 2016), seeded and able to be saved."""
+"""Proportional prioritised sampling (Schaul et al. 2016), seeded and checkpointable."""
 
 import numpy as np
 
 from zoo.seam import Array, State
 
 FANOUT = 32  # a wide tree has few levels, and each level is a handful of NumPy calls
-MOST_ROOTS = 4096  # a running sum over this many costs less than another level
+MOST_ROOTS = 4096  # a cumulative sum over this many roots is cheaper than another tree level
 
 
 def _sums(rows: Array) -> Array:
@@ -13,7 +13,7 @@ def _sums(rows: Array) -> Array:
 
 
 def _found(running: Array, mass: Array) -> Array:
-    """Where each mass falls in a running sum. Rounding never leads to an entry of zero."""
+    """Each mass's index in a cumulative sum. Rounding never selects a zero-priority entry."""
     return running.searchsorted(np.minimum(mass, np.nextafter(running[-1], 0.0)), side="right")
 
 
@@ -27,7 +27,7 @@ class Priorities:
             capacity = -(-capacity // FANOUT)
             self.levels.append(np.zeros((capacity, FANOUT)))
         self.leaves, self.roots = self.levels[0].reshape(-1), np.zeros(capacity)
-        self.changed: list[Array] = []  # leaves whose sums are brought up to date at the next draw
+        self.changed: list[Array] = []  # leaves whose ancestors are recomputed at the next draw
 
     def _set(self, slots: Array, values: Array | float) -> None:
         self.leaves[slots] = values
@@ -61,15 +61,15 @@ class Priorities:
         mass = strata.ravel() * running[-1]
         slots = found = _found(running, mass)
         for level in reversed(self.levels):
-            # All the draws' children share one running sum. Each mass keeps its distance from
-            # the end of its own node.
+            # One cumulative sum covers the children of all the selected nodes. Each mass is placed
+            # in it at the same distance from the end of its node as on the level above.
             to_end = running[found] - mass
             running = level.take(slots, axis=0).cumsum()
             mass = np.maximum(running[FANOUT - 1 :: FANOUT] - to_end, 0.0)
             found = _found(running, mass)
             slots = slots[found // FANOUT] * FANOUT + found % FANOUT
         priority = self.leaves[slots].reshape(shape)
-        # (n p)^-beta over the batch's largest: n and the total cancel
+        # (n p)^-beta divided by the batch's maximum; n and the total priority cancel
         return slots.reshape(shape), (priority.min(axis=1, keepdims=True) / priority) ** beta
 
     def state(self, size: int) -> State:

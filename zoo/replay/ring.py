@@ -1,4 +1,4 @@
-"""Rows in a cpprb ring, addressed by their number since the run began."""
+"""A ring buffer on top of cpprb, with rows indexed by their number since the run began."""
 
 import math
 from typing import Any
@@ -21,8 +21,8 @@ class Ring:
 
     def __init__(self, capacity: int, fields: Fields) -> None:
         self.capacity, self.fields = capacity, fields
-        self.first = 0  # the number of the row that went in first
-        self.added = self.stored = 0  # rows since then, with and without those that wait
+        self.first = 0  # the number of the first row added
+        self.added = self.stored = 0  # row counts, including and excluding `waiting`
         # Flat, with explicit dtypes: cpprb would cast to float32 and give scalars an axis.
         self.sizes = {key: size for key, (shape, _) in fields.items() if (size := math.prod(shape))}
         layout = {key: {"shape": size, "dtype": fields[key][1]} for key, size in self.sizes.items()}
@@ -30,7 +30,7 @@ class Ring:
         self.waiting: list[Arrays] = []
 
     def add(self, rows: Arrays) -> None:
-        """The arrays must stay unchanged: they wait here, since each call of cpprb is costly."""
+        """Queue rows, since each cpprb call is slow. Do not modify the arrays afterwards."""
         self.waiting.append(rows)
         self.added += len(next(iter(rows.values())))
         if len(self.waiting) >= MOST_WAITING:
@@ -50,7 +50,7 @@ class Ring:
 
     def get(self, numbers: Array) -> Arrays:
         numbers = numbers - self.first
-        # Seldom so, once the ring is well filled. On few rows, argmax is much faster than max.
+        # Rarely true once the buffer is large. On small arrays, argmax is much faster than max.
         if self.waiting and numbers[numbers.argmax()] >= self.stored:
             self.flush()
         rows = self.buffer._encode_sample(numbers % self.capacity)

@@ -1,7 +1,7 @@
 """Each algorithm's mathematics as pure NumPy functions: the reference for both backends.
 
-Every algorithm's module has the functions of `Spec`. None of them differentiates: `step` is
-handed a function that does, which may be finite differences of `losses`, or a backend.
+Every algorithm's module implements `Spec`. None of them computes gradients: `step` takes a
+function that does, either by finite differences of `losses` or through a backend.
 """
 
 from collections.abc import Callable
@@ -19,13 +19,13 @@ class Spec(Protocol):
         """Builds the layers. It is called on every step, so wrap it in `functools.lru_cache`."""
 
     def infer(self, setup: Setup[Any], weights: Arrays, obs: Arrays) -> Arrays:
-        """What acting needs."""
+        """The network outputs needed to act."""
 
     def value(self, setup: Setup[Any], weights: Arrays, obs: Arrays) -> Array:
         """State values [B]."""
 
     def targets(self, setup: Setup[Any], state: Arrays, batch: Arrays) -> Arrays:
-        """The quantities that carry no gradient."""
+        """The quantities that the losses treat as constants (no gradient)."""
 
     def losses(
         self, setup: Setup[Any], weights: Arrays, batch: Arrays, targets: Arrays, rates: Rates

@@ -34,7 +34,7 @@ class ActorCritic(Model):
         outputs: list[Output] = ["logits"] if shapes.branches else []
         if shapes.continuous:
             outputs += ["mean", "std"]
-        policy = [self.encoder, self.memory, self.actor, self.log_std]  # and all that is shared
+        policy = [self.encoder, self.memory, self.actor, self.log_std]  # includes the shared layers
         super().__init__(
             self.encoder,
             self.memory,
@@ -53,7 +53,7 @@ class ActorCritic(Model):
     def trunk(
         self, weights: Arrays, obs: Arrays, ended: Array | None = None
     ) -> tuple[Array, Arrays]:
-        """What both heads read, and any memory's next state."""
+        """The input to both heads, and the next recurrent state if there is memory."""
         features = self.encoder(weights, obs)
         if self.memory is None:
             return features, {}
@@ -67,7 +67,7 @@ networks = lru_cache(ActorCritic)
 def distribution(
     setup: Setup[OnPolicyOptions], weights: Arrays, features: Array, obs: Arrays
 ) -> Arrays:
-    """The actor's head is the logits, then the mean, then any state-dependent deviation."""
+    """The actor's output columns are the logits, then the mean, then any state-dependent std."""
     options, shapes, model = setup.options, setup.shapes, networks(setup)
     head = model.actor(weights, features)
     start = sum(shapes.branches)
@@ -99,7 +99,7 @@ def value(setup: Setup[OnPolicyOptions], weights: Arrays, obs: Arrays) -> Array:
 def both(
     setup: Setup[OnPolicyOptions], weights: Arrays, obs: Arrays, ended: Array | None
 ) -> tuple[Arrays, Array]:
-    """The distribution and the value in a loss, where memory runs along the sequences."""
+    """The action distribution and the value for a loss, with memory unrolled along sequences."""
     model = networks(setup)
     features, _ = model.trunk(weights, obs, ended)
     return distribution(setup, weights, features, obs), model.critic(weights, features)[:, 0]
@@ -108,7 +108,7 @@ def both(
 def estimate(setup: Setup[OnPolicyOptions], weights: Arrays, rollout: Arrays) -> Arrays:
     """Value, advantage and return of a [T, N] rollout, each [T * N].
 
-    With memory, each observation and each of the tail's comes with the state that it was met in.
+    With memory, every observation (the tail's too) comes with the recurrent state from acting.
     """
     values = value(setup, weights, returns.flatten_time(part(rollout, "obs")))
     tail = value(setup, weights, part(rollout, "tail"))

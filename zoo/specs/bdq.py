@@ -37,7 +37,7 @@ class Branching(Model):
             for d, n in enumerate(branches)
         ]
         layers = self.encoder, self.trunk, self.state_value, *self.advantages
-        # Every stream sends gradient into the trunk, which may take their mean.
+        # Every stream backpropagates into the trunk; scale_trunk_gradient averages over them.
         share = 1.0 / (len(branches) + options.dueling) if options.scale_trunk_gradient else 1.0
         super().__init__(
             *layers,

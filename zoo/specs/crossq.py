@@ -22,7 +22,7 @@ class Actor(sac.Actor):
 
 
 class Critic(Layer):
-    """Q(s, a) [B], by the running statistics."""
+    """Q(s, a) [B], normalised with the running statistics."""
 
     def __init__(self, name: str, setup: Setup[CrossQOptions]) -> None:
         options, self.encoder = setup.options, Encoder(f"{name}.encoder", setup)
@@ -41,13 +41,13 @@ class ActorAndCritics(sac.ActorAndCritics):
     actor_type, critic_type, has_targets = Actor, Critic, False
 
     def joined(self, weights: Arrays, batch: Arrays, next_action: Array) -> dict[RenormMLP, Array]:
-        """What goes into each critic's MLP: the rows of (s, a), then those of (s', a')."""
+        """The input to each critic's MLP: the rows of (s, a), then those of (s', a')."""
         obs = {k: np.concatenate([x, batch[f"next.{k}"]]) for k, x in part(batch, "obs").items()}
         action = np.concatenate([batch["continuous"], next_action])
         return {x.mlp: x.inputs(weights, obs, action) for x in (self.critic1, self.critic2)}
 
     def q_values(self, weights: Arrays, batch: Arrays, constants: Arrays) -> Array:
-        """[critic, now or next, B]."""
+        """Q [2, 2, B]. The axes are the critic, (s, a) or (s', a'), and the sample."""
         inputs = self.joined(weights, batch, constants["next_action"])
         q = [mlp.training(weights, x, constants) for mlp, x in inputs.items()]
         return np.reshape(q, (2, 2, -1))
@@ -96,7 +96,7 @@ def step(
     rates: Rates,
     differentiate: Differentiate,
 ) -> Arrays:
-    """A network's statistics move in its own step alone."""
+    """Each network's running statistics are updated only in that network's own gradient step."""
     model = networks(setup)
     after: Arrays = {}
     for mlp, x in model.joined(state, batch, model.next_action(state, batch)[0]).items():

@@ -15,7 +15,7 @@ LOG_SQRT_2PI = 0.5 * math.log(2.0 * math.pi)
 
 
 def split(scores: Array, branches: Sequence[int]) -> list[Array]:
-    """[B, sum(branches)] -> one [B, size] per branch. No padding, so none can leak."""
+    """[B, sum(branches)] -> one [B, size] per branch. Branches are never padded."""
     ends = accumulate(branches)
     return [scores[:, end - size : end] for size, end in zip(branches, ends, strict=True)]
 
@@ -43,7 +43,7 @@ def log_softmax(logits: Array) -> Array:
 
 
 def log_prob(outputs: Arrays, action: Arrays, branches: Sequence[int]) -> Array:
-    """The joint log-probability [B]: one number a sample, summed over action dimensions."""
+    """The joint log-probability [B]: one per sample, summed over action dimensions."""
     terms = []
     if "logits" in outputs:
         for index, logits in enumerate(split(outputs["logits"], branches)):

@@ -1,6 +1,6 @@
-"""Single layers. Each knows its weights' names and shapes, how they start, and its forward pass.
+"""Single layers. Each defines its weights' names, shapes and initialisers, and its forward pass.
 
-A layer holds no numbers: it is called with a dictionary of weights, and reads its own by name.
+A layer stores no values: it is called with a dictionary of weights, and reads its own by name.
 The layout is dense [in, out], convolution [H, W, in, out] and images [B, H, W, C].
 """
 
@@ -26,7 +26,7 @@ Role = Literal["image", "hidden", "head", "norm", "free"]
 class Weight:
     shape: tuple[int, ...]
     start: Start
-    role: Role  # parameter noise spares norms, and the parity cases push heads to their limits
+    role: Role  # parameter noise skips norms, and the parity tests give heads extreme values
     trained: bool = True  # false for a running statistic
     positive: bool = False
     dtype: str | None = None  # if it is not a float
@@ -37,14 +37,14 @@ def constant(size: int, value: float) -> Start:
 
 
 def orthogonal(rows: int, columns: int, rng: np.random.Generator) -> Array:
-    """Saxe et al. 2014. The sign makes the draw uniform, and the same under any LAPACK."""
+    """Saxe et al. 2014. Fixing the signs makes the draw uniform, and the same with any LAPACK."""
     q, r = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
     q = q * np.sign(np.diagonal(r))
     return q if rows >= columns else q.T
 
 
 class Layer:
-    """Anything with weights. One that is made of other layers has theirs, in the order given."""
+    """Anything with weights. A composite layer has the weights of its parts, in the order given."""
 
     def __init__(self, *parts: "Layer | None") -> None:
         self.weights: dict[str, Weight] = {}
@@ -54,7 +54,7 @@ class Layer:
 
 
 class Parameter(Layer):
-    """A trained vector that belongs to no layer, such as a policy's log deviation."""
+    """A trained vector that belongs to no layer, such as a policy's log std."""
 
     def __init__(self, name: str, size: int, start: float) -> None:
         self.name = name
@@ -65,7 +65,7 @@ class Parameter(Layer):
 
 
 class Affine(Layer):
-    """A weight [..., out] and a bias [out]. `scale` multiplies their start under every scheme."""
+    """A weight [..., out] and a bias [out]. `scale` multiplies their initial values."""
 
     def __init__(self, name: str, shape: tuple[int, ...], role: Role, scale: float = 1.0) -> None:
         self.weight, self.bias = f"{name}.weight", f"{name}.bias"
@@ -141,7 +141,7 @@ class LayerNorm(Norm):
 
 
 class BatchNorm(Norm):
-    """Standardises each column of [B, size]: by the batch in training, else by running values."""
+    """Standardises each column of [B, size]: batch statistics in training, else running ones."""
 
     def __init__(self, name: str, size: int) -> None:
         super().__init__(name, size)
@@ -156,6 +156,6 @@ class BatchNorm(Norm):
         return self.rescaled(weights, x - weights[self.mean], weights[self.variance])
 
     def statistics_after(self, weights: Arrays, x: Array) -> Arrays:
-        """The running values once it has trained on `x`. The running variance is unbiased."""
+        """The running statistics after a training pass on `x`. The running variance is unbiased."""
         seen = {self.mean: x.mean(axis=0), self.variance: x.var(axis=0, ddof=1)}
         return {k: weights[k] + NORM_MOMENTUM * (new - weights[k]) for k, new in seen.items()}

@@ -1,4 +1,4 @@
-"""Pieces of losses. Per-sample quantities have shape [B]."""
+"""Building blocks of the losses. Per-sample quantities have shape [B]."""
 
 import numpy as np
 

@@ -1,8 +1,8 @@
 """Memory: a GRU (Cho et al. 2014) or an LSTM (Hochreiter and Schmidhuber 1997).
 
-Its state travels with the observation, as obs["memory"] [B, state_size], and is zero at an
-episode's start. The first `size` columns are h, which the heads read. The gates lie side by side
-along the weights' last axis, in PyTorch's order.
+The recurrent state is passed with the observation, as obs["memory"] [B, state_size], and is zero
+at an episode's start. The first `size` columns are h, which the heads read. The gates are
+concatenated along the weights' last axis, in PyTorch's order.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from zoo.seam import Array, Arrays
 from zoo.specs.layers import HIDDEN_GAIN, Layer, Weight, orthogonal
 
-KEEPING_BIASES = (-2.0, 4.0)  # at first, the units forget over anything from 1 to 55 steps
+KEEPING_BIASES = (-2.0, 4.0)  # range of initial forget-gate biases: time constants of 1 to 55 steps
 
 
 def sigmoid(x: Array) -> Array:
@@ -22,8 +22,8 @@ def sigmoid(x: Array) -> Array:
 
 
 class Memory(Layer, ABC):
-    gates: int  # in both cells, the second decides how much of the state is kept
-    vectors: int  # in the state
+    gates: int  # the second is the GRU's update gate or the LSTM's forget gate
+    vectors: int  # vectors in the state: h, or h and c
 
     def __init__(self, name: str, inputs: int, size: int) -> None:
         self.inputs, self.size, self.state_size = inputs, size, self.vectors * size
@@ -43,11 +43,11 @@ class Memory(Layer, ABC):
     def __call__(
         self, weights: Arrays, features: Array, state: Array, ended: Array | None = None
     ) -> Array:
-        """The state after each row, given the state that the policy had before it when it acted.
+        """The recurrent state after each row. `state` is the one before that row during acting.
 
-        Without `ended`, each row stands alone. With `ended` [L, K], the rows are K sequences of L
-        steps, time first. A row then goes on from the one before it, unless it is the first of its
-        sequence or of its episode.
+        Without `ended`, the rows are independent. With `ended` [L, K], they are K sequences of L
+        steps, time-major. Each row then continues from the previous row's result, except the first
+        of a sequence or an episode, which starts from `state`.
         """
         x = features @ weights[self.w] + weights[self.b]
         if ended is None:
@@ -95,7 +95,7 @@ class Memory(Layer, ABC):
 
 
 class GRU(Memory):
-    """The state is h. The reset gate acts after the product, so that has a bias of its own."""
+    """The state is h. The recurrent product has its own bias, as the reset gate multiplies both."""
 
     gates, vectors = 3, 1
 
@@ -116,7 +116,7 @@ class GRU(Memory):
 
 
 class LSTM(Memory):
-    """The state is h, then c. There is one bias, as in Keras: a second would only add to it."""
+    """The state is h, then c. There is one bias, as in Keras: a second would be redundant."""
 
     gates, vectors = 4, 2
 

@@ -1,4 +1,4 @@
-"""An algorithm's networks, and what it declares about them. Its whole state follows from that."""
+"""An algorithm's networks, optimisers and targets, which together define its training state."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,21 +15,21 @@ Output = Literal["logits", "q", "mean", "std"]
 
 @dataclass(frozen=True)
 class Optimizer:
-    """One Adam: the entry of the spec's `losses` that it descends, and the layers that it moves."""
+    """An optimiser: the key of the spec's `losses` that it minimises, and the layers to update."""
 
     loss: str
     layers: Sequence[Layer | None]
 
 
 class Model(Layer):
-    """All of an algorithm's layers. The first weights are drawn in the order of `layers`.
+    """All of an algorithm's layers. Initial weights are drawn in the order of `layers`.
 
     optimizers       by name; each trained weight belongs to exactly one
     acting           the layers that `infer` reads
     outputs          the keys that `infer` returns
     targets          the layers that have a target copy, under "target."
     gradient_scales  factors on some layers' gradients
-    state_size       columns of obs["memory"], which `infer` then reads and returns renewed
+    state_size       columns of obs["memory"], the recurrent state that `infer` reads and updates
     """
 
     def __init__(

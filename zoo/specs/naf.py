@@ -45,7 +45,7 @@ def heads(
 
 
 def advantage(mu: Array, entries: Array, action: Array) -> Array:
-    """-|L^T (a - mu)|^2 / 2. Only the diagonal goes through exp, as masking inf gives NaN."""
+    """-|L^T (a - mu)|^2 / 2. exp is applied only to the diagonal: masking an inf would give NaN."""
     size = mu.shape[1]
     square = entries.reshape(-1, size, size)
     diagonal = np.exp(np.diagonal(square, axis1=1, axis2=2))

@@ -131,5 +131,5 @@ class Encoder(Layer):
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def statistics_after(self, weights: Arrays, obs: Arrays) -> Arrays:
-        """The running statistics, if it has any, once it has trained on `obs`."""
+        """The running statistics, if there are any, after a training pass on `obs`."""
         return {} if self.norm is None else self.norm.statistics_after(weights, obs["vector"])

@@ -46,7 +46,10 @@ def adam(
 def rmsprop(
     w: Array, g: Array, m: Array, v: Array, t: int, rate: float, options: OnPolicyOptions
 ) -> list[Array]:
-    """In TensorFlow 1's, eps is under the root, and v starts at 1, of which alpha^t is left."""
+    """RMSprop. TensorFlow 1's variant has eps inside the root, and starts v at 1.
+
+    The stored v starts at 0 in both, so alpha^t is added for what remains of that initial 1.
+    """
     v, eps = RMS_ALPHA * v + (1.0 - RMS_ALPHA) * g**2, options.rms_prop_eps
     as_in_tf = options.optimizer == "rmsprop_tf"
     divisor = np.sqrt(v + RMS_ALPHA**t + eps) if as_in_tf else np.sqrt(v) + eps

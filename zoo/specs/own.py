@@ -1,4 +1,4 @@
-"""The user's own encoder as a layer. It has no mathematics here: its backend computes it."""
+"""Wraps the user's encoder as a layer. There is no NumPy version: its backend computes it."""
 
 from functools import partial
 
@@ -12,7 +12,8 @@ class Opaque(Layer):
     def __init__(self, name: str, own: OwnEncoder, setup: Setup[Options]) -> None:
         self.runner = own.runner
         self.names = {key: f"{name}.{key}" for key in own.weights}
-        seed = int(stream(setup.options.seed, name).integers(2**31))  # twin critics start apart
+        # Seeded by name, so that twin critics get different initial weights.
+        seed = int(stream(setup.options.seed, name).integers(2**31))
         first: Arrays = {}
 
         def start(key: str, *scheme_and_generator: object) -> Array:
@@ -28,7 +29,7 @@ class Opaque(Layer):
             )
 
     def __call__(self, weights: Arrays, obs: Arrays) -> Array:
-        """In evaluation mode. An array that records an export knows how to record this too."""
+        """Run it in evaluation mode. During export, the tracing array records the call instead."""
         own = {key: weights[name] for key, name in self.names.items()}
         inputs = {key: x for key, x in obs.items() if key not in ("mask", "memory")}
         record = getattr(next(iter(inputs.values())), "through_encoder", None)

@@ -3,7 +3,7 @@
     -mean(min(rho A, clip(rho, 1 - e, 1 + e) A)) - ent_coef mean(H) + vf_coef mean((V - return)^2)
 
 where rho = pi(a|s) / pi_old(a|s) is one ratio per sample, and pi_old is the policy that acted.
-With memory, a minibatch's rows are whole sequences, time first.
+With memory, a minibatch's rows are whole sequences, time-major.
 """
 
 from collections.abc import Callable, Iterator
@@ -30,7 +30,7 @@ def minibatches(
     for epoch, order in enumerate(rollout["order"]):
         if epoch == 0:
             samples |= estimate_now()
-        elif setup.options.reestimates(epoch):  # the value's clip stays where the update began
+        elif setup.options.reestimates(epoch):  # value clipping keeps using the first estimate
             samples |= {key: x for key, x in estimate_now().items() if key != "value"}
         for rows in setup.options.minibatches(len(order)):
             yield {key: array[order[rows]] for key, array in samples.items()}
@@ -77,7 +77,7 @@ def losses(
 
 
 def stops(options: PPOOptions, kl: Array) -> bool:
-    """Whether the update ends here, before this minibatch's step."""
+    """Whether target_kl stops the update early, before this minibatch's gradient step."""
     return options.target_kl is not None and bool(kl > 1.5 * options.target_kl)
 
 

@@ -9,15 +9,15 @@ from zoo.settings.algorithm_options import CrossQOptions
 from zoo.specs.layers import BatchNorm, Weight, constant
 from zoo.specs.networks import MLP
 
-EPS, MOMENTUM = 1e-3, 0.01  # the momentum weighs the new value
+EPS, MOMENTUM = 1e-3, 0.01  # momentum is the weight of the new value
 R_MAX, D_MAX = 3.0, 5.0
 
 
 class BatchRenorm(BatchNorm):
     """In training, (x - mean) / std * r + d, where the batch's variance divides by n - 1.
 
-    r and d are constants that bring the result to what the running statistics would give. They are
-    bounded, and during the warm-up they are 1 and 0, which is plain batch norm.
+    r and d carry no gradient, and make the result match what the running statistics would give.
+    They are clipped, and during the warm-up they are 1 and 0, which is plain batch norm.
     """
 
     def __init__(self, name: str, size: int, warmup_steps: int) -> None:
@@ -85,7 +85,7 @@ class RenormMLP(MLP):
         return self._through(weights, x, lambda renorm, x: renorm.training(weights, x, corrections))
 
     def constants(self, weights: Arrays, x: Array) -> tuple[Arrays, Arrays]:
-        """Of a training pass on `x`: every layer's r and d, and its running statistics after."""
+        """Every layer's r and d in a training pass on `x`, and the running statistics after it."""
         corrections: Arrays = {}
         statistics: Arrays = {}
 

@@ -30,8 +30,8 @@ def gae(
 def estimate(value: Array, tail_value: Array, rollout: Arrays, gamma: float, lam: float) -> Arrays:
     """Value, advantage and return, each [T * N].
 
-    Most next observations are the following row's, so a rollout lists only the others, its tail:
-    those after the last row and after a truncation. `next_index` [T, N] points into the T * N
+    Most next observations are simply the following row's. A rollout stores only the others, called
+    its tail: those after the last row and after a truncation. `next_index` [T, N] indexes the T * N
     observations followed by the tail.
     """
     reward = rollout["reward"]
@@ -42,7 +42,7 @@ def estimate(value: Array, tail_value: Array, rollout: Arrays, gamma: float, lam
 
 
 def standardize(advantage: Array) -> Array:
-    """Zero mean and unit sample deviation (n - 1). One sample has no deviation, and is kept."""
+    """Zero mean and unit sample standard deviation (n - 1). A single sample is left unchanged."""
     if len(advantage) < 2:
         return advantage
     return (advantage - advantage.mean()) / (advantage.std(ddof=1) + 1e-8)

@@ -81,7 +81,7 @@ class ActorAndCritics(Model):
         return self.least_q(weights, obs, np.tanh(self.actor(weights, obs)["mean"]))
 
     def alpha(self, weights: Arrays, batch: Arrays) -> Array:
-        """A fixed one comes in the batch, in the units that its rewards have."""
+        """The temperature. A fixed one comes from the batch, in the same units as its rewards."""
         return np.exp(self.log_alpha(weights)[0]) if self.log_alpha else batch["bonus_weight"]
 
     def next_action(self, weights: Arrays, batch: Arrays) -> tuple[Array, Array]:
@@ -115,7 +115,7 @@ class ActorAndCritics(Model):
         return optim.descend(options, state, own, rates, options.adam_beta1)
 
     def actor_step(self, state: Arrays, gradients: Arrays, rates: Rates) -> Arrays:
-        """The actor and alpha move from the same state."""
+        """Update the actor and alpha, with gradients computed at the same state."""
         state = self.descend("actor", state, gradients, rates)
         return self.descend("alpha", state, gradients, rates) if self.log_alpha else state
 

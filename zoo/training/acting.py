@@ -44,7 +44,7 @@ def check_has_no_memory(policy: Policy, method: str) -> None:
 
 
 def policy_actor(policy: Policy, deterministic: Any, rng: np.random.Generator) -> Actor:
-    """The policy as it is now."""
+    """An actor that uses the policy's current weights."""
     check_deterministic(deterministic)
     algorithm, infer = policy.algorithm, policy.network()
 

@@ -1,4 +1,4 @@
-"""The training environments, as `agent.envs` offers them."""
+"""Access to the training environments, through `agent.envs`."""
 
 from typing import Any
 
@@ -14,8 +14,8 @@ THE_RUNS_OWN = ("step", "reset", "close")
 class Copies:
     """Every copy of the training environment, in whichever process it runs.
 
-    Attributes that these methods change are saved with the run, put back at the same step on
-    resume, and given to the evaluation copies, though not to an `eval_env`.
+    Attributes that these methods change are saved with the run, reapplied at the same step on
+    resume, and also set on the evaluation copies, but not on an `eval_env`.
     """
 
     def __init__(self, run: Session) -> None:
@@ -28,7 +28,10 @@ class Copies:
         return f"<{len(self)} of {self._run.plan.env_name}>"
 
     def call(self, name: str, /, *arguments: Any, **keywords: Any) -> list[Any]:
-        """Call a method of each copy, or of its outermost wrapper that has one. A result each."""
+        """Call a method on each copy, or on its outermost wrapper that has it.
+
+        Returns one result per copy.
+        """
         if name in THE_RUNS_OWN:
             raise OptionError(
                 f"Calling {name} would break the episodes in progress. Use agent.learn, "
@@ -37,11 +40,11 @@ class Copies:
         return self._reach(Request("call", name, arguments, keywords))
 
     def get_attr(self, name: str) -> list[Any]:
-        """A copy of each one's attribute."""
+        """A copy of the attribute's value from each environment."""
         return self._reach(Request("get", name))
 
     def set_attr(self, name: str, value: Any) -> None:
-        """Give each one its own copy of the value."""
+        """Set the attribute on each environment, to a separate copy of the value."""
         self._reach(Request("set", name, (value,)))
 
     @spare_normal_kept()
@@ -51,7 +54,10 @@ class Copies:
         return self._collector().reach(request)
 
     def _collector(self) -> Collector:
-        """With the environments as training left them. Their first episodes wait for `learn`."""
+        """The collector, with the environments in the state that training left them in.
+
+        The first episodes are not started until `learn`.
+        """
         run, envs = self._run, self._run.envs
         loop = run.ready()
         collector, source = loop.collector, envs.source()

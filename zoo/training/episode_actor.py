@@ -1,4 +1,4 @@
-"""Acting in the user's own loop, for a policy that remembers."""
+"""Acting in the user's own loop, for a policy with recurrent state or stacked frames."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from zoo.training.policy import Policy
 class EpisodeActor:
     """Made by `agent.actor()`. Call it on each observation, and `reset` it between episodes.
 
-    It keeps the policy's memory and its stack of frames, and uses the agent's present weights.
+    It keeps the recurrent state and the frame stack, and uses the agent's current weights.
     """
 
     def __init__(
@@ -24,16 +24,17 @@ class EpisodeActor:
         acting.check_deterministic(deterministic)
         self._policy, self._deterministic, self._rng = policy, deterministic, rng
         self._n_envs, self._depth = n_envs, policy.algorithm.options.frame_stack
-        self._starts = np.ones(n_envs or 1, bool)  # whose next observation begins an episode
+        # true where the next observation starts an episode
+        self._starts = np.ones(n_envs or 1, bool)
         self._state = policy.algorithm.first_state(n_envs or 1)
         self._stacks: Arrays = {}
-        self._seen: Arrays = {}  # all that the network was given at the latest step
+        self._seen: Arrays = {}  # the network's inputs at the latest step
 
     def reset(self, where: Any = None) -> None:
-        """Say that the next observation is the first of an episode.
+        """Mark the next observation as the first of an episode.
 
-        With `n_envs`, `where` may have a flag for each environment. Gymnasium's vector
-        environments reset a step late, so with those pass the flags of the step before.
+        With `n_envs`, `where` may have a flag for each environment. Gymnasium's vector environments
+        reset one step after an episode ends, so with those pass the previous step's flags.
         """
         flags = np.ones_like(self._starts) if where is None else np.atleast_1d(where)
         if flags.shape != self._starts.shape or flags.dtype != bool:
@@ -66,12 +67,12 @@ class EpisodeActor:
         return policy.actions.batched(action) if batched else policy.actions.for_each(action)[0]
 
     def value(self) -> Any:
-        """`agent.value` of the latest step's observation, given all that came before it."""
+        """`agent.value` of the latest observation, with its recurrent state and frame stack."""
         values = self._policy.value(self._latest())
         return values if self._n_envs else float(values[0])
 
     def outputs(self) -> dict[str, Any]:
-        """`agent.outputs`, likewise."""
+        """`agent.outputs` of the latest observation, with its recurrent state and frame stack."""
         return acting.interpreted(self._policy, self._latest(), batched=bool(self._n_envs))
 
     def _latest(self) -> Arrays:

@@ -1,4 +1,4 @@
-"""Whole episodes of a fixed policy. Nothing here leaves a mark on training."""
+"""Evaluates a fixed policy on whole episodes, without affecting training."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -20,17 +20,17 @@ from zoo.training.rowwise import plain, row_wise
 from zoo.training.session import Session
 
 Watcher = Callable[[Env], None]
-MOST_IDLE_STEPS = 200  # of an Atari game with no reward and no FIRE, before FIRE is pressed
+MOST_IDLE_STEPS = 200  # Atari: press FIRE after this many steps with no reward and no FIRE
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    returns: Array  # true ones: no clipping, shift, scale or normalisation
+    returns: Array  # raw returns: no clipping, shift, scale or normalisation
     lengths: Array
-    capped: int = 0  # episodes stopped at the cap
+    capped: int = 0  # the number of episodes cut off at the step limit
     # Each episode's last value of every number in `info`; NaN where an episode had none.
     info: dict[str, Array] = field(default_factory=dict)
-    reported: tuple[str, ...] = field(default=(), repr=False)  # the keys that some episode gave
+    reported: tuple[str, ...] = field(default=(), repr=False)  # info keys seen in any episode
 
     @property
     def mean(self) -> float:
@@ -52,7 +52,7 @@ class Evaluation:
 @dataclass
 class Episode:
     number: int  # in the evaluation, from 1
-    row: int  # of its environment in the pool
+    row: int  # its environment's index in the pool
     total: float = 0.0
     length: int = 0
     idle: int = 0  # steps with no reward and no FIRE
@@ -70,7 +70,7 @@ class Player:
     watchers: Sequence[Watcher]
 
     def play(self, seeds: Sequence[int], first: int) -> list[Episode]:
-        """An episode for each seed, side by side. One that ends drops out of the batch."""
+        """Run one episode per seed as a batch. Finished episodes are dropped from the batch."""
         episodes = going = [Episode(first + row, row) for row in range(len(seeds))]
         state, steps = Arrays(), 0
         try:
@@ -96,7 +96,7 @@ class Player:
         return episodes
 
     def _narrowed(self, going: list[Episode]) -> Pool:
-        """Any other kind of pool has just one environment."""
+        """The pool, restricted to running episodes. Only a LocalPool has several environments."""
         pool = self.pool
         return pool.only([x.row for x in going]) if isinstance(pool, LocalPool) else pool
 
@@ -115,7 +115,7 @@ class Player:
         ended = []
         for row, (report, info) in endings.items():
             episode = going[row]
-            if report == "unsure":  # a lost life, perhaps
+            if report == "unsure":  # possibly a lost life, and not the end of the game
                 for key, first in pool.reset(row, None).items():
                     obs[key][row] = first[0]
                 if pool.call(row, "went_on"):
@@ -154,10 +154,11 @@ def evaluate(
     together: bool = False,
     env_kwargs: Mapping[str, Any] | None = None,
 ) -> Evaluation:
-    """One episode for each seed. `watchers` see every state; a `drawn` one renders to arrays.
+    """Run one episode per seed.
 
-    Episodes may be played `together` if the actor draws no random numbers. `env_kwargs` are laid
-    over the run's own, for a fresh copy of the environment.
+    `watchers` are called with the environment after each reset and step, and `drawn` makes it
+    render to arrays. `together` allows batching the episodes, which needs an actor that draws no
+    random numbers. `env_kwargs` override the run's own, in a fresh copy of the environment.
     """
     policy, episodes = run.policy, list[Episode]()
     at_once = len(seeds) if together and not watchers else 1

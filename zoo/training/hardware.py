@@ -1,4 +1,4 @@
-"""Where a learner runs: the device and the threads, if the user has not chosen them."""
+"""Chooses a learner's device and thread count, where the user has not."""
 
 import warnings
 from dataclasses import replace
@@ -12,7 +12,7 @@ from zoo.seam import Learner
 from zoo.settings.plan import Plan
 from zoo.system.machine import MOST_THREADS, cores
 
-LARGE = 20_000_000  # weights times minibatch size; below it, threads or a GPU only add delay
+LARGE = 20_000_000  # weights times minibatch size; below it, threads or a GPU only add overhead
 
 
 def is_large(algorithm: Algorithm[Any]) -> bool:
@@ -24,7 +24,7 @@ def new_learner(
 ) -> tuple[Learner, Plan]:
     """A learner with arbitrary weights, and the plan with its device and threads.
 
-    Runs that follow one another may share `spare`, and so trace and compile only once.
+    `spare` is a cache of learners. Consecutive runs can share it, to trace and compile only once.
     """
     large, asked, device = is_large(algorithm), plan.options.threads, plan.options.device
     if device == "auto" or (device == "cuda" and "device" in plan.automatic):
@@ -35,7 +35,7 @@ def new_learner(
     key = repr(
         (plan.algorithm, plan.backend, replace(setup.shapes, own=None), dict(options) | {"seed": 0})
     )
-    if key not in spare or setup.shapes.own:  # the user's encoder holds the run's seed
+    if key not in spare or setup.shapes.own:  # a user's encoder depends on the run's seed
         with PrivateGlobals(0, numpy=False):  # importing a framework draws from `random`
             spare[key] = registry.learner(plan.algorithm, plan.backend, setup)
     threads = spare[key].threads or cores()

@@ -1,4 +1,4 @@
-"""The latest step of the training environments, in their own terms, for callbacks."""
+"""The latest step of the training environments, in their original spaces, for callbacks."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -30,7 +30,7 @@ def last_step(loop: Loop) -> Step | None:
         return tree.assemble(codec.space, (raw[key].copy() for key in codec.leaves))
 
     terminated = transition.terminated.copy()
-    terminated[transition.idle] = False  # such a copy has only been reset
+    terminated[transition.idle] = False  # these environments only reset in this step
     return Step(
         assembled(obs),
         loop.policy.actions.batched({key: x.copy() for key, x in action.items()}),

@@ -31,7 +31,7 @@ from zoo.training.tensors import as_arrays
 
 SECONDS_BETWEEN_REPORTS = 0.25
 SECONDS_BETWEEN_CHECKPOINTS = 60.0
-CHECKPOINT_SHARE = 0.02  # of the run's time, at most; slow saves are spaced further apart
+CHECKPOINT_SHARE = 0.02  # the most run time to spend on saving; slow saves are done less often
 
 
 def learn(run: Session, goal: int, callbacks: Sequence[Callable[[], Any]], progress: bool) -> None:
@@ -41,12 +41,12 @@ def learn(run: Session, goal: int, callbacks: Sequence[Callable[[], Any]], progr
             stack.enter_context(run.directory.held(run.steps))
         stack.enter_context(tolerant_output())
         stack.enter_context(spare_normal_kept())
-        # An environment that was never seen to draw from `random` may still do so now and then.
+        # Isolate `random` even if the environment was not seen using it, as it may do so rarely.
         seed = int(stream(run.plan.options.seed, f"random from {run.steps}").integers(2**31))
         stack.enter_context(private := PrivateGlobals(seed, numpy=False))
         run.aim_at(goal)
-        private.reseed(seed)  # whatever the first call imported has drawn from it
-        stack.enter_context(one_numpy_thread())  # acting is many tiny products
+        private.reseed(seed)  # imports during the first call may have drawn from it
+        stack.enter_context(one_numpy_thread())  # acting only multiplies small matrices
         stack.enter_context(run.learner().active())
         startup.end()
         caught = stack.enter_context(deferred_signals())
@@ -60,7 +60,7 @@ def learn(run: Session, goal: int, callbacks: Sequence[Callable[[], Any]], progr
 
 
 def log(run: Session, name: str, value: Any) -> None:
-    """Outside `learn` there is no row to wait for."""
+    """Record a user's value. Outside `learn`, its row is added without waiting for log_freq."""
     if not isinstance(name, str) or name in ("", "step"):
         raise OptionError(f"A logged value's name must be text other than 'step', not {name!r}.")
     array = np.asarray(as_arrays(value), object)
@@ -89,7 +89,7 @@ class Learning:
             message = "The run goes on without evaluations, as zoo.load was not given its eval_env."
             warnings.warn(message, ZooWarning, stacklevel=4)
         self.clock = self.next_report = self.next_checkpoint = time.monotonic()
-        self.row_due = False  # of the values that callbacks log, once they have seen this step
+        self.row_due = False  # add a row of logged values once the callbacks have run for this step
         self.refusal: OptionError | None = None  # raised between steps, once the run is saved
 
     def go(self, callbacks: Sequence[Callable[[], Any]], caught: list[int]) -> None:
@@ -102,9 +102,9 @@ class Learning:
             self._checkpoint()
             raised = self._steps(callbacks, caught)
         except RunError:
-            raise  # the directory's fault: the agent is sound, and may be saved elsewhere
+            raise  # a problem with the directory: the agent is intact, and can be saved elsewhere
         except BaseException:
-            # In mid-step the state is not one to resume from, so the last checkpoint stands.
+            # The state in mid-step cannot be resumed from, so keep the last checkpoint.
             with suppress(Exception):
                 self.loop.collector.close()
             with suppress(RunError):
@@ -120,7 +120,7 @@ class Learning:
             raise raised
 
     def _attach(self) -> None:
-        """Bring the environments to the episodes in progress, if they are not there."""
+        """Open the environments if needed, and restore their episodes in progress."""
         envs, pool = self.run.envs, self.loop.collector.pool
         if pool is None or envs.disturbed:
             source = envs.source()
@@ -136,7 +136,7 @@ class Learning:
     def _steps(
         self, callbacks: Sequence[Callable[[], Any]], caught: list[int]
     ) -> BaseException | None:
-        """Returns any error that came between steps, where the run can be saved."""
+        """Run the steps. An error between steps is returned, so that the run can be saved first."""
         loop, envs = self.loop, self.run.envs
         total = None if self.run.plan.open_ended else self.total
         next_duty = 0
@@ -167,7 +167,7 @@ class Learning:
         return None
 
     def _call_back(self, callbacks: Sequence[Callable[[], Any]]) -> bool:
-        """Whether any says to stop. False does, and so does NumPy's False; None goes on."""
+        """Run the callbacks. Any falsy result other than None (NumPy's False too) means stop."""
         self.globals.swap()  # the user's code draws from the user's generators
         try:
             answers = [callback() for callback in callbacks]
@@ -180,7 +180,7 @@ class Learning:
         return any(answer is not None and not answer for answer in answers)
 
     def _duties(self, before: int, last: int | None) -> int:
-        """Do what falls due by the step count, and return the step at which more may."""
+        """Evaluate, log and checkpoint if due. Returns the next step at which one may be due."""
         options, history, steps = self.options, self.history, self.loop.steps
         finishes = last is not None and before < last <= steps
         if self.eval_freq and (finishes or crossed(before, steps, self.eval_freq)):
@@ -199,7 +199,7 @@ class Learning:
         return min((steps // interval + 1) * interval for interval in intervals if interval)
 
     def _scored_on(self) -> State:
-        """Scores compare only on one environment, by one metric, with one cap on its episodes."""
+        """What must match for scores to be comparable: environment, metric and step limit."""
         envs = self.run.envs
         source = envs.evaluation_source() if self.eval_freq else envs.source()
         if self.eval_freq:
@@ -210,7 +210,7 @@ class Learning:
         return {"fingerprint": found | {"arguments": latest}} | rules
 
     def _forget_a_stale_best(self) -> None:
-        run, now = self.run, self._scored_on()  # an eval_env that cannot be made is refused here
+        run, now = self.run, self._scored_on()  # raises if the eval_env cannot be made
         if run.best is None:
             return
         then = run.best["scored_on"]
@@ -243,7 +243,7 @@ class Learning:
             run.best = {
                 "steps": steps,
                 "mean": result.mean,
-                "score": score,  # by eval_metric, and such that more is better
+                "score": score,  # eval_metric, signed so that higher is better
                 "weights": run.policy.export(),
                 "environment": run.environment_state(),
                 "scored_on": self._scored_on(),
@@ -265,7 +265,7 @@ class Learning:
 
     def _checkpoint(self, draw: bool = False) -> None:
         run, steps = self.run, self.loop.steps
-        # While a rollout remains to be finished, the run counts as one step short of its goal.
+        # Until the last rollout is finished, count the run as one step short of its goal.
         reached = self.goal if steps >= self.end else self.goal - 1
         run.overshoot = max(steps - reached, 0)
         self._tick()

@@ -1,4 +1,4 @@
-"""What both loops share: the episodes in progress, the counters and the record."""
+"""The base of the on-policy and off-policy loops: episodes in progress, counters and history."""
 
 import math
 import warnings

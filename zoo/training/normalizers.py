@@ -8,8 +8,8 @@ import numpy as np
 from zoo.seam import Array, Arrays
 from zoo.settings.options import Options
 
-ROUNDING = 1e-12  # of a running mean in float64
-TINY = 1e-100  # keeps 0 / 0 away
+ROUNDING = 1e-12  # relative rounding error of a running mean in float64
+TINY = 1e-100  # avoids 0 / 0
 
 
 class RunningMoments:
@@ -47,7 +47,11 @@ class RunningMoments:
 
 
 def standardize(x: Array, moments: RunningMoments, bound: float, epsilon: float) -> Array:
-    """The floors are relative, so the units of x do not matter: rounding in a constant is noise."""
+    """(x - mean) / std, clipped to [-bound, bound].
+
+    With no `epsilon`, the floor on std is relative to the mean. The result then does not depend on
+    the units of x, and rounding error in a constant input is not amplified.
+    """
     mean = moments.mean
     deviation = np.sqrt(moments.var + (epsilon or ROUNDING**2 * mean * mean + TINY**2))
     return np.minimum(np.maximum((x - mean) / deviation, -bound), bound)
@@ -59,7 +63,10 @@ class ReturnMoments(RunningMoments):
         self.stepwise, self.bound = options.reward_scaling == "stepwise", options.scaled_reward_clip
 
     def deviation(self) -> float:
-        """What rewards are divided by. Constant returns have none: their size is the floor."""
+        """The reward divisor: the returns' std, floored relative to their mean in case it is 0.
+
+        With stepwise scaling, the floor is a fixed epsilon instead.
+        """
         if self.stepwise:
             return math.sqrt(self.var + 1e-8)
         return max(math.sqrt(self.var), 0.2 * abs(float(self.mean)), TINY)
@@ -70,14 +77,14 @@ class ReturnMoments(RunningMoments):
 
 
 class ReturnScale:
-    """Divides rewards by the running deviation of discounted returns, if given `moments`."""
+    """Divides rewards by the running std of discounted returns, if given `moments`."""
 
     def __init__(self, moments: ReturnMoments | None, count: int, gamma: float) -> None:
         self.moments, self.gamma = moments, gamma
         self.discounted = np.zeros(count)  # each episode's return so far
 
     def observe(self, reward: Array, ended: Array) -> None:
-        """Both are [T, N]."""
+        """Update the return statistics. `reward` and `ended` are [T, N]."""
         if self.moments is not None:
             returns, carried = np.empty_like(reward), ~ended * self.gamma
             for t in range(len(reward)):
@@ -98,7 +105,7 @@ class ReturnScale:
         return reward if self.moments is None else self.moments.scaled(reward)
 
     def of_rollout(self, reward: Array, ended: Array) -> Array:
-        """Observes [T, N] rewards, and scales them."""
+        """Update the return statistics with [T, N] rewards, and return the scaled rewards."""
         if self.moments is None or not self.moments.stepwise:
             self.observe(reward, ended)
             return self(reward)

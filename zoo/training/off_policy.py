@@ -45,7 +45,8 @@ class OffPolicyLoop(Loop):
         else:
             infos = [self._call(index, "latest_goal_info") for index in range(self.n_envs)]
             self.hindsight.note(infos, ended)
-            # The goals that are asked for may hardly vary, and the new ones must not be clipped.
+            # The real desired goals may barely vary, so the observation normaliser would clip
+            # relabelled goals. Include the achieved goals in its statistics.
             self.policy.observe(self.hindsight.as_if_achieved(next_obs))
         for index in ended:
             self.explorer.end_episode(index, self.progress(total_steps))
@@ -60,7 +61,7 @@ class OffPolicyLoop(Loop):
         beta = linear(self.options.priority_beta, 1.0, progress)
         rows, weight = self.replay.draw(shape, beta, self.streams["replay"])
         steps, both = self._gathered(rows)
-        steps["reward"] = self.scale(steps["reward"])  # replay holds them unscaled
+        steps["reward"] = self.scale(steps["reward"])  # stored rewards are not normalised
         batch = paired(steps, self.policy.encode(both))
         batches = {key: x.reshape(shape + x.shape[1:]) for key, x in batch.items()}
         batches["weight"] = weight
@@ -73,7 +74,10 @@ class OffPolicyLoop(Loop):
         )
 
     def _sized(self, reward: Array) -> Array:
-        """What the reward's scale is taken from. A bonus must not be divided by zero rewards."""
+        """The rewards used to estimate the reward scale, floored in magnitude at the bonus weight.
+
+        The bonus is divided by that scale, so all-zero rewards would make it explode.
+        """
         if not (bonus := self.algorithm.bonus_weight()):
             return reward
         least = bonus * self.options.reward_scale
@@ -83,7 +87,7 @@ class OffPolicyLoop(Loop):
         if self.hindsight is None:
             return self.replay.gathered(rows)
         steps, both = self.hindsight.relabelled(rows, self.streams["hindsight"], self._judge)
-        if self.scale.moments is not None:  # the episodes themselves may never have earned anything
+        if self.scale.moments is not None:  # use relabelled rewards: the real ones may all be zero
             self.scale.moments.update(self._sized(steps["reward"]))
         return steps, both
 

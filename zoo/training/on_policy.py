@@ -42,10 +42,10 @@ class Rows:
 def without_rows(
     idle: list[int], rollout: Arrays, outputs: Arrays, rng: np.random.Generator
 ) -> tuple[Arrays, Arrays]:
-    """A rollout keeps its shape, so each row that is no transition gives way to a real one.
+    """Replace each idle (reset-only) row with a real transition, so the rollout keeps its shape.
 
-    That one is drawn uniformly, which favours no kind of transition, and stands alone: it is
-    bootstrapped from its own next observation, and brings any memory's state with it.
+    The replacement is sampled uniformly, so it favours no kind of transition. It is treated as a
+    one-step sequence: it bootstraps from its own next observation, and has its own recurrent state.
     """
     shape = rollout["reward"].shape
     source = np.arange(math.prod(shape))
@@ -66,9 +66,9 @@ class OnPolicyLoop(Loop):
         self.algorithm, self.options = algorithm, algorithm.options
         self.obs, self.outputs, self.rest = (Rows(self.options.n_steps) for _ in range(3))
         self.filled = 0
-        self.last_obs: dict[int, Arrays] = {}  # by t * N + index; what followed a truncation
-        self.idle: list[int] = []  # likewise; rows in which an environment only reset
-        self.carried = algorithm.first_state(self.n_envs)  # any memory of the episodes in progress
+        self.last_obs: dict[int, Arrays] = {}  # by t * N + index; a truncation's final observation
+        self.idle: list[int] = []  # rows in which an environment only reset, indexed the same way
+        self.carried = algorithm.first_state(self.n_envs)  # the recurrent state, if there is memory
         self.rng = self.streams["exploration"]
 
     def _observation(self) -> Arrays:
@@ -113,7 +113,7 @@ class OnPolicyLoop(Loop):
             ended[index] = True
             own, state = (
                 {key: x[index : index + 1].copy() for key, x in arrays.items()}
-                for arrays in (last_obs, self.carried)  # which has seen the whole episode
+                for arrays in (last_obs, self.carried)  # the state after the episode's last step
             )
             self.last_obs[(self.filled - 1) * self.n_envs + index] = self.policy.encode(own) | state
         self._forget([index])
@@ -128,8 +128,8 @@ class OnPolicyLoop(Loop):
         next_index = np.arange(n, rows + n)
         next_index[list(self.last_obs)] = rows + n + np.arange(len(self.last_obs))
         tail = join([self._observation(), *self.last_obs.values()])
-        # A new shape means compiling again, so the tail is padded to one of only two lengths.
-        # Spare images cost too much, except that two convolve faster than one in TensorFlow.
+        # A new shape triggers recompilation, so the tail is padded to one of only two lengths.
+        # Images are too costly to pad with, except that TensorFlow convolves two faster than one.
         spare = int(n == 1) if self.algorithm.shapes.images else n
         length = n + (spare if len(self.last_obs) <= spare else rows)
         padded = np.minimum(np.arange(length), n + len(self.last_obs) - 1)

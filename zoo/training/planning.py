@@ -29,7 +29,7 @@ from zoo.training.translating import in_our_terms
 
 OF_MEMORY = {"memory_size", "sequence_length"}
 KINDS = {"discrete": "discrete actions", "bounded": "Box actions", "unbounded": "an unbounded Box"}
-# What a loaded run may change and still be the same run.
+# The options that can change on load without making it a different run.
 ADJUSTABLE = (
     "device",
     "threads",
@@ -98,12 +98,12 @@ def resolve(
 
 
 def _common(given: dict[str, Any], origins: dict[str, str]) -> Options:
-    """Enough to make the environment. The rest can be judged only with the preset."""
+    """Validate the options needed to make the environment. The rest have to wait for the preset."""
     return validate(Options, {k: x for k, x in given.items() if k in Options.model_fields}, origins)
 
 
 def _preset(name: str, source: Source, given: dict[str, Any]) -> dict[str, Any]:
-    """A preset was tuned on the registered task itself, with no memory."""
+    """The task's preset. It applies only to the registered task without memory, as it was tuned."""
     preset = presets.preset(name, source.facts.name) if source.options.preset == "auto" else {}
     return preset if preset and not given.get("memory") and source.is_registered_task() else {}
 
@@ -132,7 +132,8 @@ def _plan(
             warnings.warn(message, ZooWarning, stacklevel=4)
     defaults = kind.defaults(seen.pixels, bool(actions.continuous))
     if seen.pixels and (seen.vector_size or len(seen.images) > 1):
-        defaults.pop("net_arch", None)  # a lone CNN needs no more layers, but parts must be mixed
+        # A single CNN needs no hidden layers after it, but several inputs need some to mix them.
+        defaults.pop("net_arch", None)
     if source.options.preset == "sb3":
         is_dict = isinstance(facts.observation_space, gym.spaces.Dict)
         defaults = sb3.preset(name, bool(seen.images), is_dict, given)
@@ -186,7 +187,7 @@ def _check_actions(name: str, actions: ActionCodec) -> None:
 
 
 def _observations(source: Source) -> ObservationCodec:
-    """The first observation must fit, so that a wrong space is refused before a framework loads."""
+    """The observation codec, checked on the first observation before a framework is loaded."""
     options, facts = source.options, source.facts
     codec = observation_codec(facts.observation_space, options)
     if source.vector is None:
@@ -200,7 +201,10 @@ def _observations(source: Source) -> ObservationCodec:
 def _fitted_to(
     source: Source, kind: type[Algorithm[Any]], options: Any, given: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Where there is only one environment, it takes as many steps between updates as all would."""
+    """Options adjusted to the number of environments that the source can provide.
+
+    If only one is possible, n_steps or train_freq grows to keep the same steps between updates.
+    """
     if source.count is not None:
         return {"n_envs": source.count}
     if not source.evaluation_borrows or options.n_envs == 1:
@@ -230,7 +234,7 @@ def resumed(saved: Plan, backend: str | None, changes: Mapping[str, Any]) -> Pla
             saved, backend=registry.choose_backend(backend or usable[0], saved.algorithm)
         )
     if plan.backend != saved.backend:
-        plan = plan.with_options(compile=None)  # its cost and its gain are different there
+        plan = plan.with_options(compile=None)  # decide again: the trade-off differs by backend
     return replace(
         plan,
         options=validate(type(plan.options), dict(plan.options) | dict(changes)),
@@ -239,7 +243,7 @@ def resumed(saved: Plan, backend: str | None, changes: Mapping[str, Any]) -> Pla
 
 
 def with_encoder(plan: Plan, encoder: Any, kwargs: Any) -> Plan:
-    """The user's word for the class replaces the checkpoint's, which is never imported."""
+    """Use the encoder class that the user passed. The checkpoint's class is never imported."""
     if plan.options.encoder is None:
         if encoder is not None or kwargs:
             raise OptionError("This run has the built-in encoder, so it cannot take yours.")
@@ -251,7 +255,7 @@ def with_encoder(plan: Plan, encoder: Any, kwargs: Any) -> Plan:
 
 
 def stored(recipe: State) -> Plan:
-    """The caller has checked that the algorithm's name may be imported."""
+    """The plan in a checkpoint. The caller must check that its algorithm is safe to import."""
     plan = Plan.from_json(recipe, registry.algorithm(recipe["algorithm"]).options_type)
     return replace(plan, backend=registry.backend_name(plan.backend))
 
@@ -261,7 +265,10 @@ def default_length(plan: Plan) -> int:
 
 
 def reaching(plan: Plan, algorithm: Algorithm[Any], goal: int) -> Plan:
-    """The plan of a run that is asked to go on to step `goal`. Its schedules end with it."""
+    """The plan for training up to step `goal`, with total_steps set or extended as needed.
+
+    Schedules end at total_steps.
+    """
     total, first_update = plan.options.total_steps, algorithm.update_times()[0]
     if total is None:
         total = max(plan.least_steps, goal)
@@ -284,7 +291,7 @@ def reaching(plan: Plan, algorithm: Algorithm[Any], goal: int) -> Plan:
 
 
 def last_step(algorithm: Algorithm[Any], goal: int) -> int:
-    """Where training to `goal` ends. Steps come n_envs at a time, or a rollout at a time."""
+    """The step at which training ends: `goal` rounded up to a multiple of n_envs or a rollout."""
     options = algorithm.options
     stride = algorithm.update_times()[1] if options.finish_rollout else options.n_envs
     return -(-goal // stride) * stride
@@ -309,7 +316,7 @@ def check_has_update(algorithm: Algorithm[Any], total: int) -> None:
 
 
 def summary(plan: Plan, algorithm: Algorithm[Any]) -> str:
-    """What training starts by saying."""
+    """The one-line summary that is printed when training starts."""
     options, total = algorithm.options, default_length(plan)
     first, between = algorithm.update_times()
     updates = update_count(algorithm, total)

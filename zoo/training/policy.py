@@ -23,8 +23,8 @@ from zoo.training.normalizers import RunningMoments
 from zoo.training.own import inputs, matching, record
 from zoo.training.tensors import as_arrays
 
-LARGEST_IN_NUMPY = 50_000_000  # multiplications a step, above which the backend acts faster
-PIECE_BYTES = 2**22  # of observations that the backend is given at once, outside training
+LARGEST_IN_NUMPY = 50_000_000  # multiplications per step, above which the backend acts faster
+PIECE_BYTES = 2**22  # bytes of observations per backend call, outside training
 
 
 def observation_codec(space: Any, options: Options, mask_size: int = 0) -> ObservationCodec:
@@ -43,7 +43,7 @@ def observation_codec(space: Any, options: Options, mask_size: int = 0) -> Obser
 
 
 def convolved(image: Image) -> int:
-    """The multiplications in an image's convolutions."""
+    """The number of multiplications in an image's convolutions."""
     (height, width, _), total = image.shape, 0
     for channels, (filters, kernel, stride) in zip(image.channels, image.convs, strict=True):
         height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
@@ -52,7 +52,7 @@ def convolved(image: Image) -> int:
 
 
 def _in_pieces(infer: Callable[[Arrays], Arrays], obs: Arrays) -> Arrays:
-    """The activations then take a bounded amount of memory, which each piece uses again."""
+    """Run `infer` in chunks, so that the activations fit in bounded memory that is reused."""
     rows = len(next(iter(obs.values())))
     size = max(PIECE_BYTES * rows // sum(x.nbytes for x in obs.values()), 1)
     starts = range(0, rows, size)
@@ -60,7 +60,7 @@ def _in_pieces(infer: Callable[[Arrays], Arrays], obs: Arrays) -> Arrays:
 
 
 class Policy:
-    """The weights are the learner's once there is one, and until then plain arrays."""
+    """The weights are stored as plain arrays until a learner exists, and then in the learner."""
 
     def __init__(self, plan: Plan) -> None:
         options, kind = plan.options, registry.algorithm(plan.algorithm)
@@ -73,7 +73,7 @@ class Policy:
             sum(actions.branches) if plan.masked else 0,
         )
         own, self.encoder_record = None, None
-        self._saved_as: matching.Pairs | None = None  # the checkpoint's encoder against this one
+        self._saved_as: matching.Pairs | None = None  # maps saved encoder weights to this class's
         if options.encoder:
             with PrivateGlobals(0, numpy=False):  # importing a framework draws from `random`
                 own = record.tried(options, plan.backend, codec)
@@ -119,12 +119,12 @@ class Policy:
         return self.observations.encode(raw, self._normalize)
 
     def observe(self, raw: Arrays) -> None:
-        """Let the normaliser see training observations."""
+        """Update the observation normaliser with training observations."""
         if self._normalize:
             self.moments["obs"].update(self.observations.box_values(raw))
 
     def reward_unit(self) -> float:
-        """The environment's reward that one unit of value stands for."""
+        """The factor that converts values from training units to environment reward units."""
         returns = self.moments.get("returns")
         deviation = returns.deviation() if returns else 1.0
         return deviation / self.algorithm.options.reward_scale
@@ -160,8 +160,8 @@ class Policy:
         return self.learner.infer(obs)
 
     def network(self) -> Callable[[Arrays], Arrays]:
-        """From encoded observations to outputs, with the weights as they are now."""
-        if self._settled is None or self.handed_out:  # copying them can cost more than acting does
+        """A function from encoded observations to outputs, using the current weights."""
+        if self._settled is None or self.handed_out:  # cached, as copying can cost more than acting
             weights = self.current(self.algorithm.acting_weights)
             self._settled = {name: weight.view() for name, weight in weights.items()}
             for weight in self._settled.values():
@@ -175,7 +175,10 @@ class Policy:
         return self.infer_with(weights, obs)
 
     def _learner_to_act(self) -> Learner | None:
-        """A policy that has not trained here gets one that only acts, if its backend is here."""
+        """The learner, else an inference-only one on the CPU if the backend is installed.
+
+        None with a user's encoder, which already runs in its backend.
+        """
         plan = self._plan
         if plan.options.encoder:
             return None
@@ -193,7 +196,7 @@ class Policy:
         return self.algorithm.spec.infer(self.algorithm.setup, weights, obs)
 
     def current(self, names: list[str]) -> Arrays:
-        """These weights as they are now, in one memory order, so that rounding is one too."""
+        """The named weights' current values, always in C order, since layout affects rounding."""
         if self.learner is None:
             return {name: self.stored[name] for name in names}
         return {name: weight.copy("C") for name, weight in self.learner.snapshot(names).items()}
@@ -206,7 +209,7 @@ class Policy:
         return weights
 
     def from_checkpoint(self, state: Arrays) -> Arrays:
-        """Saved weights or Adam's state, under the names of the encoder that was passed now."""
+        """Saved weights or Adam state, renamed to match the encoder class now in use."""
         if (pairs := self._saved_as) is None:
             return state
         are_moments = any(name.startswith("adam.") for name in state)
@@ -231,7 +234,10 @@ class Policy:
         self.changed()
 
     def from_user(self, obs: Any, action_mask: Any) -> tuple[Arrays, bool]:
-        """Encode one observation or a batch, and say which it was. No mask allows everything."""
+        """Encode one observation or a batch. Returns the result, and whether it was a batch.
+
+        Without a mask, every action is allowed.
+        """
         try:
             obs, action_mask = as_arrays(obs), as_arrays(action_mask)
             raw, batched = self.observations.from_user(obs)

@@ -1,7 +1,7 @@
-"""A batch that a NumPy network rounds exactly as it would each row alone.
+"""Batched NumPy inference that rounds exactly as it would for each row alone.
 
-BLAS adds up a product of matrices in another order than a product of a row and a matrix. The
-difference is in the last digit, but a chaotic task turns that into another episode.
+BLAS sums a matrix-matrix product in a different order than a vector-matrix product. Only the last
+digit differs, but in a chaotic task that is enough to change the episode.
 """
 
 from typing import Any
@@ -12,19 +12,19 @@ from zoo.seam import Arrays
 
 
 class RowWise(np.ndarray):
-    """Whatever is computed from one is one too, so every layer's product comes here."""
+    """An array whose matmul runs row by row. Results keep this type, so it reaches every layer."""
 
     def __matmul__(self, weight: Any) -> Any:
         return np.matmul(self[..., None, :], weight)[..., 0, :]
 
     def __array_function__(self, *call: Any) -> Any:
-        """Such as `np.where`, which would return a plain array."""
+        """Keep the type through functions such as `np.where`, which return a plain array."""
         result = super().__array_function__(*call)
         return result.view(RowWise) if type(result) is np.ndarray else result
 
 
 def row_wise(obs: Arrays) -> Arrays:
-    """Images are left as they are: their products are what a batch is meant to speed up."""
+    """Mark a batch of vectors as row-wise. Batches with images are left alone, for speed."""
     is_batch = "vector" in obs and len(obs["vector"]) > 1 and "image0" not in obs
     return obs | {"vector": obs["vector"].view(RowWise)} if is_batch else obs
 

@@ -1,4 +1,4 @@
-"""A run written to a directory on request, whole or as its policy alone."""
+"""`agent.save`: writes the whole run, or only its policy, to a directory."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from zoo.storage.directory import RunDirectory
 from zoo.storage.history import History
 from zoo.training.session import Session
 
-# Options that may name the user's files and figures, and that a policy has no use for.
+# Options that may reveal the user's paths and metrics, and that a policy does not need.
 PRIVATE = {"init_from": None, "log_info": (), "eval_metric": "return", "stop_at": None}
 
 
@@ -25,7 +25,7 @@ def save_run(run: Session, path: PathLike, overwrite: bool) -> None:
 
 
 def save_policy(run: Session, path: PathLike, overwrite: bool) -> None:
-    """With no observation, action, log, path or keyword argument."""
+    """Save the policy only, without any observations, actions, logs, paths or keyword arguments."""
     header = run.header() | {"stopped": None}
     plan = _anonymous(run.plan)
     header["recipe"] = plan.to_json()

@@ -26,8 +26,8 @@ FEWEST_STEPS_BETWEEN_EVALUATIONS = 1000
 
 
 class Stage(Enum):
-    POLICY = auto()  # the weights alone: it predicts, evaluates and exports
-    READY = auto()  # the loop is built, with its replay, and any checkpoint has been read whole
+    POLICY = auto()  # only the weights are loaded: enough to predict, evaluate and export
+    READY = auto()  # the loop and replay buffer are built, and any checkpoint is fully read
     LEARNING = auto()  # inside `learn`
 
 
@@ -44,21 +44,22 @@ class Session:
         saved: Checkpoint | None = None,
         environment: State | None = None,
     ) -> None:
-        """A new run starts from the policy's weights, if it has any, and from `environment`."""
+        """A new run starts from the policy's weights, if any, and the saved `environment` state."""
         self.plan, self.policy, self.envs, self.saved = plan, policy, envs, saved
         self._has_new_names = _weight_names(plan.encoder) != _weight_names(policy.encoder_record)
         self.plan = replace(plan, encoder=policy.encoder_record)
         self.stage = Stage.POLICY
         self.directory: RunDirectory | None = None
         self.ancestors = {token_of(saved.header)} if saved else set()
-        self.overshoot: int = saved.header["overshoot"] if saved else 0  # of the last `learn`
+        # Steps that the last `learn` took beyond its goal.
+        self.overshoot: int = saved.header["overshoot"] if saved else 0
         self.spare_learners: dict[str, Learner] = {}
         self.best: State | None = None  # the best periodic evaluation, with its weights
         self._loop: Loop | None = None
         self._history: History | None = None  # of a loaded run, until there is a loop
         self._optimizer: Arrays = {}  # Adam's state, until there is a learner to hold it
         self._environment = environment or {}  # see `environment_state`
-        self._compiled_for: int | None = None  # the length for which compiling was last weighed
+        self._compiled_for: int | None = None  # the run length at the last decision on compiling
         self._handed_out: tuple[int, list[int]] = -1, []  # the step, and the weights' checksums
         if saved:
             latest = saved.policy(best=False)
@@ -92,13 +93,13 @@ class Session:
         return steering.reason_to_stop(self.plan.options, self.history, self.steps)
 
     def environment_state(self) -> State:
-        """What outlives a reset in the first training environment. Evaluation plays from it."""
+        """The first training environment's state that survives resets. Evaluation starts there."""
         if self._loop is None or self._loop.collector.pool is None:
             return self._environment
         return self._loop.collector.lasting_states()[0]
 
     def take_best(self) -> None:
-        """Become the best policy, as a run of its own that may not be saved over this one."""
+        """Load the best policy, under a new run id so that it cannot overwrite the saved run."""
         assert self.saved is not None
         best = self._saved_best()
         self.policy.load(best["weights"])
@@ -112,7 +113,7 @@ class Session:
         return best | {"weights": self.policy.from_checkpoint(best["weights"])}
 
     def ready(self) -> Loop:
-        """Go to the stage READY. A damaged replay is refused here, before a framework loads."""
+        """Enter Stage.READY. A corrupt replay buffer raises here, before a framework is loaded."""
         if self._loop is None:
             saved, algorithm = self.saved, self.policy.algorithm
             if saved and "training" not in saved:
@@ -132,7 +133,7 @@ class Session:
                     self._has_new_names
                     and getattr(self.plan.options, "exploration", "") == "parameter"
                 ):
-                    training["exploration"] = {}  # its noise is for the other class's weights
+                    training["exploration"] = {}  # the saved noise is for another encoder's weights
                 loop.restore(training, saved.shards())
                 self.best = self._saved_best() if "best" in saved else None
                 self._read_optimizer()
@@ -149,7 +150,7 @@ class Session:
                 self._optimizer = {k: x for k, x in start.items() if k.startswith("adam.")}
 
     def learner(self) -> Learner:
-        """Made when first needed, since that loads a framework."""
+        """The learner, created on first use because that imports a framework."""
         policy = self.policy
         if policy.learner is None:
             self._read_optimizer()
@@ -161,7 +162,7 @@ class Session:
         return policy.learner
 
     def hand_out_learner(self) -> Learner:
-        """To the user, who may write to its model."""
+        """The learner, for the user. Its weights are checksummed, as the user may modify them."""
         self.policy.handed_out, learner = True, self.learner()
         if self.stage is not Stage.LEARNING and self._handed_out[0] != self.steps:
             self._handed_out = self.steps, self._checksums()
@@ -171,13 +172,13 @@ class Session:
         return [zlib.crc32(x.tobytes()) for x in self.policy.current(self.policy.names).values()]
 
     def _note_written_weights(self) -> None:
-        """A run that was given weights is no ordinary seed in a comparison."""
+        """Record if the user modified the weights: such a run is not comparable to other seeds."""
         step, checksums = self._handed_out
         if step == self.steps and not self.plan.origin and checksums != self._checksums():
             self.plan = replace(self.plan, origin="weights written to learner.model")
 
     def aim_at(self, goal: int) -> None:
-        """Decide all that is left open before `learn` goes on to that step."""
+        """Prepare to train until step `goal`: decide the run length, evaluations and compiling."""
         self._note_written_weights()
         plan = planning.reaching(self.plan, self.policy.algorithm, goal)
         source = self.envs.source()
@@ -190,7 +191,7 @@ class Session:
         self._decide_compiling(self.learner())
 
     def note_environment(self) -> None:
-        """The next resume must be given the environment that the run last trained on."""
+        """Record the current environment in the plan, since the next resume must match it."""
         source, plan = self.envs.source(), self.plan
         found = source.fingerprint()
         if self.envs.change:
@@ -215,11 +216,11 @@ class Session:
         )
 
     def _decide_evaluations(self) -> None:
-        """By default there are ten, unless they would have to play the training environment."""
+        """By default, evaluate ten times per run, unless that needs the training environment."""
         plan = self.plan
         if plan.options.eval_freq is None or "eval_freq" in plan.automatic:
             interval = max(planning.default_length(plan) // 10, FEWEST_STEPS_BETWEEN_EVALUATIONS)
-            if plan.open_ended:  # its length moves with every call, and the interval must not
+            if plan.open_ended:  # the length grows with each call; keep the interval stable
                 interval = 2 ** interval.bit_length()
             apart = plan.has_eval_env or self.envs.source().evaluates_apart
             needed = steering.may_stop(plan.options)
@@ -232,7 +233,7 @@ class Session:
             return
         planned_for = self._compiled_for or self._saved_length()
         if is_open and not asked and total != planned_for:
-            asked = None  # a longer run may gain by it after all
+            asked = None  # decide again: compiling may pay off in a longer run
         compiled = compile_as_asked(learner, self.policy.algorithm, asked, total)
         self._compiled_for = total
         self.plan = plan.decided(compile=compiled) if asked is None else plan

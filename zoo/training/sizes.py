@@ -1,4 +1,4 @@
-"""Refuses, before anything is allocated, a run that cannot fit in memory."""
+"""Estimates a run's memory use, and raises before anything is allocated if it cannot fit."""
 
 import math
 from typing import Any
@@ -27,7 +27,7 @@ def action_fields(algorithm: Algorithm[Any]) -> Fields:
 
 
 def needs(policy: Policy, isolated: bool) -> list[tuple[int, str, str]]:
-    """The least that each large part takes: its bytes, what it is, and the options to lower."""
+    """For each large allocation: a lower bound in bytes, a description and the options to lower."""
     algorithm = policy.algorithm
     options, shapes = algorithm.options, algorithm.shapes
     number = np.dtype(options.dtype).itemsize

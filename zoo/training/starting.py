@@ -1,4 +1,4 @@
-"""Weights that a run does not learn by itself: those of `init_from`, and of `set_weights`."""
+"""Loads weights from outside the run, for `init_from` and `set_weights`."""
 
 import warnings
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from zoo.storage.checkpoint import Checkpoint, read_manifest
 from zoo.training.own import matching
 from zoo.training.policy import Policy
 
-# The options that give weights their meaning. With init_from they default to the old run's.
+# Options that affect how weights are interpreted. With init_from they default to the old run's.
 INPUTS = (
     *("atari", "atari_size", "atari_life_loss", "atari_fire", "frame_stack", "frame_padding"),
     *("scale_bytes", "normalize_obs", "normalize_keys", "clip_obs", "obs_epsilon", "image_encoder"),
@@ -41,7 +41,7 @@ VALUES = (
 
 
 def inherited(options_type: type[Options], path: str, given: Mapping[str, Any]) -> State:
-    """What a new run takes from the options of the run at `path`, unless it is given others."""
+    """The options that a new run inherits from the run at `path`, unless they are overridden."""
     old = read_manifest(as_path(path, "init_from"))["recipe"]["options"]
     if old.get("encoder") and not given.get("encoder"):
         raise OptionError(
@@ -51,13 +51,16 @@ def inherited(options_type: type[Options], path: str, given: Mapping[str, Any]) 
     names = {*INPUTS, *LAYERS, *OUTPUTS, *VALUES} & options_type.model_fields.keys()
     if "reward_scale" in given:
         names.discard("normalize_reward")  # it would undo the scale that the user chose
-    # An option that is newer than the run has the default that gives what the run did.
+    # An option added since that run was saved takes its default, which matches the old behaviour.
     return {name: old.get(name, options_type.model_fields[name].default) for name in sorted(names)}
 
 
 def from_run(plan: Plan) -> tuple[Plan, Policy, State]:
-    """A policy with the weights that `init_from` names, the plan with their origin, and the
-    statistics of any normalising wrappers that the old run had."""
+    """Load the run that `init_from` names.
+
+    Returns the plan with the weights' origin recorded, a policy with those weights, and the
+    statistics of any normalising wrappers that the old run had.
+    """
     path, best = plan.options.init_from, plan.options.init_best
     assert path is not None
     saved = Checkpoint(as_path(path, "init_from"))
@@ -104,7 +107,7 @@ def _check_fits(policy: Policy, weights: Arrays, plan: Plan, old: State) -> None
 
 
 def checked(policy: Policy, weights: Mapping[str, Any]) -> Arrays:
-    """The user's weights, under this policy's names. They must be all that `export` gives."""
+    """Validate the user's weights and rename them for this policy. All `export` keys are needed."""
     own, given = policy.export(), {name: np.asarray(value) for name, value in weights.items()}
     if policy.encoder_record and any(".own." in name for name in given.keys() ^ own.keys()):
         whose = "the given weights", "this agent's encoder"

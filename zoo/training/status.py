@@ -1,4 +1,4 @@
-"""What an agent tells of its run: its settings, how far it has got, and its record."""
+"""The agent's read-only properties: its settings, progress and history."""
 
 from zoo.seam import Array, Arrays, State
 from zoo.settings.options import Options
@@ -55,7 +55,7 @@ class Status:
 
     @property
     def reward_threshold(self) -> float | None:
-        """The return at which Gymnasium calls the environment solved, if it names one."""
+        """The return at which Gymnasium considers the environment solved, if it defines one."""
         return self._run.envs.source().facts.reward_threshold
 
     @property
@@ -70,7 +70,7 @@ class Status:
 
     @property
     def evaluations(self) -> Array:
-        """One row of step, mean return, deviation, mean length for each periodic evaluation."""
+        """One row of step, mean return, return std, mean length for each periodic evaluation."""
         return self._run.history.evaluations.rows()[:, :4]
 
     @property

@@ -1,4 +1,4 @@
-"""What a run is judged by, and when it stops before its end."""
+"""Evaluation metrics and early stopping."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Metric:
 
     @property
     def key(self) -> str | None:
-        """In `info`. The name info.length is for a key that is called length."""
+        """The `info` key, or None for return and length. "info.length" names the key "length"."""
         if self.name in ("return", "length"):
             return None
         bare = self.name.removeprefix("info.")
@@ -53,7 +53,7 @@ RETURN = Metric()
 
 
 def recorded_keys(options: Options) -> tuple[str, ...]:
-    """The keys of `info` that were asked for. A run also records is_success, where it is given."""
+    """The `info` keys in log_info and eval_metric. is_success is also recorded when present."""
     key = Metric.named(options.eval_metric).key
     return tuple(dict.fromkeys([*options.log_info, *([key] if key else [])]))
 
@@ -79,7 +79,7 @@ def check(plan: Plan) -> None:
 
 
 def unknown_metric(plan: Plan, history: History, reported: Collection[str]) -> OptionError | None:
-    """The error for a metric that no episode has given. The latest evaluation `reported` keys."""
+    """An error if no episode has reported eval_metric. `reported`: the latest evaluation's keys."""
     text = plan.options.eval_metric
     metric = Metric.named(text)
     if metric.key is None or metric.key in reported:
@@ -102,7 +102,10 @@ def unknown_metric(plan: Plan, history: History, reported: Collection[str]) -> O
 
 
 def reason_to_stop(options: Options, history: History, steps: int) -> str | None:
-    """It follows from the record alone, so a resumed run stops where the unbroken one does."""
+    """Why the run stops at this step, or None.
+
+    It depends only on the history, so a resumed run stops at the same step as an uninterrupted one.
+    """
     table = history.evaluations
     if not table or table.column("step")[-1] != steps:
         return None

@@ -1,4 +1,4 @@
-"""Either framework's tensors as NumPy arrays, with neither framework imported."""
+"""Converts PyTorch and TensorFlow tensors to NumPy arrays, without importing either framework."""
 
 from collections.abc import Mapping
 from typing import Any

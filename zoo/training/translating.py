@@ -1,4 +1,4 @@
-"""Settings that were written for Stable-Baselines3 or RL Zoo, for the environment at hand."""
+"""Translates Stable-Baselines3 and RL Zoo settings into this library's options."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from zoo.settings.sb3.values import spelled_out
 def in_our_terms(
     name: str, env: EnvLike | None, given: dict[str, Any], origins: dict[str, str]
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """Puts an RL Zoo file's entry under what was given, and reads Stable-Baselines3's forms."""
+    """Merge in an RL Zoo file's entry (`given` wins), and convert Stable-Baselines3 values."""
     if (file := given.pop("config", None)) is not None:
         entry, where = rl_zoo.options(file, name, *_identity(env), given)
         origins = {key: where for key in entry if key not in given} | origins
@@ -36,7 +36,7 @@ def in_our_terms(
 
 
 def _identity(env: Any) -> tuple[str | None, bool]:
-    """The id or class name that a file would know it by, and whether it is an Atari game."""
+    """The environment's id or class name for lookup in an RL Zoo file, and whether it is Atari."""
     if isinstance(env, str):
         factory = making.find(env)
         spec = next(iter(getattr(factory, "args", ())), None)

@@ -1,1 +1,1 @@
-"""The user's own encoder: finding its class, trying it, and carrying its weights to another."""
+"""The user's encoder: finding its class, checking it, and moving weights between classes."""

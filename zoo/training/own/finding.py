@@ -1,4 +1,4 @@
-"""From the option `encoder` to a class and its backend."""
+"""Resolves the `encoder` option to a class and its backend."""
 
 from collections.abc import Mapping
 
@@ -33,7 +33,7 @@ def _framework(kind: type) -> str:
 
 
 def backend_for(names: Names | None, asked: str | None, usual: str | None = None) -> str | None:
-    """The backend asked for, else the one that the classes leave, else `usual`."""
+    """The backend asked for, else the only one with an encoder class, else `usual`."""
     if asked or names is None:
         return asked or usual
     if isinstance(names, str):

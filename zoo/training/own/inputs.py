@@ -1,4 +1,4 @@
-"""What the user's encoder is built with and given, and how that is normalised."""
+"""The constructor arguments and inputs of the user's encoder, and how the inputs are normalised."""
 
 import math
 from functools import partial
@@ -15,11 +15,11 @@ from zoo.settings.streams import stream
 from zoo.training.normalizers import RunningMoments
 
 EXAMPLE_ROWS = 8
-WIDEST_EXAMPLE = 1e4  # a bound beyond this stands for no bound
+WIDEST_EXAMPLE = 1e4  # a larger bound is treated as unbounded
 
 
 def blueprint(kind: type, backend: str, codec: ObservationCodec, options: Options) -> Blueprint:
-    """An image's space stays one of bytes, which is how Stable-Baselines3 recognises it."""
+    """Image spaces stay uint8, because that is how Stable-Baselines3 recognises an image."""
     leaves = {key: leaf for key, (_, leaf) in codec.leaves.items()}
     parts = _vector_parts(codec)
     for index, (key, (_, image)) in enumerate(codec.images.items()):
@@ -51,7 +51,7 @@ def _vector_parts(codec: ObservationCodec) -> dict[str, Part]:
 
 
 def example(codec: ObservationCodec, options: Options) -> Arrays:
-    """Encoded observations like those of training, and the same ones every time."""
+    """A fixed batch of synthetic encoded observations that resemble those in training."""
     rng, raw = np.random.default_rng(0), codec.empty(EXAMPLE_ROWS)
     for key, (_, leaf) in codec.leaves.items():
         low, high = codec.ranges.get(key, (0, 2))
@@ -69,8 +69,9 @@ def example(codec: ObservationCodec, options: Options) -> Arrays:
 def shared_axes(codec: ObservationCodec, options: Options, features: Any) -> dict[str, list[int]]:
     """For each standardised Box, the axes along which its entries share their statistics.
 
-    A mean and deviation for each position would tell the items of a set apart. So they are shared
-    along any axis whose order `features` ignores, else between a table's rows or an image's cells.
+    A separate mean and std per position would break an encoder's permutation invariance. So they
+    are shared along any axis whose order `features` ignores. If there is none, they are shared
+    between a table's rows or an image's cells.
     """
     obs, parts, found = example(codec, options), _vector_parts(codec), {}
     usual = features(obs)
@@ -91,7 +92,8 @@ def shared_axes(codec: ObservationCodec, options: Options, features: Any) -> dic
         found[key] = list(range(len(shape) - 1))
         if len(shape) == 3 and options.frame_stack == 1:
             found[key] = sorted(image_axes(shape, False)[:2])
-        if not is_ignored(part, lambda x: x[::-1]):  # or else it reads none of this Box, so far
+        # otherwise the encoder does not use this Box yet
+        if not is_ignored(part, lambda x: x[::-1]):
             long = [axis for axis, size in enumerate(shape) if size > 1]
             free = [a for a in long if is_ignored(part, partial(np.roll, shift=1, axis=a + 1))]
             found[key] = free or found[key]
@@ -99,7 +101,7 @@ def shared_axes(codec: ObservationCodec, options: Options, features: Any) -> dic
 
 
 class SharedMoments(RunningMoments):
-    """The moments of the Boxes side by side, pooled along each one's shared axes."""
+    """Running moments of the concatenated Boxes, pooled along each Box's shared axes."""
 
     def __init__(self, codec: ObservationCodec, axes: dict[str, list[int]]) -> None:
         super().__init__((codec.box_size,))

@@ -1,7 +1,7 @@
-"""Which weight of one class is which of another: by name, or else by order and shape.
+"""Matches the weights of two encoder classes: by name, or else by order and shape.
 
-Both backends give their weights in the order of use, in one layout and under the same last names.
-Only attention is stored differently, so it is matched as the four dense layers that it holds.
+Both backends list their weights in order of use, with the same layout and name suffixes. Only
+attention is stored differently, so it is matched as the four dense layers that it contains.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ PROJECTIONS = ("query_dense", "key_dense", "value_dense")
 
 @dataclass(frozen=True)
 class Piece:
-    name: str  # of the weight that it is, or is part of
+    name: str  # the weight that this piece is all or part of
     view: Callable[[Array], Array] = lambda x: x
 
 
@@ -26,7 +26,7 @@ Pairs = list[tuple[Piece, Piece]]
 
 
 def _pieces(name: str, x: Array) -> list[tuple[str, str, Piece]]:
-    """Each with its layer and its role there."""
+    """Split a weight into (layer, role, piece) entries: three for a fused attention projection."""
     layer, _, role = name.rpartition(".")
     last = layer.rpartition(".")[2]
     if role in ("in_proj_weight", "in_proj_bias"):
@@ -62,7 +62,7 @@ def _layers(weights: Arrays) -> list[tuple[list[object], list[Piece]]]:
 
 
 def match(given: Arrays, own: Arrays, whose: tuple[str, str]) -> Pairs:
-    """Whole numbers, such as batch norm's count of batches, need no counterpart."""
+    """Pair `given` with `own`. Non-float weights, like batch norm's batch count, need no match."""
     alike = [name for name, x in own.items() if name in given and given[name].shape == x.shape]
     others = [x for weights in (given, own) for name, x in weights.items() if name not in alike]
     if not any(x.dtype.kind == "f" for x in others):
@@ -90,7 +90,7 @@ def match(given: Arrays, own: Arrays, whose: tuple[str, str]) -> Pairs:
 
 
 def carried(pairs: Pairs, given: Arrays, start: Arrays) -> Arrays:
-    """A copy of `start`, with all that has a counterpart in `given` taken from there."""
+    """A copy of `start`, with each paired weight replaced by its counterpart in `given`."""
     result = {name: np.array(x, order="C") for name, x in start.items()}
     for source, place in pairs:
         if source.name in given and place.name in result:
@@ -99,7 +99,7 @@ def carried(pairs: Pairs, given: Arrays, start: Arrays) -> Arrays:
 
 
 def translated(given: Arrays, start: Arrays, pairs: Callable[[Arrays, Arrays], Pairs]) -> Arrays:
-    """A whole state, with each encoder in it renamed and laid out as in `start`."""
+    """The state `given`, with each user encoder's weights renamed and laid out as in `start`."""
     result = {name: x for name, x in given.items() if ".own." not in name}
     places = [name.partition(".own.")[0] for name in [*start, *given] if ".own." in name]
     for place in dict.fromkeys(places):

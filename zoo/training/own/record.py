@@ -1,4 +1,4 @@
-"""What a run keeps of the user's encoder, so that the class given to `load` can be checked."""
+"""The saved description of the user's encoder, used to check the class passed to `load`."""
 
 import math
 import warnings
@@ -15,13 +15,14 @@ from zoo.training.own import finding, inputs, matching
 
 WIDE_VECTOR = 1000
 TRACE_LENGTH = 16
-ROUNDING, ANOTHER_FUNCTION = 1e-4, 1e-2  # gaps between two classes' features, over their size
+ROUNDING, ANOTHER_FUNCTION = 1e-4, 1e-2  # relative feature differences: warn, then raise
 
 
 def tried(options: Options, backend: str, codec: ObservationCodec) -> OwnEncoder:
-    """Build the class and run it in both modes. Whatever is wrong with it is refused here."""
+    """Build the encoder and run it in training and evaluation mode. Raises on any problem."""
     kind = finding.class_for(options.encoder, backend)
-    large = codec.pixels or codec.vector_size >= WIDE_VECTOR  # TensorFlow fixes its threads now
+    # Choose the thread count now, since TensorFlow cannot change it later.
+    large = codec.pixels or codec.vector_size >= WIDE_VECTOR
     threads = options.threads or (min(cores(), MOST_THREADS) if large else 1)
     blueprint = inputs.blueprint(kind, backend, codec, options)
     return registry.encoder_runner(backend, blueprint, threads).describe()
@@ -33,7 +34,7 @@ def first_weights(own: OwnEncoder) -> Arrays:
 
 
 def probe_weights(like: Arrays) -> Arrays:
-    """Values that depend on the names and shapes alone. No bias is 0 and no scale is 1."""
+    """Test weights that depend only on the names and shapes. No bias is 0 and no scale is 1."""
     rng, weights = np.random.default_rng(0), {}
     for name, x in like.items():
         if x.dtype.kind != "f" or not np.isfinite(x).all():
@@ -50,7 +51,7 @@ def probe_weights(like: Arrays) -> Arrays:
 
 
 def _trace(own: OwnEncoder, weights: Arrays) -> Array:
-    """A few mixtures of its features on the example, which tell one function from another."""
+    """Fixed random projections of the features on the example batch, to fingerprint the encoder."""
     features = own.runner.features(weights, own.blueprint.example).ravel()
     mixtures = np.random.default_rng(0).standard_normal((TRACE_LENGTH, len(features)))
     return mixtures @ features
@@ -82,7 +83,7 @@ def record(
 
 
 def pairs_with(saved: State, own: OwnEncoder) -> matching.Pairs:
-    """Each saved weight with its place in this class, which must compute what the saved one did."""
+    """Pair the saved weights with this class's, and check that it computes the same function."""
     name, first = own.blueprint.kind.__name__, first_weights(own)
     like = {
         key: np.full(shape, 0 if finite else np.nan, dtype)
