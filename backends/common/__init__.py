@@ -1,1 +1,1 @@
-"""What both engines need and neither framework provides. It has no tensors and no equations."""
+"""Framework-independent helpers for both backends' engines. No tensors and no equations."""

@@ -1,7 +1,7 @@
-"""The user's cache of compiled steps: one file for each, named by all that it was built from.
+"""The user's cache of compiled steps: one file each, named by a hash of the build's inputs.
 
-An entry holds code that will be run. So the folder is private, an entry is used only if its
-checksum is right, and nothing but this module and the environment says where the folder is.
+Entries are executable code. So the folder is private, an entry is used only if its checksum
+matches, and only this module and environment variables decide where the folder is.
 """
 
 import hashlib
@@ -25,12 +25,12 @@ LONGEST_WAIT = 300  # seconds, for another process that is building the same ent
 
 
 def key(*parts: object) -> str:
-    """The name of what is built from these parts, by this Python, for this processor."""
+    """The cache key: a hash of these parts, the Python version and the processor."""
     return hashlib.sha256(repr((sys.version, processor(), parts)).encode()).hexdigest()
 
 
 def fetch(name: str, build: Callable[[], bytes]) -> bytes:
-    """The entry, which is built if it is absent or damaged. Of several processes, one builds it."""
+    """Return the entry, building it if missing or corrupt. A lock lets one process build it."""
     try:
         path = _private_folder() / f"{name}.step"
     except OSError as error:
@@ -98,7 +98,7 @@ def _write(path: Path, data: bytes) -> None:
 
 
 def _make_room(place: Path, needed: int) -> None:
-    """Remove the entries that were used longest ago."""
+    """Evict the least recently used entries until `needed` more bytes fit."""
     entries = []
     for path in place.glob("*.step"):
         with suppress(FileNotFoundError):  # another process is making room too

@@ -1,6 +1,6 @@
-"""The check that a fast path computes what the plain one does, made before its first real step.
+"""Checks, before its first real step, that a fast path computes the same as the plain one.
 
-Both are tried on copies of the real state and inputs, so the check leaves no mark on the run.
+Both run on copies of the real state and inputs, so the check does not affect training.
 """
 
 import warnings
@@ -11,28 +11,30 @@ import numpy as np
 from zoo.errors import ZooWarning
 from zoo.seam import Array, Arrays
 
-# (state, inputs) -> the outputs, and the state afterwards under the state's own names
+# (state, inputs) -> the outputs and the new state, which keeps the same keys
 Trial = Callable[[Arrays, Arrays], Arrays]
 
-TOLERANCE = {4: 1e-2, 8: 1e-6}  # of an output, or of the change in a tensor; by bytes in a float
-SMALLEST_V = 1e-10  # Adam then treats a gradient under 1e-5 as small, whatever its own size
+# Relative to an output, or to the change in a state tensor. Keyed by the float's size in bytes.
+TOLERANCE = {4: 1e-2, 8: 1e-6}
+SMALLEST_V = 1e-10  # added to Adam's v, so that a gradient under 1e-5 gives only a small step
 NUDGES, NUDGE_ROUNDINGS, NUDGE_MARGIN = 8, 64, 4
 
 
 class DifferentResultError(Exception):
-    """A fast path ran, and its result is not the plain one's."""
+    """A fast path gave a different result from the plain one."""
 
 
 def conditioned(state: Arrays) -> Arrays:
-    """Adam divides a gradient by its own size, which turns mere rounding into a full step."""
+    """Pad Adam's v. Adam normalises gradients, so rounding noise could become a full-size step."""
     return {name: x + SMALLEST_V if name.startswith("adam.v") else x for name, x in state.items()}
 
 
 def check(fast: Trial, plain: Trial, state: Arrays, inputs: Arrays) -> None:
-    """Raise if the two differ by more than rounding explains.
+    """Raise if the two paths differ by more than rounding error.
 
     Rounding can decide which side of a ReLU or a clip a sample falls on, and many steps magnify
-    it. So a gap is excused if the plain path moves as far when its own inputs are nudged.
+    that. So a difference is accepted if slightly perturbing the plain path's state and inputs
+    changes its result about as much.
     """
     state = conditioned(state)
     expected, found = plain(state, inputs), fast(state, inputs)
@@ -55,7 +57,7 @@ def warn_of_fallback(path: str, error: Exception) -> None:
 
 
 def _distance(a: Array | None, b: Array) -> float:
-    """The root mean square of the difference. What is not finite must be the same in both."""
+    """The root mean square of the difference; infinite if shapes or non-finite values differ."""
     if a is None or np.shape(a) != np.shape(b):
         return np.inf
     a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)

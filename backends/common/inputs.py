@@ -1,4 +1,4 @@
-"""Says what a hand-made batch lacks, in place of the KeyError that it would cause."""
+"""Replaces the KeyError from an incomplete hand-made batch with an error naming what is missing."""
 
 import linecache
 import re
@@ -14,7 +14,7 @@ ROLLOUT_KEYS = ("obs.", "tail.", "reward", "terminated", "ended", "next_index")
 
 
 def check_rates(rates: Collection[str], needed: Iterable[str]) -> None:
-    """Before anything runs, or one optimiser could step and the next not."""
+    """Call this before the update, or it could fail after only some optimisers have stepped."""
     if missing := [name for name in needed if name not in rates]:
         raise OptionError(
             f"The rates lack {_listed(missing)}. This learner needs a number for each of "
@@ -25,7 +25,10 @@ def check_rates(rates: Collection[str], needed: Iterable[str]) -> None:
 def explain(
     error: Exception, batch: Collection[str], options: Options, shapes: Shapes, extra: Iterable[str]
 ) -> None:
-    """Raise a clearer error if this one comes of a missing key. "obs." is a whole observation."""
+    """Raise a clearer error if a missing key caused this one.
+
+    A key that ends in a dot, such as "obs.", stands for every part of that observation.
+    """
     keys = [*(ROLLOUT_KEYS if isinstance(options, OnPolicyOptions) else REPLAY_KEYS), *extra]
     parts = [f"image{index}" for index in range(len(shapes.images))]
     parts += ["vector"] if shapes.vector else []

@@ -1,4 +1,4 @@
-"""What both backends ask of the user's own encoder before they train it."""
+"""Checks and inspects a user-defined encoder before training, for both backends."""
 
 import random
 from abc import ABC, abstractmethod
@@ -13,13 +13,13 @@ from backends.common.process import generators_kept
 from zoo.errors import OptionError, ZooError, describe
 from zoo.seam import Array, Arrays, Blueprint, LayerCall, OwnEncoder, OwnWeight
 
-# How far a row's features may move, over the largest feature. A batch of another size goes through
-# other kernels, which round differently, so that limit is far wider.
+# How much a row's features may change with the rest of the batch, relative to the largest feature.
+# A row alone goes through other kernels, which round differently, so its limit is far wider.
 WITH_OTHER_ROWS, WHEN_ALONE = 1e-4, 0.1
 
 
 def step_seed(blueprint: Blueprint, counts: Iterable[Any]) -> int:
-    """An update's draws follow from the run's seed and Adam's counts, so they need no saving."""
+    """An update's seed, from the run's seed and Adam's step counts, so no RNG state is saved."""
     return int(
         np.random.SeedSequence([blueprint.seed, *map(int, counts)]).generate_state(1)[0] >> 1
     )
@@ -39,7 +39,7 @@ def _host_state() -> tuple[Any, ...]:
 
 
 class Runner(ABC):
-    """One instance of the class, apart from any learner's (see `zoo.seam.EncoderRunner`)."""
+    """An instance of the user's encoder, separate from any learner's (`zoo.seam.EncoderRunner`)."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint, self.name = blueprint, blueprint.kind.__name__
@@ -56,7 +56,7 @@ class Runner(ABC):
 
     @abstractmethod
     def build(self, seed: int) -> Any:
-        """A harness. It has `tensors` by name, and the names of those `trained` and `in_norms`."""
+        """Build a harness: it has `tensors` by name and the name sets `trained` and `in_norms`."""
 
     @abstractmethod
     def read(self, harness: Any) -> Arrays: ...
@@ -66,7 +66,7 @@ class Runner(ABC):
 
     @abstractmethod
     def call(self, obs: Arrays, training: bool = False, seed: int | None = None) -> Array:
-        """Its features. With a seed, every generator that it may draw from starts there."""
+        """The encoder's features. A seed is applied to every random generator that it may use."""
 
     @abstractmethod
     def layer_calls(self, obs: Arrays) -> list[LayerCall]: ...
@@ -79,7 +79,7 @@ class Runner(ABC):
 
     @abstractmethod
     def examine(self, obs: Arrays) -> tuple[bool, bool]:
-        """Whether training draws from the framework's generators, and can be compiled."""
+        """Return (whether training mode uses the framework's RNG, whether it can be compiled)."""
 
     @contextmanager
     def blamed(self, when: str) -> Iterator[None]:
@@ -98,7 +98,7 @@ class Runner(ABC):
         return self.read(self.build(seed))
 
     def load(self, weights: Arrays) -> None:
-        """An array that is read-only cannot have changed since it was last written here."""
+        """Write the weights, skipping read-only arrays already loaded: they cannot have changed."""
         new = {
             k: x for k, x in weights.items() if x.flags.writeable or x is not self._loaded.get(k)
         }
@@ -185,7 +185,7 @@ class Runner(ABC):
         return features
 
     def _weights(self, first: Arrays, order: list[str]) -> dict[str, OwnWeight]:
-        """In the order of use, which two classes share even if they declare their layers apart."""
+        """Sorted by order of use, so two classes match even if they declare layers differently."""
 
         def place(name: str) -> int:
             used = (i for i, path in enumerate(order) if name.startswith(f"{path}."))

@@ -10,7 +10,9 @@ from zoo.errors import ZooWarning
 NARROWEST = (
     128  # inputs and outputs; in a narrower dense layer, converting costs more than it saves
 )
-EXACT = ("head", "recurrent")  # a value needs over three digits, and a memory would gather errors
+# Layers kept in float32. A value needs more than bfloat16's three digits, and a recurrent state
+# would accumulate rounding errors.
+EXACT = ("head", "recurrent")
 
 
 def processor_has_bfloat16() -> bool:
@@ -20,7 +22,11 @@ def processor_has_bfloat16() -> bool:
 def mixed_layers(
     layers: Collection[Any], width: Callable[[Any], float], supported: bool
 ) -> list[Any]:
-    """`width` is the lesser side of a dense layer, infinite for a convolution, and otherwise 0."""
+    """The layers to compute in bfloat16. If there are none, warn.
+
+    `width` gives min(inputs, outputs) for a dense layer, infinity for a convolution, and 0 for any
+    other layer.
+    """
     exact = {id(getattr(layer, name, None)) for layer in layers for name in EXACT}
     mixed = [layer for layer in layers if width(layer) >= NARROWEST and id(layer) not in exact]
     if not supported:

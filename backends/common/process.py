@@ -1,4 +1,4 @@
-"""Borrowing what belongs to the whole process, and giving it back as it was."""
+"""Helpers that change process-wide state temporarily and then restore it."""
 
 import functools
 import gc
@@ -17,7 +17,7 @@ PROCESSOR_FIELDS = ("model name", "flags", "Features", "CPU part")
 
 @contextmanager
 def environment(**values: str | None) -> Iterator[None]:
-    """Set these variables for a while. None only restores a variable that somebody else sets."""
+    """Set environment variables temporarily. None sets nothing, but still restores on exit."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update({name: value for name, value in values.items() if value is not None})
     try:
@@ -31,7 +31,7 @@ def environment(**values: str | None) -> Iterator[None]:
 
 
 def default_environment(**values: str) -> AbstractContextManager[None]:
-    """Set, for a while, those of the variables that the user has not."""
+    """Temporarily set the environment variables that the user has not already set."""
     return environment(**{name: x for name, x in values.items() if name not in os.environ})
 
 
@@ -70,7 +70,7 @@ def no_garbage_collection() -> Iterator[None]:
 
 @functools.cache
 def processor() -> list[str]:
-    """All that decides which machine code can run here."""
+    """The platform and CPU features, which decide what machine code can run here."""
     lines = []
     with suppress(OSError):  # only Linux has this file
         lines = Path("/proc/cpuinfo").read_text().splitlines()
@@ -79,9 +79,9 @@ def processor() -> list[str]:
 
 
 def warm_allocator() -> None:
-    """Let the large tensors of one step be reused by the next, without changing any setting.
+    """Make malloc reuse one step's large tensors in the next, without changing any setting.
 
-    glibc returns a large block to the system when it is freed, so each step would fault its pages
-    in again. But it learns: after one such block of up to 32 MiB, it keeps all smaller ones.
+    glibc returns a large block to the OS when it is freed, so every step would page-fault it in
+    again. But the threshold adapts: once a block of up to 32 MiB is freed, smaller ones are kept.
     """
     np.empty(31 * 2**20, np.uint8)  # never written to, so it takes no memory

@@ -1,7 +1,7 @@
-"""Notices what a user does to a learner's networks between its calls.
+"""Detects changes that a user makes to a learner's networks between calls to the learner.
 
-Acting, saving and compiled steps all take a network to be the one that the options describe. So
-new weights are honoured, and any other change is refused until it has been undone.
+Acting, saving and compiled steps all assume the architecture that the options describe. So new
+weight values are accepted, and any other change raises an error until it is undone.
 """
 
 import operator
@@ -17,16 +17,17 @@ ABSENT = object()
 
 
 class Watch(ABC):
-    """A context around each call of a learner. It does no work until a network is handed out."""
+    """A context around each learner call. It checks nothing until the user accesses a network."""
 
     def __init__(self, networks: dict[str, Any]) -> None:
         self.networks = networks
         self.handed_out = False
-        self.depth = 0  # of calls in progress; the learner's own use of a network is no handing out
+        # The number of learner calls in progress. Access from inside one does not set `handed_out`.
+        self.depth = 0
 
     @abstractmethod
     def holders(self) -> Iterator[tuple[str, Any, Holder]]:
-        """Each place that a change would show in, with the path of its layer and that layer."""
+        """Yield (layer path, layer, holder) for each dict or list in which a change would show."""
 
     @abstractmethod
     def matters(self, layer: Any, key: Any, old: Any, new: Any) -> bool:
@@ -37,7 +38,7 @@ class Watch(ABC):
         """Whether the framework would train each weight."""
 
     def remember(self) -> None:
-        """Take the networks as they are now to be the right ones."""
+        """Record the networks' current structure as the baseline for later checks."""
         self._places = list(self.holders())
         self._copies = [_as_dict(holder) for _, _, holder in self._places]
         self._views = [x.values() if isinstance(x, dict) else x for _, _, x in self._places]
@@ -74,11 +75,11 @@ class Watch(ABC):
         self.remember()
 
     def after_call(self) -> None:
-        if not self._untouched():  # a user's own layer may keep notes as it runs
+        if not self._untouched():  # a user's layer may set its own attributes as it runs
             self.remember()
 
     def check_nothing_was_frozen(self) -> None:
-        """Only training minds. A run does not record the change, so a resume would undo it."""
+        """Checked only in training. Freezing is not saved with a run, so a resume would undo it."""
         if self.handed_out and (now := self.trainable()) != self._trainable:
             name = next(name for name in now if now[name] != self._trainable[name])
             raise refusal(f"{name} was {'unfrozen' if now[name] else 'frozen'}")
@@ -89,7 +90,7 @@ class Watch(ABC):
 
 
 class Watched:
-    """An attribute of a learner that hands out one of its networks."""
+    """A descriptor that gives access to one of a learner's networks through its Watch."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name

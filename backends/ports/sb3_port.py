@@ -14,7 +14,7 @@ torch.set_num_threads(1)
 
 
 class Scripted(gym.Env[Any, Any]):
-    """Plays back one column of a batch, whatever the actions."""
+    """An environment that replays one column of a batch and ignores the actions."""
 
     def __init__(self, setup: Any) -> None:
         self.observation_space, self.action_space = setup.observation_space, setup.action_space
@@ -33,7 +33,7 @@ class Scripted(gym.Env[Any, Any]):
 
 
 def build(kind: Any, setup: Any, copies: int, names: str, **given: Any) -> Any:
-    """A model with these settings of the setup, which have the same names here."""
+    """Build a model. `names` lists the setup's settings that have the same name in SB3."""
     policy: dict[str, Any] = {"net_arch": list(setup.hidden), "activation_fn": torch.nn.Tanh}
     if kind is sb3.A2C:
         given["rms_prop_eps"] = setup.adam_eps
@@ -75,13 +75,13 @@ class PPO(VPG):
 
     def update(self, batch: Any) -> None:
         steps, copies = batch.reward.shape
-        orders = batch.order % copies * steps + batch.order // copies  # it counts copy by copy
+        orders = batch.order % copies * steps + batch.order // copies  # SB3's rows are env-major
         with mock.patch("numpy.random.permutation", side_effect=list(orders)):
             super().update(batch)
 
 
 class OffPolicy:
-    """Each transition comes from a copy of its own, so an update is one step of `learn`."""
+    """Each transition has its own environment, so an update is one step of `learn`."""
 
     def __init__(self, kind: Any, setup: Any, names: str, **given: Any) -> None:
         size = setup.batch_size
@@ -92,8 +92,8 @@ class OffPolicy:
         model, size = self.model, len(batch.obs)
         for row, env in enumerate(model.env.envs):
             env.load(batch, np.s_[row : row + 1])
-        model._last_obs = None  # so that `learn` resets the copies, though it keeps its counters
-        every_row = [np.zeros(size, int), np.arange(size)]  # of the one time step, and each copy
+        model._last_obs = None  # makes `learn` reset the environments while keeping its counters
+        every_row = [np.zeros(size, int), np.arange(size)]  # sampled time and environment indices
         with (
             mock.patch.object(model, "_sample_action", return_value=(batch.action, batch.action)),
             mock.patch("numpy.random.randint", side_effect=every_row),
@@ -103,7 +103,7 @@ class OffPolicy:
 
 class DQN(OffPolicy):
     def __init__(self, setup: Any) -> None:
-        interval = setup.target_update_interval * setup.batch_size  # it counts transitions
+        interval = setup.target_update_interval * setup.batch_size  # SB3 counts transitions
         super().__init__(sb3.DQN, setup, "max_grad_norm", target_update_interval=interval)
         self.networks = {"q": self.model.q_net, "target_q": self.model.q_net_target}
 
@@ -132,7 +132,7 @@ class SAC(OffPolicy):
     def __init__(self, setup: Any) -> None:
         super().__init__(sb3.SAC, setup, "tau target_entropy")
         model = self.model
-        model.ent_coef_optimizer.param_groups[0]["eps"] = setup.adam_eps  # it has no such option
+        model.ent_coef_optimizer.param_groups[0]["eps"] = setup.adam_eps  # SB3 has no such option
         self.networks = {"actor": model.actor, "log_alpha": model.log_ent_coef} | critics(model)
 
     def update(self, batch: Any) -> None:

@@ -83,12 +83,12 @@ def build(kind: Any, setup: Any, models: Any, memory: tuple[int, int], **cfg: An
     agent.enable_training_mode(True)
     for part in vars(agent).values():
         if isinstance(part, torch.optim.Adam):
-            part.param_groups[0]["eps"] = setup.adam_eps  # it has no such option
+            part.param_groups[0]["eps"] = setup.adam_eps  # skrl has no such option
     return agent
 
 
 def record(agent: Any, batch: Any, step: Any) -> None:
-    """Hand it one step of every copy, as its trainers do."""
+    """Give the agent one step of every environment, as skrl's trainers do."""
     names = {"observations": "obs", "next_observations": "next_obs", "actions": "action"}
     names |= {"rewards": "reward", "terminated": "terminated", "truncated": "truncated"}
     fields = {
@@ -135,7 +135,7 @@ class PPO(VPG):
 
 
 class OffPolicy:
-    """Each transition comes from a copy of its own, so an update is one step of its trainer."""
+    """Each transition has its own environment, so an update is one step of skrl's trainer."""
 
     def __init__(self, setup: Any, kind: Any, models: Any, **cfg: Any) -> None:
         size = setup.batch_size
@@ -204,7 +204,7 @@ class SAC(OffPolicy):
         self.networks["log_alpha"] = self.agent.log_entropy_coefficient
 
     def update(self, batch: Any) -> None:
-        # It keeps a copy of alpha, which knows nothing of the weights that the check has set.
+        # skrl caches alpha, and the cached value is stale once the check has set the weights.
         self.agent._entropy_coefficient = self.agent.log_entropy_coefficient.detach().exp()
         with mock.patch(DRAW, side_effect=map(torch.as_tensor, (batch.next_noise, batch.noise))):
             super().update(batch)

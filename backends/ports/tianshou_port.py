@@ -60,7 +60,7 @@ class VPG:
         buffer = VectorReplayBuffer(steps * copies, copies)
         for step in range(steps):
             buffer.add(row(batch, step))
-        orders = batch.order % copies * steps + batch.order // copies  # it counts copy by copy
+        orders = batch.order % copies * steps + batch.order // copies  # its rows are env-major
         with (
             policy_within_training_step(self.algorithm.policy),
             mock.patch("numpy.random.permutation", side_effect=list(orders)),
@@ -82,7 +82,7 @@ class OffPolicy:
         for index in range(len(batch.obs)):
             buffer.add(row(batch, index))
         drawn, indices = buffer.sample(0)  # every row, in order
-        drawn.weight = batch.weight  # as its prioritised buffer adds them
+        drawn.weight = batch.weight  # importance weights, as its prioritised buffer adds them
         with (
             policy_within_training_step(self.algorithm.policy),
             mock.patch.object(ReplayBuffer, "sample", return_value=(drawn, indices)),
@@ -104,7 +104,7 @@ class DQN(OffPolicy):
 
 
 class BDQ(OffPolicy):
-    fixed = {"branches": (3, 3)}  # its branches are all of one size
+    fixed = {"branches": (3, 3)}  # Tianshou needs branches of equal size
 
     def __init__(self, setup: Any) -> None:
         model = BranchingNet(

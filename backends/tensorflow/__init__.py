@@ -11,10 +11,10 @@ from zoo.errors import BackendError
 
 with (
     default_environment(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="1"),
-    environment(KERAS_BACKEND="tensorflow"),  # over any other in the environment or keras.json
+    environment(KERAS_BACKEND="tensorflow"),  # overrides the environment and keras.json
     generators_kept(),
     no_garbage_collection(),
-    deferred("scipy.signal", "matplotlib.pyplot", "matplotlib.patches"),  # for sound and plots
+    deferred("scipy.signal", "matplotlib.pyplot", "matplotlib.patches"),  # only for audio and plots
     without_notices(),
 ):
     import keras

@@ -38,7 +38,7 @@ class ActorCritic(keras.Model):
         self.built = True
 
     def trunk(self, obs: Tensors, ended: Tensor | None = None) -> tuple[Tensor, Tensors]:
-        """What both heads read, and any memory's next state."""
+        """The heads' input, and any next RNN state."""
         features = self.encoder(obs)
         if self.memory is None:
             return features, {}
@@ -47,7 +47,7 @@ class ActorCritic(keras.Model):
 
     def distribution(self, features: Tensor, obs: Tensors) -> Tensors:
         options, shapes = self.setup.options, self.setup.shapes
-        head = self.actor(features)  # logits, then the mean, then any state-dependent deviation
+        head = self.actor(features)  # logits, then the mean, then any state-dependent std
         start = sum(shapes.branches)
         end = start + shapes.continuous
         outputs = {}
@@ -71,7 +71,7 @@ class ActorCritic(keras.Model):
         return self.critic(self.trunk(obs)[0])[:, 0]
 
     def both(self, obs: Tensors, ended: Tensor | None = None) -> tuple[Tensors, Tensor]:
-        """The distribution and the value, encoding once. `ended` [L, K] makes rows sequences."""
+        """Distribution and value in one pass. With `ended` [L, K], rows form sequences."""
         features, _ = self.trunk(obs, ended)
         return self.distribution(features, obs), self.critic(features)[:, 0]
 
@@ -81,7 +81,7 @@ class OnPolicyLearner(Learner[OptionsT]):
 
     @property
     def has_modes(self) -> bool:
-        """Whether the network works otherwise in a gradient step than when it acts."""
+        """Whether the network behaves differently in training and in acting."""
         return self.shapes.own is not None and self.shapes.own.has_modes
 
     def make_optimizers(self) -> list[Adam]:

@@ -39,13 +39,14 @@ FUNCTIONS = {
     **{op: getattr(ops, op) for op in ("relu", "silu", "elu")},
     "gelu": partial(ops.gelu, approximate=False),
 }
-# The deviation of a number that was always 0. Keras's other backends would round it to 0.
+# A divisor below this is the standard deviation of a value that was always 0. It is replaced, since
+# Keras's other backends would round it to 0.
 NEXT_TO_ZERO = np.float64(1e-90)
-BATCH_NORM_EPS = 1e-6  # below any that the deviation already holds
+BATCH_NORM_EPS = 1e-6  # smaller than any eps already included in `deviation`
 
 
 def model(graph: Graph, unwrap_encoder: bool = False) -> keras.Model:
-    """One input or output stands alone. Several are a dictionary, by name."""
+    """A single input or output is a bare tensor. Several are a dictionary, keyed by name."""
     configure(1)
     builder = Builder(unwrap_encoder)
     inputs = {
@@ -57,7 +58,7 @@ def model(graph: Graph, unwrap_encoder: bool = False) -> keras.Model:
         name: layers.Identity(name=names[name], autocast=False)(x)
         for name, x in graph.run(inputs, builder.step).items()
     }
-    with warnings.catch_warnings(action="ignore"):  # a key may hold what a layer's name cannot
+    with warnings.catch_warnings(action="ignore"):  # a key may not be a valid layer name
         return keras.Model(_alone(inputs), _alone(outputs), name="policy")
 
 
@@ -72,7 +73,7 @@ def write_keras(graph: Graph, path: Path) -> None:
 
 
 def write_savedmodel(graph: Graph, path: Path, with_serve: bool = True) -> None:
-    """`serve` is called as the Keras model is. The default signature has named arguments."""
+    """`serve` takes the Keras model's inputs. The default signature takes named arguments."""
     with _quietly_on_the_cpu():
         policy, archive = model(graph), keras.export.ExportArchive()
         taken = {"self", *keyword.kwlist}
@@ -138,13 +139,13 @@ def _alone(values: dict[str, Any]) -> Any:
 
 
 def _identifier(name: str) -> str:
-    """As TensorFlow spells the arguments of a signature."""
+    """Sanitise a name as TensorFlow does for a signature's arguments."""
     plain = re.sub(r"[^A-Za-z0-9]", "_", name)
     return plain if plain[0].isalpha() else f"tensor_{plain}"
 
 
 class Builder:
-    """Writes the model by calling Keras on symbolic tensors. A constant stays a node."""
+    """Builds the model by calling Keras on symbolic tensors. Constants are passed on as `Node`s."""
 
     def __init__(self, unwrap_encoder: bool) -> None:
         self.unwrap_encoder = unwrap_encoder
@@ -169,8 +170,8 @@ class Builder:
             return node
         result = self.translated(node, *inputs)
         operation = result._keras_history.operation
-        if not isinstance(operation, keras.Layer):  # or Keras's name for it could be an input's
-            operation.name = self.name(f"{node.op}.{len(self.taken)}")  # Keras never uses a dot
+        if not isinstance(operation, keras.Layer):  # its default name could clash with an input's
+            operation.name = self.name(f"{node.op}.{len(self.taken)}")  # default names have no dot
         return result
 
     def translated(self, node: Node, *inputs: Any) -> Any:

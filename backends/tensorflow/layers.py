@@ -1,4 +1,4 @@
-"""Layers shared by the algorithms. Their initial weights come from outside."""
+"""Layers shared by the algorithms. Initial weights are loaded later."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -116,7 +116,7 @@ class CNN(keras.Layer):
 class BatchNorm(keras.Layer):
     """Keras's own keeps a biased running variance, whatever its eps and momentum are set to."""
 
-    EPS, MOMENTUM = 1e-5, 0.1  # the momentum weighs the new value
+    EPS, MOMENTUM = 1e-5, 0.1  # momentum: the new value's weight
 
     def __init__(self, size: int, dtype: str) -> None:
         super().__init__(dtype=dtype)
@@ -137,10 +137,10 @@ class BatchNorm(keras.Layer):
 
 
 class Encoder(keras.Layer):
-    """The vector part, optionally batch-normalised, beside each image's features.
+    """Concatenates the vector (optionally batch-normalised) and each image's features.
 
-    The user's own layer takes the place of both. It is in training mode only while a tape records
-    it, and never in a target network.
+    A user-defined encoder replaces both. It is in training mode only while a tape records it, and
+    never in a target network.
     """
 
     def __init__(self, setup: Setup[Options], batch_norm: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""The NumPy face of a learner (see `zoo.seam.Learner`), and the loop over replay batches."""
+"""The base learner: its NumPy interface (`zoo.seam.Learner`) and the replay-batch loop."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -27,17 +27,21 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 class Learner(ABC, Generic[OptionsT]):
-    """An algorithm gives its network, `loss_gradients` and `train_step`."""
+    """Subclasses define `network`, `loss_gradients` and `train_step`."""
 
-    network: type[keras.Model]  # its call is `infer`; it also has `value`
+    network: type[keras.Model]  # `infer` calls it; it also has `value`
     has_target = False
     target_network: type[keras.Model] | None = None  # if only a part of `network` has a target
-    extra_keys: tuple[str, ...] = ()  # of a batch, beyond those that every algorithm is given
-    extra_rates: tuple[str, ...] = ()  # beyond a learning rate for each optimiser
-    metrics: tuple[str, ...]  # train_step's scalars: a loop in a graph must know what it carries
+    # Batch keys that it needs, beyond those that every algorithm gets.
+    extra_keys: tuple[str, ...] = ()
+    # Scheduled values that it needs, beyond each optimiser's learning rate.
+    extra_rates: tuple[str, ...] = ()
+    # The names of train_step's scalar metrics, which a graph loop must know in advance.
+    metrics: tuple[str, ...]
     loops_over_minibatches = False
     steps_to_repay_compiling = 4_000
-    work_worth_a_step = 10_000_000  # weights times batch size, on which compiling saves as much
+    # `worth_compiling` counts each step as 1 + weights * batch size / work_worth_a_step steps.
+    work_worth_a_step = 10_000_000
 
     model, target = Watched(), Watched()
     __reduce_ex__ = refuse_to_copy
@@ -100,7 +104,7 @@ class Learner(ABC, Generic[OptionsT]):
     def run(
         self, key: Any, function: Callable[..., Tensors], *arguments: Mapping[str, Any], **how: bool
     ) -> Arrays:
-        """Call a function of tensors as a graph, which is kept under `key`."""
+        """Call a function of tensors as a graph, cached under `key`."""
         with self.runtime, self.watch:
             return self.graphs.run(key, function, *arguments, **how)
 
@@ -116,7 +120,7 @@ class Learner(ABC, Generic[OptionsT]):
         return self.run(key, traced, *arguments, compilable=True)
 
     def _seed(self) -> None:
-        """For the dropout in a user's own encoder."""
+        """Seed dropout in the user's encoder."""
         if self.shapes.own and self.shapes.own.draws:
             counts = [adam.count for adam in self.optimizers.values()]
             for index, harness in enumerate(self.harnesses):
@@ -129,7 +133,7 @@ class Learner(ABC, Generic[OptionsT]):
         return self._evaluate("value", lambda obs: {"value": self.model.value(obs)}, obs)["value"]
 
     def _evaluate(self, key: str, function: Callable[..., Tensors], obs: Arrays) -> Arrays:
-        """A user's own layer may need to know the size of its batch, so it is traced for each."""
+        """A user's encoder may need a static batch size, so it is traced once per size."""
         rows = len(next(iter(obs.values())))
         outputs = self.run(key, function, never_one_image(obs), any_rows=not self.shapes.own)
         return {name: x[:rows] for name, x in outputs.items()}
@@ -205,7 +209,8 @@ class Learner(ABC, Generic[OptionsT]):
         loops = self.loops_over_minibatches or getattr(self.options, "gradient_steps", 1) != 1
         large = self.shapes.pixels or self.shapes.own
         if self.runtime.on_cpu and (loops or large) and self.watch.has_convolutions():
-            return False  # XLA's are slower there than oneDNN's, and many times so inside a loop
+            # XLA's CPU convolutions are slower than oneDNN's, and many times so inside a loop.
+            return False
         work = batch_size * sum(weight.shape.num_elements() for weight in self.trained.values())
         return gradient_steps * (1 + work / self.work_worth_a_step) >= self.steps_to_repay_compiling
 

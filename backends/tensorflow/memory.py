@@ -1,4 +1,4 @@
-"""Memory: a GRU or an LSTM. Keras's own layers cannot start an episode inside a sequence."""
+"""Memory: a GRU or an LSTM. Keras's own layers cannot reset their state mid-sequence."""
 
 import keras
 import tensorflow as tf
@@ -38,7 +38,7 @@ class Memory(keras.Layer):
 
 
 class GRU(Memory):
-    """The gates are reset, update, new. Keras's own GRU has update first."""
+    """Gate order: reset, update, new. Keras's GRU has update first."""
 
     def __init__(self, inputs: int, size: int, dtype: str) -> None:
         super().__init__(inputs, size, dtype, gates=3, recurrent_bias=True)

@@ -23,7 +23,7 @@ class Quadratic(keras.Model):
 
     def heads(self, obs: Tensors, training: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         """V [B], mu [B, D], and the entries [B, D * D] whose lower triangle gives L."""
-        head = self.mlp(self.encoder(obs, training=training))  # batch norm is told, call by call
+        head = self.mlp(self.encoder(obs, training=training))  # batch norm's mode is per call
         return head[:, 0], tf.tanh(head[:, 1 : 1 + self.size]), head[:, 1 + self.size :]
 
     def call(self, obs: Tensors) -> Tensors:

@@ -30,7 +30,8 @@ def clip(gradient: Tensor, length: Tensor, max_norm: float) -> Tensor:
 class Adam(FlatOptimizer):
     """The formula of torch.optim.AdamW. Each of w, g, m and v is one vector, over all weights.
 
-    keras.optimizers.Adam adds eps before the bias correction: 31.6 times more of it at step 1.
+    keras.optimizers.Adam adds eps before bias correction, so it is 31.6 times larger at step
+    1.
     """
 
     def __init__(self, name: str, weights: Tensors, eps: float, beta1: float = BETA1) -> None:
@@ -66,7 +67,7 @@ class RMSprop(Adam):
 
 
 class RMSpropTF(RMSprop):
-    """TensorFlow 1's: eps is under the root, and v starts at 1, of which alpha^t is left."""
+    """As in TensorFlow 1: eps is under the root, and v starts at 1 (so add alpha^t)."""
 
     def divisor(self) -> Tensor:
         start = tf.cast(RMS_ALPHA ** tf.cast(self.count, tf.float64), self.v.dtype)

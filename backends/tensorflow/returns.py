@@ -34,7 +34,7 @@ def estimate(
     next_value = tf.gather(tf.concat([value, tail_value], axis=0), rollout["next_index"])
     by_time = tf.reshape(value, reward.shape)
     advantage = tf.reshape(gae(reward, by_time, next_value, terminated, ended, gamma, lam), [-1])
-    advantage = tf.stop_gradient(advantage)  # or the tape prepares to differentiate the loop
+    advantage = tf.stop_gradient(advantage)  # stops the tape differentiating the loop
     return {"value": value, "advantage": advantage, "return": advantage + value}
 
 

@@ -1,4 +1,7 @@
-"""VPG: one step a rollout on -mean(log pi A) - ent_coef mean(H) + vf_coef mean((V - return)^2)."""
+"""VPG: one step per rollout on a policy, entropy and value loss.
+
+loss = -mean(log pi A) - ent_coef mean(H) + vf_coef mean((V - return)^2)
+"""
 
 import tensorflow as tf
 

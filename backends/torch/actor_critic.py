@@ -36,7 +36,7 @@ class ActorCritic(nn.Module):
             self.log_std = nn.Parameter(torch.zeros(shapes.continuous))
 
     def trunk(self, obs: Tensors, ended: Tensor | None = None) -> tuple[Tensor, Tensors]:
-        """What both heads read, and any memory's next state."""
+        """The heads' input, and any next RNN state."""
         features = self.encoder(obs)
         if self.memory is None:
             return features, {}
@@ -45,7 +45,7 @@ class ActorCritic(nn.Module):
 
     def distribution(self, features: Tensor, obs: Tensors) -> Tensors:
         options, shapes = self.setup.options, self.setup.shapes
-        head = self.actor(features)  # logits, then the mean, then any state-dependent deviation
+        head = self.actor(features)  # logits, then the mean, then any state-dependent std
         start = sum(shapes.branches)
         end = start + shapes.continuous
         outputs = {}
@@ -70,7 +70,7 @@ class ActorCritic(nn.Module):
         return self.critic(self.trunk(obs)[0])[:, 0]
 
     def both(self, obs: Tensors, ended: Tensor | None = None) -> tuple[Tensors, Tensor]:
-        """The distribution and the value, encoding once. `ended` [L, K] makes rows sequences."""
+        """Distribution and value in one pass. With `ended` [L, K], rows form sequences."""
         features, _ = self.trunk(obs, ended)
         return self.distribution(features, obs), self.critic(features)[:, 0]
 
@@ -80,7 +80,7 @@ class OnPolicyLearner(Learner[OptionsT]):
 
     @property
     def has_modes(self) -> bool:
-        """Whether the network works otherwise in a gradient step than when it acts."""
+        """Whether the network behaves differently in training and in acting."""
         return self.shapes.own is not None and self.shapes.own.has_modes
 
     def make_optimizers(self) -> list[Adam]:

@@ -49,7 +49,7 @@ class CrossQ(sac.SAC):
         return actor.gaussian(actor.mlp(actor.encoder(obs), training=True))
 
     def loss_gradients(self, batch: Tensors, rates: Tensors) -> tuple[Tensors, Tensors]:
-        """Both losses are those of one state, so the first must not move the second's critics."""
+        """Restore running statistics after the critic pass, so both losses use one state."""
         statistics = {key: x for key, x in self.variables.items() if "running_" in key}
         before = {key: x.clone() for key, x in statistics.items()}
         critic_metrics, critic_gradients = self.critic_gradients(batch)

@@ -25,7 +25,7 @@ FUNCTIONS = {
     **{op: getattr(functional, op) for op in ("relu", "gelu", "silu", "elu")},
 }
 REDUCTIONS: dict[str, Any] = {"mean": torch.mean, "max": torch.amax, "sum": torch.sum}
-BATCH_NORM_EPS = 1e-6  # below any that the deviation already holds
+BATCH_NORM_EPS = 1e-6  # smaller than any eps already included in `deviation`
 
 
 def model(graph: Graph) -> nn.Module:
@@ -71,7 +71,7 @@ def write_pt2(graph: Graph, path: Path) -> None:
 
 
 def _make_portable(program: torch.export.ExportedProgram) -> None:
-    """Drop the notes of source files and classes, and the checks that tie it to the CPU."""
+    """Drop source-file and class metadata, and the assertions that tie the program to the CPU."""
     for module in program.graph_module.modules():
         if isinstance(module, fx.GraphModule):
             for node in list(module.graph.nodes):
@@ -87,7 +87,7 @@ def _dtype(dtype: np.dtype[Any]) -> torch.dtype:
 
 
 class Builder:
-    """Writes `forward` by calling PyTorch on proxies. A constant stays a node."""
+    """Builds `forward` by calling PyTorch on fx proxies. Constants are passed on as `Node`s."""
 
     def __init__(self) -> None:
         self.code = fx.Graph()

@@ -1,4 +1,4 @@
-"""Layers shared by the algorithms. Their initial weights come from outside."""
+"""Layers shared by the algorithms. Initial weights are loaded later."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -71,10 +71,10 @@ class CNN(nn.Module):
 
 
 class Encoder(nn.Module):
-    """The vector part, optionally batch-normalised, beside each image's features.
+    """Concatenates the vector (optionally batch-normalised) and each image's features.
 
-    The user's own module takes the place of both. It is in training mode only while gradients are
-    being recorded, so never for acting, advantages or targets.
+    A user-defined encoder replaces both. It is in training mode only while gradients are being
+    recorded, so never for acting, advantages or targets.
     """
 
     def __init__(self, setup: Setup[Options], batch_norm: bool = False) -> None:

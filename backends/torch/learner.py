@@ -1,4 +1,4 @@
-"""The NumPy face of a learner (see `zoo.seam.Learner`), and the loop over replay batches."""
+"""The base learner: its NumPy interface (`zoo.seam.Learner`) and the replay-batch loop."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -36,16 +36,19 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 
 
 class Learner(ABC, Generic[OptionsT]):
-    """An algorithm gives its network, `loss_gradients` and `train_step`."""
+    """Subclasses define `network`, `loss_gradients` and `train_step`."""
 
-    network: type[nn.Module]  # its forward is `infer`; it also has `value`
+    network: type[nn.Module]  # `infer` calls it; it also has `value`
     has_target = False
     target_network: type[nn.Module] | None = None  # if only a part of `network` has a target
-    extra_keys: tuple[str, ...] = ()  # of a batch, beyond those that every algorithm is given
-    extra_rates: tuple[str, ...] = ()  # beyond a learning rate for each optimiser
+    # Batch keys that it needs, beyond those that every algorithm gets.
+    extra_keys: tuple[str, ...] = ()
+    # Scheduled values that it needs, beyond each optimiser's learning rate.
+    extra_rates: tuple[str, ...] = ()
     compiled_steps: tuple[str, ...] = ("train_step",)  # methods with no branch on a tensor's value
     steps_to_repay_compiling = 5_000
-    work_worth_a_step = 10_000_000  # weights times batch size, on which compiling saves as much
+    # `worth_compiling` counts each step as 1 + weights * batch size / work_worth_a_step steps.
+    work_worth_a_step = 10_000_000
 
     model, target = Watched(), Watched()
     __reduce_ex__ = refuse_to_copy
@@ -59,7 +62,7 @@ class Learner(ABC, Generic[OptionsT]):
             place = self.runtime.device, self.runtime.dtype
             model = self.network(setup).to(*place)
             networks = {"model": model}
-            if self.has_target:  # not a deep copy, whose closures would still call the original
+            if self.has_target:  # a deep copy's closures would still call the original
                 target = (self.target_network or self.network)(setup).to(*place)
                 networks["target"] = target.requires_grad_(False).eval()
         self.layouts = layouts(model)
@@ -120,7 +123,7 @@ class Learner(ABC, Generic[OptionsT]):
         return {name: canonical(x, self.layouts.get(name)) for name, x in tensors.items()}
 
     def _seeded(self) -> AbstractContextManager[None]:
-        """For the dropout in a user's own encoder."""
+        """Seed dropout in the user's encoder."""
         if not (self.shapes.own and self.shapes.own.draws):
             return nullcontext()
         counts = [adam.count for adam in self.optimizers.values()]
@@ -178,7 +181,8 @@ class Learner(ABC, Generic[OptionsT]):
         return state
 
     def snapshot(self, names: Sequence[str]) -> Arrays:
-        if self.runtime.on_cpu and not self.watch.handed_out:  # share_memory() would move them
+        # Once the user has the model, share_memory() could make the cached views stale.
+        if self.runtime.on_cpu and not self.watch.handed_out:
             return {name: self.views[name] for name in names}
         with self.watch:
             weights = self.variables | prefixed("target", self.target_variables)
@@ -216,7 +220,7 @@ class Learner(ABC, Generic[OptionsT]):
 
     def _give_up(self, error: Exception) -> None:
         for name in self.compiler.steps:
-            delattr(self, name)  # which uncovers the plain method
+            delattr(self, name)  # restores the plain method
         self.compiled, self.compiler_failed = False, True
         first_step.warn_of_fallback("The compiled step", error)
 

@@ -1,4 +1,4 @@
-"""Memory: a GRU or an LSTM. nn.GRU and nn.LSTM cannot start an episode inside a sequence."""
+"""Memory: a GRU or an LSTM. nn.GRU and nn.LSTM cannot reset their state mid-sequence."""
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +21,7 @@ class Memory(nn.Module):
         raise NotImplementedError
 
     def step(self, x: Tensor, state: Tensor) -> Tensor:
-        # Not by calling the layer, which mixed precision would round at every step of a sequence.
+        # Never in bfloat16, whose rounding errors would accumulate along a sequence.
         y = nn.functional.linear(state[:, : self.size], self.recurrent.weight, self.recurrent.bias)
         return self.cell(x, y, state)
 
@@ -54,7 +54,7 @@ class GRU(Memory):
 
 
 class LSTM(Memory):
-    """The state is h, then c. It has one bias, where nn.LSTM has two that only add up."""
+    """The state is h, then c. One bias replaces nn.LSTM's two, which are summed."""
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__(inputs, size, gates=4, recurrent_bias=False)

@@ -65,7 +65,7 @@ class RMSprop(Adam):
 
 
 class RMSpropTF(RMSprop):
-    """TensorFlow 1's: eps is under the root, and v starts at 1, of which alpha^t is left."""
+    """As in TensorFlow 1: eps is under the root, and v starts at 1 (so add alpha^t)."""
 
     def divisor(self) -> Tensor:
         start = (RMS_ALPHA ** self.count.to(torch.float64)).to(self.v.dtype)

@@ -44,7 +44,7 @@ class PPO(OnPolicyLearner["PPOOptions"]):
             advantage = returns.standardize(advantage)
 
         log_prob = distributions.log_prob(outputs, batch, branches)
-        if acting is not None:  # the ratio is that of the policy that acts, without dropout's noise
+        if acting is not None:  # use the acting policy's ratio, without dropout noise
             log_prob = log_prob + (acting - log_prob).detach()
         check_per_sample(log_prob, batch["log_prob"], advantage)
         log_rho = log_prob - batch["log_prob"]

@@ -1,4 +1,4 @@
-"""Batch renormalisation. Each call says whether it trains, as a step uses both modes."""
+"""Batch renormalisation. `training` is passed per call, as a step uses both modes."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from backends.torch.layers import MLP
 from zoo.settings.algorithm_options import CrossQOptions
 
-EPS, MOMENTUM = 1e-3, 0.01  # the momentum weighs the new value
+EPS, MOMENTUM = 1e-3, 0.01  # momentum: the new value's weight
 R_MAX, D_MAX = 3.0, 5.0
 
 

@@ -1,4 +1,4 @@
-"""SAC: twin critics of reward plus entropy, a squashed Gaussian actor, a learned temperature."""
+"""SAC: twin soft Q critics, a squashed Gaussian actor and a learned temperature."""
 
 from typing import Any
 
@@ -82,7 +82,7 @@ class SAC(Learner[Any]):
         return optimizers
 
     def alpha(self, batch: Tensors) -> Tensor:
-        """A constant to the critics and the actor. A fixed one comes in the batch."""
+        """The temperature, with no gradient. A fixed one is in the batch."""
         if "alpha" not in self.optimizers:
             return batch["bonus_weight"]
         return self.model.log_alpha[0].detach().exp()

@@ -62,7 +62,7 @@ def _overview() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if arguments is None else [*arguments]  # `list` may be the submodule
+    words = sys.argv[1:] if arguments is None else [*arguments]  # zoo.cli.list may shadow list()
     if arguments is None and words[:1] in (["train"], ["resume"]):
         startup.begin()
     with tolerant_output() as stdout:

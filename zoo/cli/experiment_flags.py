@@ -1,4 +1,4 @@
-"""What the commands for many runs share."""
+"""Flags and helpers shared by the multi-run commands: sweep, tune, compare and plot."""
 
 import argparse
 import sys
@@ -14,7 +14,7 @@ from zoo.system.signals import exit_on_signals
 def parser(
     command: str, words: Sequence[str], own_flags: Callable[[flags.Parser], None]
 ) -> flags.Parser:
-    """It has the options of the algorithms that come first in the words, or else of them all."""
+    """A parser with the options of the algorithms in the first argument, or of all algorithms."""
 
     def lead(parser: flags.Parser) -> None:
         parser.add_argument(

@@ -42,14 +42,14 @@ class Parser(argparse.ArgumentParser):
             description += "\n\nfor example:" + "".join(f"\n  zoo {command} {x}" for x in examples)
         settings |= {"formatter_class": Formatter, "allow_abbrev": False}
         super().__init__(f"zoo {command}", description=description, **settings)
-        self.algorithms: Sequence[str] | None = None  # if it takes the options of a new run
+        self.algorithms: Sequence[str] | None = None  # set if the command takes a new run's options
         self.opens_a_run = False
 
     def error(self, message: str) -> NoReturn:
         raise OptionError(f"{message}. See `{self.prog} --help`.")
 
     def read(self, words: Sequence[str]) -> argparse.Namespace:
-        """Like parse_args, but an unknown flag is named with the nearest known one."""
+        """Like parse_args, but the error for an unknown flag suggests the nearest known one."""
         words = [_with_hyphens(word) for word in words]
         for word in words:
             flag = word.partition("=")[0]
@@ -73,7 +73,7 @@ def _with_hyphens(word: str) -> str:
 
 
 def _glue_negatives(words: list[str]) -> list[str]:
-    """argparse takes -1e-3 for a flag."""
+    """Join a negative value to its flag with "=", since argparse mistakes -1e-3 for a flag."""
     glued: list[str] = []
     for word in words:
         if (
@@ -117,7 +117,7 @@ def shown(value: Any) -> str:
 
 
 def add_options(parser: Parser, fields: dict[str, FieldInfo], names: Iterable[str] = ()) -> None:
-    """The main ones join the command's own flags, which help shows first."""
+    """Add a flag for each option. MAIN_OPTIONS go with the command's own flags, first in help."""
     others = parser.add_argument_group("options of the run")
     for name in names or [name for name in fields if name not in OWN_FLAGS]:
         group = parser if name in MAIN_OPTIONS and not names else others
@@ -155,7 +155,7 @@ def given_options(found: argparse.Namespace) -> dict[str, Any]:
 
 
 def keyword_arguments(words: Sequence[str], option: str = "env_kwargs") -> dict[str, Any]:
-    """From key=value or outer.inner=value words, or a JSON object. A non-literal is text."""
+    """Parse key=value, outer.inner=value or a JSON object. A non-literal value stays a string."""
     keywords: dict[str, Any] = {}
     for word in words:
         key, equals, text = word.partition("=")
@@ -200,7 +200,7 @@ def training_parser(
     algorithms: Sequence[str] = (),
     lead: Callable[[Parser], None] = lambda parser: None,
 ) -> Parser:
-    """ALGO ENV and the options of that algorithm, which the words or their config file name.
+    """A parser for ALGO ENV and the options of the algorithm named in `words` or the config file.
 
     `lead` adds the command's own flags, which help shows first.
     """
@@ -284,7 +284,7 @@ def given_code(found: argparse.Namespace) -> dict[str, Any]:
 
 @contextmanager
 def as_typed(command: str, words: Sequence[str]) -> Iterator[None]:
-    """Rewords a request for the user's own code as the command to type."""
+    """Reword an `Untrusted` error as the command to type, with the flags that name the code."""
     try:
         yield
     except Untrusted as error:
@@ -292,7 +292,7 @@ def as_typed(command: str, words: Sequence[str]) -> Iterator[None]:
 
 
 def count(text: str) -> int:
-    """An argparse type for counts, which people write as 1e6 too."""
+    """An argparse type for counts, which also accepts 1e6."""
     value = float(text)
     if not value.is_integer() or value < 0:
         raise ValueError(text)

@@ -1,4 +1,4 @@
-"""What to say about a flag that a command does not have. A keyword gets the same advice."""
+"""Error messages for unknown flags. They give the same advice as for unknown Python keywords."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -14,7 +14,7 @@ def _option(flag: str) -> str:
 
 
 def algorithms_with(flag: str) -> list[str]:
-    """The built-in ones that have this option."""
+    """The built-in algorithms that have this option."""
     types = {name: registry.algorithm(name).options_type for name in registry.ALGORITHMS}
     return [name for name, kind in types.items() if _option(flag) in kind.model_fields]
 

@@ -46,7 +46,7 @@ def main(words: Sequence[str]) -> int:
 
 
 def _values(word: str) -> tuple[str, list[Any]]:
-    """From learning_rate=1e-3,3e-4 or net_arch=[64,64],[32] or init=torch,keras."""
+    """Parse learning_rate=1e-3,3e-4 or net_arch=[64,64],[32] or init=torch,keras."""
     name, _, text = word.partition("=")
     if not text:
         raise OptionError(f"--vary takes option=value,value, not {word!r}.")

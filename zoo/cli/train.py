@@ -32,7 +32,7 @@ def main(words: Sequence[str]) -> int:
 
 
 def fresh_directory(agent: Agent) -> Path:
-    """Made here and now, so that two commands started together cannot pick the same one."""
+    """Create a new run directory at once, so that concurrent commands cannot pick the same one."""
     parts = agent.algorithm.rpartition(":")[2], agent.env_name, agent.backend
     stem = re.sub(r"[^\w.-]+", "-", f"{'-'.join(parts)}-seed{agent.options.seed}")
     for number in itertools.count(1):

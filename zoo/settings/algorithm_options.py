@@ -54,7 +54,7 @@ class PPOOptions(OnPolicyOptions):
 
     @property
     def sequence_steps(self) -> int:
-        """The consecutive steps that a shuffle keeps together."""
+        """The length of the sequences that stay together when a rollout is shuffled."""
         if self.memory is None:
             return 1
         divisors = (x for x in range(USUAL_SEQUENCE, self.n_steps) if self.n_steps % x == 0)
@@ -77,7 +77,7 @@ class PPOOptions(OnPolicyOptions):
         return self
 
     def minibatches(self, rows: int) -> list[slice]:
-        """How an epoch's shuffled rows are cut up, in whole sequences. The last may be smaller."""
+        """Minibatch slices of an epoch's rows, in whole sequences. The last may be smaller."""
         size = self.batch_size - self.batch_size % self.sequence_steps
         return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
@@ -157,14 +157,14 @@ class SoftOptions(WithCritics):
         return self
 
     def first_alpha(self) -> float:
-        """Normalised returns are near 1, so a step's reward is near 0.01."""
+        """The initial alpha. Normalised returns are near 1, so a step's reward is near 0.01."""
         return self.initial_ent_coef or (0.01 if self.normalize_reward else self.reward_scale)
 
     def wanted_entropy(self, action_size: int) -> float:
         return -action_size if self.target_entropy == "auto" else self.target_entropy
 
     def for_alpha(self) -> Self:
-        """Its optimiser is a plain Adam. Weight decay would pull alpha to 1."""
+        """Options for alpha's optimiser: plain Adam, since weight decay would pull alpha to 1."""
         return self.model_copy(update={"weight_decay": 0.0, "adam_beta1": 0.9})
 
 
@@ -251,7 +251,7 @@ class BDQOptions(OffPolicyOptions):
 
     @property
     def target_step(self) -> float:
-        """All the copies that fall between two updates, as one Polyak step."""
+        """One Polyak step that equals all the target updates due between two training updates."""
         return 1.0 - (1.0 - self.tau) ** self._copies_an_update
 
     @model_validator(mode="after")

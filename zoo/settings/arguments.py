@@ -10,13 +10,13 @@ import numpy as np
 from pydantic import BeforeValidator, PlainSerializer
 
 INSTEAD = "pass a function that makes the whole environment instead"
-# JSON has no tuple, no infinity and no key but text; each is saved as {tag: contents}.
+# JSON has no tuples, infinities or non-string keys, so each is saved as {tag: contents}.
 UNTAG: dict[str, Any] = {"$tuple": tuple, "$float": float, "$dict": dict, "$none": lambda _: None}
 NONE = {"$none": True}  # for TOML, which has no null either
 
 
 def overlaid(base: Mapping[Any, Any], changes: Mapping[Any, Any]) -> dict[Any, Any]:
-    """`base` with only the named entries changed, however deep they lie in nested dicts."""
+    """A copy of `base` with `changes` merged in, recursively for nested dicts."""
     result = dict(base)
     for key, value in changes.items():
         both_nest = isinstance(value, dict) and isinstance(result.get(key), dict)

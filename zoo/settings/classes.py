@@ -1,4 +1,4 @@
-"""The option `encoder`: the user's class for one backend, or one for each, held by its name."""
+"""The option `encoder`: the user's class, or one class per backend, stored by name."""
 
 import json
 import os
@@ -13,10 +13,10 @@ BACKENDS = {"torch": "torch", "pytorch": "torch", "tensorflow": "tensorflow", "t
 
 
 class ClassName(str):
-    """'module:Class' that also holds the class, which may have no module to be imported from.
+    """A 'module:Class' string that also carries the class, which may not be importable.
 
-    Only the text is ever saved. Another process of ours gets the class too, and unpickles it when
-    it is first needed, so that it loads no framework that it does not use.
+    Only the string is ever saved. Our worker processes get the pickled class too, and unpickle it
+    on first use, so that they do not import a framework that they do not need.
     """
 
     held: type | bytes
@@ -55,7 +55,7 @@ def _name(value: Any) -> str:
 
 
 def named(value: Any) -> str | dict[str, str] | None:
-    """A flag gives two classes as 'torch=file:Class,tensorflow=file:Class', or as JSON."""
+    """Parse the option. A flag gives two classes as 'torch=f:Class,tensorflow=f:Class' or JSON."""
     if isinstance(value, str) and value.lstrip().startswith("{"):
         value = json.loads(value)
     elif isinstance(value, str) and value.partition("=")[0].strip() in BACKENDS and "=" in value:

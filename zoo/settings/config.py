@@ -1,4 +1,4 @@
-"""Options in a file."""
+"""Reads and writes config files of options."""
 
 import os
 import tomllib
@@ -27,7 +27,7 @@ def as_path(given: PathLike, what: str) -> Path:
 
 @contextmanager
 def blaming(file: PathLike | None) -> Iterator[None]:
-    """Names the file, if there is one, in any mistake found inside."""
+    """Prefix the file's name, if there is one, to any OptionError raised in this block."""
     try:
         yield
     except OptionError as error:
@@ -37,9 +37,10 @@ def blaming(file: PathLike | None) -> Iterator[None]:
 
 
 def read_config(path: PathLike) -> dict[str, Any]:
-    """Its options, spelled as flags or keywords, and perhaps algorithm, env and backend.
+    """Read a file's options, and any algorithm, env and backend. Keys may use - or _.
 
-    An RL Zoo file has options for each environment, so planning reads it, as "config".
+    An RL Zoo file has options for each environment, so only its path is returned, as "config". It
+    is read later, when the run is planned.
     """
     if rl_zoo.is_file(path):
         return {"config": os.fspath(path)}
@@ -69,7 +70,7 @@ def read_config(path: PathLike) -> dict[str, Any]:
 def merged(
     config: PathLike | None, keywords: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """The keywords over the file's settings, and the file's name for each that came from it."""
+    """Merge the keywords over the file's settings. Also return {key: file} for the file's keys."""
     in_file = {} if config is None else read_config(config)
     values = in_file | dict(keywords)
     for table in TABLES:
@@ -79,7 +80,7 @@ def merged(
 
 
 def write_config(path: Path, values: dict[str, Any]) -> None:
-    """The reverse of `read_config`. Inside env_kwargs, "none" would be taken for text."""
+    """The reverse of `read_config`. A nested None is tagged, since "none" would stay a string."""
 
     def inner(value: Any) -> Any:
         if isinstance(value, dict):

@@ -31,7 +31,7 @@ def _number(value: Any) -> Any:
 
 
 def _count(value: Any) -> Any:
-    """People write counts as 1e6 too."""
+    """Also accept a count written as "1e6"."""
     if isinstance(value, str) and "e" in value.lower():
         try:
             return float(value)
@@ -41,14 +41,14 @@ def _count(value: Any) -> Any:
 
 
 def _widths(value: Any) -> Any:
-    """People write layer widths as 64, "64,64", "64 64" or "[64, 64]"."""
+    """Accept layer widths as 64, "64,64", "64 64" or "[64, 64]"."""
     if isinstance(value, str):
         return json.loads(value) if "[" in value else value.replace(",", " ").split()
     return [value] if isinstance(value, int) else value
 
 
 def _names(value: Any) -> Any:
-    """People write names as "a,b" or "a b" too. In a list, a name may hold either sign."""
+    """Also accept names as "a,b" or "a b". Only in a list can a name contain a comma or space."""
     if isinstance(value, str):
         return json.loads(value) if value.startswith("[") else value.replace(",", " ").split()
     return () if value is None else value
@@ -213,7 +213,7 @@ class Options(BaseModel):
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
-    """Checks an argument that is no option."""
+    """Validate an integer argument that is not one of the options."""
     if (
         isinstance(value, bool)
         or not isinstance(value, numbers.Real)
@@ -336,14 +336,14 @@ AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 
 def suggest_option(name: str, known: Iterable[str]) -> str:
-    """By its letters alone, "steps" is nearer to n_steps, which is no run's length."""
+    """Suggest an option. "steps" means total_steps, although n_steps is the closer spelling."""
     if name == "steps" or "timesteps" in name:
         return suggest("total_steps", known)
     return pointer(name) or suggest(name, known)
 
 
 def _algorithms_with(name: str, model: type[Options]) -> list[str]:
-    """The built-in algorithms, at or below this class of options, that have that option."""
+    """The built-in algorithms whose options are `model` or a subclass, and include `name`."""
     if kinds := [x for x in model.__subclasses__() if x.__module__.startswith(__package__)]:
         return [found for kind in kinds for found in _algorithms_with(name, kind)]
     return [model.__name__.removesuffix("Options").lower()] if name in model.model_fields else []

@@ -1,4 +1,4 @@
-"""The option `frame_padding`: what a frame stack holds from before its episode began."""
+"""The option `frame_padding`: what fills a frame stack at the start of an episode."""
 
 import json
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ Padding = Annotated[
 def padding_frame(
     padding: Padding, parts: Sequence[tuple[tuple[int, ...], Any]]
 ) -> list[Array] | None:
-    """An array for each part of a frame, given its shape and dtype. None: repeat the first."""
+    """Padding for each (shape, dtype) part of a frame, or None to repeat the first frame."""
     if padding == "first":
         return None
     numbers = [(0.0,)] * len(parts) if isinstance(padding, str) else padding

@@ -1,4 +1,4 @@
-"""What defines a run. It is never changed: a decision gives a new plan."""
+"""The plan: everything that defines a run. It is immutable, so a change makes a new plan."""
 
 import uuid
 from dataclasses import dataclass, field, replace
@@ -16,28 +16,28 @@ def new_id() -> str:
 class Plan:
     algorithm: str
     backend: str
-    env_id: str | None  # None for a function or an instance
+    env_id: str | None  # None if the environment was given as a function or an instance
     env_name: str
     observation_space: State  # as JSON
     action_space: State
     masked: bool
     options: Options
-    fingerprint: State | None  # of the environment; format 1 has none
+    fingerprint: State | None  # of the environment; None in checkpoint format 1
     preset: str | None = None
-    least_steps: int = 0  # the preset's length: the least that total_steps becomes, if not given
+    least_steps: int = 0  # the preset's total_steps: the minimum if the user gave none
     id: str = field(default_factory=new_id)
     has_eval_env: bool = False
-    automatic: tuple[str, ...] = ()  # the options that were left for the run to decide
-    extensions: int = 0  # how often it was made longer
+    automatic: tuple[str, ...] = ()  # the options whose values were chosen automatically
+    extensions: int = 0  # how many times the run was extended
     open_ended: bool = False  # see `zoo.settings.schedules.Progress`
     origin: str | None = None  # where its weights came from, if not from its own training alone
-    encoder: State | None = None  # of the user's own: see `zoo.training.own.record`
+    encoder: State | None = None  # describes the user's encoder: see `zoo.training.own.record`
 
     def with_options(self, **values: Any) -> Self:
         return replace(self, options=self.options.model_copy(update=values))
 
     def decided(self, **values: Any) -> Self:
-        """With values for options that were left open. They are saved with the run."""
+        """A plan with automatically chosen values for unset options, to be saved with the run."""
         automatic = tuple(sorted({*self.automatic, *values}))
         return replace(self.with_options(**values), automatic=automatic)
 

@@ -1,4 +1,4 @@
-"""What to use here for a name from Stable-Baselines3 or RL Zoo."""
+"""Hints that point from a Stable-Baselines3 or RL Zoo name to its equivalent here."""
 
 import re
 from collections.abc import Mapping
@@ -84,7 +84,7 @@ ARGUMENTS = {
 
 
 def pointer(name: str) -> str:
-    """A sentence that starts with a space, or "". A flag's answer is in flags."""
+    """The hint for this name, with a leading space, or "". For a flag, options appear as flags."""
     text = POINTERS.get(name.removeprefix("--").replace("-", "_"))
     if text is None:
         return ""
@@ -95,7 +95,7 @@ def pointer(name: str) -> str:
 
 
 def pointer_for_value(name: str, value: Any) -> str:
-    """For an option of both libraries that was given in a form of theirs."""
+    """The hint for an option that both libraries have, if its value is in an SB3-only form."""
     is_theirs = {
         "learning_rate": callable(value) or str(value).startswith("lin_"),
         "clip_range": callable(value) or str(value).startswith("lin_"),
@@ -123,7 +123,7 @@ def pointer_for_value(name: str, value: Any) -> str:
 
 
 def refuse_arguments(method: str, arguments: Mapping[str, Any]) -> None:
-    """For the keywords that a method does not have."""
+    """Raise for a keyword that the method does not take, with a hint if it is an SB3 name."""
     for name in arguments:
         hint = f" {ARGUMENTS[name]}".replace("`", "'") if name in ARGUMENTS else pointer(name)
         if not hint:

@@ -18,18 +18,19 @@ from pydantic import BeforeValidator
 
 from zoo.errors import describe, suggest
 
-# steps / total_steps. It is None in an open-ended run, which is made a little longer again and
-# again: with no end to aim for, each schedule holds the mean value that it has over a whole run.
+# steps / total_steps. It is None in an open-ended run, one that is repeatedly extended a little.
+# Such a run has no known end, so each schedule stays at its mean value over a whole run.
 Progress = float | None
 Point = tuple[float, float]  # progress, factor
 
 NAMES = ("constant", "linear", "cosine", "warmup", "warmup_linear", "warmup_cosine")
 FORMS = f"{', '.join(NAMES)}, or progress:factor points such as '0:1 0.5:1 1:0.1'"
-SAMPLES = 4096  # of a function, evenly spaced; more are taken wherever it jumps or bends
-TOLERANCE = 1e-4  # of the points that stand for a function, relative to its value
+SAMPLES = 4096  # evenly spaced samples of a function; more are taken where it jumps or bends
+TOLERANCE = 1e-4  # relative error allowed when a function is approximated by points
 NARROWEST = 2.0**-32  # a jump is located to within this share of the run
 MOST_POINTS = 20_000
-# A function that peaks below these, whatever its shape or by rising, returns values, not factors.
+# A function is assumed to return values, not factors, if its peak is below the first of these, or
+# if it rises to a final peak below the second.
 LEAST_PEAK, LEAST_RISING_PEAK = 0.02, 0.5
 
 
@@ -143,7 +144,7 @@ def _sampled(function: Callable[[float], Any]) -> list[Point]:
 
 
 def _thinned(points: list[Point], slack: float) -> list[Point]:
-    """Each line goes on for as long as it passes close to all the points that it replaces."""
+    """Drop points: extend each segment for as long as it stays close to the points it replaces."""
     kept, least, most = [points[0]], -math.inf, math.inf  # the slopes that it may have
     for previous, (x, y) in pairwise(points):
         if not least <= (y - kept[-1][1]) / (x - kept[-1][0]) <= most:
@@ -156,7 +157,7 @@ def _thinned(points: list[Point], slack: float) -> list[Point]:
 
 
 def _check_gives_factors(function: Callable[[float], Any], points: list[Point]) -> None:
-    """One that was written for Stable-Baselines3 would run backwards, at a tiny scale."""
+    """Refuse a function written for Stable-Baselines3: it would run backwards, at a tiny scale."""
     first, last, peak = points[0][1], points[-1][1], max(factor for _, factor in points)
     is_theirs = peak < LEAST_PEAK or first < last == peak < LEAST_RISING_PEAK
     with suppress(TypeError, ValueError):  # it has no signature
@@ -173,7 +174,7 @@ def _check_gives_factors(function: Callable[[float], Any], points: list[Point]) 
 
 
 def as_text(value: Any) -> str:
-    """From a name, a function, or points as text, pairs or a mapping."""
+    """A schedule's text form, from a name, a function, or points as text, pairs or a mapping."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         value = json.loads(value)
     if isinstance(value, str) and ":" not in value:

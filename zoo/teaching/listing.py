@@ -54,7 +54,7 @@ def folded(line: Text, width: int) -> list[Text]:
 
 
 def _best_cut(line: str, width: int, prose: bool) -> int:
-    """Prose is cut at its last space, and code before a comment or as little nested as possible."""
+    """Cut prose at its last space, and code before its comment or at the shallowest nesting."""
     earliest = max(width // 3 + 4, len(line) - len(line.lstrip()) + 2)
     if not prose and len(line) - len(line.lstrip()) < (comment := line.find("  # ")) <= width:
         return comment

@@ -20,7 +20,7 @@ ALIASES = {"a2c": "vpg", "dqn": "bdq", "gru": "memory", "lstm": "memory", "her":
 class Section:
     title: str
     note: str  # what differs, and why
-    code: dict[str, str]  # by backend; empty where it has no such thing
+    code: dict[str, str]  # by backend; empty if that backend has no such definition
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,7 +71,7 @@ def definitions(source: str) -> dict[str, str]:
 
 
 def defined_in(file: str, backend: str) -> dict[str, str]:
-    """A backend's own file, or a lesson, which holds the code of both."""
+    """The backend's definitions in one of its files, or in a lesson, which has both backends'."""
     if file.startswith("lessons/"):
         found = definitions(lessons.source(file.removeprefix("lessons/")))
         return {name: text for name, text in found.items() if name.startswith(backend)}
@@ -87,7 +87,7 @@ def _section(file: str, shown: list[str], note: str = "", title: str = "", **_: 
 
 
 def _whole(name: str) -> list[Section]:
-    """An algorithm's learners, a definition at a time."""
+    """An algorithm's learner files, as one section per top-level definition."""
     found = {x: definitions(registry.learner_source(name, x)) for x in registry.backends_of(name)}
     titles = dict.fromkeys(title for own in found.values() for title in own if "." not in title)
     return [
@@ -113,7 +113,7 @@ def explain(name: str) -> Topic:
 
 
 def topic(name: str) -> Topic:
-    """An algorithm with no notes is shown whole."""
+    """Look up a topic. An algorithm with no sections in topics.toml is shown in full."""
     if ":" in name:
         return Topic(_equation(name), _whole(name))
     key = name.strip().lower().replace("_", "-")

@@ -1,1 +1,1 @@
-"""What makes this backend fast: compilation, flat buffers and devices. It has no equations."""
+"""This backend's performance code: compilation, flat buffers and devices. It has no equations."""

@@ -1,4 +1,4 @@
-"""An optimiser's moments as two long vectors, so that one operation moves them all."""
+"""An optimiser's moments as two flat vectors, so that one operation updates them all."""
 
 from abc import ABC, abstractmethod
 
@@ -19,10 +19,10 @@ class FlatOptimizer(ABC):
 
     @abstractmethod
     def step(self, g: Tensor, rate: Tensor, decay: float) -> None:
-        """Give w, m, v and count new values. Here they are tensors, which `step_if` stores."""
+        """Rebind w, m, v and count. They are plain tensors here; `step_if` stores the results."""
 
     def as_vector(self, tensors: Tensors) -> Tensor:
-        """One tensor for each weight, laid out as m and v are."""
+        """Flatten one tensor per weight into a vector with the layout of m and v."""
         return flatten([tensors[key] for key in self.weights])
 
     def step_if(self, go: Tensor, g: Tensor, rate: Tensor, decay: float) -> None:

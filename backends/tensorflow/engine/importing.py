@@ -14,7 +14,7 @@ NOTICES = (b"oneDNN custom operations are on", b"before absl::InitializeLog()")
 
 
 class _Deferred(ModuleType):
-    """Stands for a module, and imports it when one of its attributes is first needed."""
+    """A placeholder that imports the real module on first attribute access."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # `inspect` asks every module for its file
@@ -29,7 +29,7 @@ class _Deferred(ModuleType):
 
 @contextmanager
 def deferred(*names: str) -> Iterator[None]:
-    """Whoever imports one of these modules in this block pays for it only on using it."""
+    """Inside this block, importing one of these modules is lazy: it loads on first use."""
     with ExitStack() as held:
         for name in names:
             if name not in sys.modules:
@@ -41,7 +41,7 @@ def deferred(*names: str) -> Iterator[None]:
 
 @contextmanager
 def without_notices() -> Iterator[None]:
-    """TensorFlow's C++ announces oneDNN whatever the log level. All other output is passed on."""
+    """Filter out the oneDNN notices that TensorFlow prints at any log level. Keep other output."""
     with ExitStack() as held:
         with suppress(OSError):  # standard error is closed, or there is no room for a file
             original = held.enter_context(open(os.dup(2), "wb", buffering=0))

@@ -1,4 +1,4 @@
-"""What a loop needs in order to run inside a graph, where every shape is fixed."""
+"""Minibatching for a loop inside a graph, where every shape is fixed."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 class Minibatches:
-    """The rows order[epoch, cut] of the samples. Only the last cut may be of another size."""
+    """Minibatches of the rows order[epoch, cut]. Only the last may have a different size."""
 
     def __init__(self, order: Tensor, cuts: list[slice]) -> None:
         self.count, size = len(cuts), cuts[0].stop
@@ -27,7 +27,7 @@ class Minibatches:
         index: Tensor,
         rates: Tensors,
     ) -> Result:
-        """function(minibatch, rates). A smaller minibatch needs a branch of its own."""
+        """Call function(minibatch, rates). A smaller last minibatch needs its own graph branch."""
 
         def on(rows: Tensor) -> Result:
             return function({key: tf.gather(x, rows) for key, x in samples.items()}, rates)

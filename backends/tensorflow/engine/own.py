@@ -17,7 +17,7 @@ from backends.common.process import attribute
 from backends.tensorflow.engine.runtime import Tensor, Tensors
 from zoo.seam import Blueprint
 
-no_gradient = record.stop_recording  # as torch.no_grad is: no tape sees what happens inside
+no_gradient = record.stop_recording  # like torch.no_grad: no tape records what runs inside
 CANONICAL = {
     "kernel": "weight",
     "embeddings": "weight",
@@ -45,7 +45,7 @@ def _keras_setting(name: str, value: Any) -> Iterator[None]:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Keras seeds its initialisers from `random`. tf.random has a seed of its own."""
+    """Temporarily seed `random` (used by Keras's initialisers), NumPy and tf.random."""
     eager = context.context()
     with host_seeded(seed), attribute(eager, "_seed", None), ExitStack() as held:
         held.callback(setattr, eager, "_rng", getattr(eager, "_rng", None))
@@ -71,14 +71,14 @@ class Harness:
             self.trained = {name for name, variable in variables.items() if id(variable) in free}
             self._freeze_the_detached(example)
         for name, tensor in self.tensors.items():
-            tensor._trainable = name in self.trained  # Keras's freezing does not reach this far
+            tensor._trainable = name in self.trained  # Keras does not freeze the tf.Variable
         norms = [path for path, layer in self.layers.items() if "Norm" in type(layer).__name__]
         self.in_norms = {name for name in self.tensors if name.rpartition(".")[0] in norms}
         held = [each for layer in self.layers.values() for each in layer._seed_generators]
         self.generators = [self.generator, *held]
 
     def _freeze_the_detached(self, example: Tensors) -> None:
-        """A weight that is used behind stop_gradient gets none, and must not decay either."""
+        """Freeze weights used behind stop_gradient: they get no gradient and must not decay."""
         free = {name: x for name, x in self.tensors.items() if name in self.trained}
         with tf.GradientTape() as tape:
             usual = self(example, training=False)
@@ -132,7 +132,7 @@ def harnesses(network: keras.Layer) -> list[Harness]:
 
 
 def _attribute_names(layer: keras.Layer) -> dict[int, str]:
-    """By identity. Keras's own names depend on what else the process has built (dense_17)."""
+    """Attribute paths by id(). Keras's names (dense_17) depend on what else has been built."""
     names: dict[int, str] = {}
 
     def walk(path: str, x: Any) -> None:

@@ -1,7 +1,7 @@
-"""A quick way to call a graph.
+"""Calls a graph with low overhead.
 
-Crossing into TensorFlow costs more per tensor than a small step costs in all. So the arrays travel
-as one vector of each type, the results as one vector, and tf.function's own checks are skipped.
+The per-tensor cost of calling into TensorFlow outweighs a small step itself. So the inputs are
+packed into one vector per dtype, the results into one vector, and tf.function's checks are skipped.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,11 +16,11 @@ from backends.tensorflow.engine.state import flatten
 from zoo.seam import Array, Arrays
 
 Call = Callable[[list[Array]], Arrays]
-Groups = dict[np.dtype[Any], list[int]]  # which arrays travel together
+Groups = dict[np.dtype[Any], list[int]]  # the indices of the arrays packed into each vector
 
 
 def build(graph: Any, runtime: Runtime, examples: list[Array], xla: bool) -> Call:
-    """With `xla` this may make a first call, whose changes the caller must undo."""
+    """With `xla` this may run the graph once, and the caller must undo its changes to the state."""
     groups: Groups = {}
     for index, x in enumerate(examples):
         dtype = np.dtype(np.int64) if x.dtype == bool else runtime.tensor_type(x)
@@ -48,7 +48,7 @@ def build(graph: Any, runtime: Runtime, examples: list[Array], xla: bool) -> Cal
 
 
 def build_unpacked(graph: Any, runtime: Runtime, examples: list[Array]) -> Call:
-    """For a graph of a few large arrays, which may have any number of rows."""
+    """Without packing, for a graph with a few large inputs of any batch size."""
     execute, types = _directly(graph), [runtime.tensor_type(x) for x in examples]
     names = sorted(graph.structured_outputs)  # the order that TensorFlow flattens them in
 
@@ -59,7 +59,7 @@ def build_unpacked(graph: Any, runtime: Runtime, examples: list[Array]) -> Call:
 
 
 def pack(arrays: Sequence[Array], groups: Groups) -> list[Array]:
-    """Rates travel too: a graph would freeze a Python float, and be traced again for a new one."""
+    """One vector per dtype. Rates are packed too: each new Python float would cause a retrace."""
     return [
         np.concatenate([arrays[i] for i in members], axis=None, dtype=dtype)
         for dtype, members in groups.items()
@@ -77,7 +77,7 @@ def unpack(vectors: Sequence[Tensor], groups: Groups, like: Sequence[Array]) -> 
 
 
 def _directly(traced: Any) -> Callable[[list[Array]], list[Array]]:
-    """By TensorFlow's private functions, or by its public call if they are gone."""
+    """Run the graph through TensorFlow's private API, or by a normal call if that is missing."""
     try:
         from tensorflow.python.eager.context import context
         from tensorflow.python.eager.execute import execute

@@ -1,6 +1,6 @@
-"""Mixed precision: some layers multiply in bfloat16, and still take and give float32.
+"""Mixed precision: some layers multiply in bfloat16, with float32 inputs and outputs.
 
-Keras's mixed_bfloat16 policy would also round all that follows them, and acting too.
+Keras's mixed_bfloat16 policy would also round everything after those layers, and apply to acting.
 """
 
 import math
@@ -20,7 +20,7 @@ FIRST_GPU_WITH_BFLOAT16 = (8, 0)  # compute capability
 
 
 def mixed_layers(layers: Iterable[keras.Layer], on_cpu: bool) -> list[keras.Layer]:
-    if on_cpu:  # only oneDNN's kernels use the processor's instructions
+    if on_cpu:  # only oneDNN's kernels use the CPU's bfloat16 instructions
         has_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1").lower() not in ("0", "false")
         supported = has_onednn and precision.processor_has_bfloat16()
     else:

@@ -1,7 +1,7 @@
-"""Memory's loop over time, with a backward loop of its own.
+"""The recurrent layer's loop over time, with a custom backward pass.
 
 XLA cannot compile the gradient that TensorFlow derives for a loop inside PPO's loops. Here the tape
-differentiates one step of the cell, and the weights' gradient is one product after the loop.
+differentiates one step of the cell, and the weights' gradient is one matmul after the loop.
 """
 
 from collections.abc import Callable
@@ -24,7 +24,7 @@ def unroll(cell: Cell, recurrent: keras.Layer, x: Tensor, given: Tensor, starts:
 
     @tf.custom_gradient
     def loop(*inputs: Tensor) -> Any:
-        x, kernel, bias = map(tf.stop_gradient, inputs)  # or the tape prepares for the loop too
+        x, kernel, bias = map(tf.stop_gradient, inputs)  # stops the tape differentiating the loop
 
         def forwards(last: tuple[Tensor, Tensor], now: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
             x_t, given_t, starts_t = now

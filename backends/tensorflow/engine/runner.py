@@ -1,4 +1,4 @@
-"""The user's own keras.Layer outside training: tried, asked for features, traced and exported."""
+"""Runs the user's keras.Layer outside training: for checks, features, tracing and export."""
 
 import logging
 import random
@@ -64,7 +64,7 @@ class Runner(own.Runner):
         return function.get_concrete_function(obs)
 
     def examine(self, obs: Arrays) -> tuple[bool, bool]:
-        """A graph runs the layer's Python once, and TensorFlow's stateful draws cannot be saved."""
+        """Refuse Python RNGs, which a graph runs once, and stateful ops, which cannot be saved."""
         tensors = {key: tf.constant(x) for key, x in obs.items()}
         before = random.getstate(), repr(np.random.get_state())
         graph = self._traced(tensors, True).graph.as_graph_def()
@@ -86,7 +86,7 @@ class Runner(own.Runner):
                 ZooWarning,
                 stacklevel=2,
             )
-        return bool(draws), not draws  # from one seed, XLA draws other numbers
+        return bool(draws), not draws  # XLA draws different numbers from the same seed
 
     def gradients(self, obs: Arrays, direction: Array) -> Arrays:
         weights = {name: self.harness.tensors[name] for name in self.harness.trained}
@@ -97,7 +97,7 @@ class Runner(own.Runner):
         return {name: read(tf.convert_to_tensor(g)) for name, g in found.items()}
 
     def layer_calls(self, obs: Arrays) -> list[LayerCall]:
-        """An activation that is part of a layer is listed after it, as PyTorch would have it."""
+        """A layer's built-in activation is listed as a separate call after it, to match PyTorch."""
         calls: list[LayerCall] = []
 
         def recorded(path: str, layer: Any, call: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Where tensors live: threads, the device and the types."""
+"""A learner's threads, device and dtypes."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,23 +20,23 @@ def has_gpu() -> bool:
 
 
 def configure(threads: int) -> None:
-    """Make the choices that TensorFlow fixes when it first runs, unless the user has made them."""
+    """Set threads and GPU memory growth, unless the user has. They are fixed at the first op."""
     threading = tf.config.threading
-    with suppress(RuntimeError):  # it has run already
+    with suppress(RuntimeError):  # TensorFlow is already initialised
         if not threading.get_intra_op_parallelism_threads():
             threading.set_intra_op_parallelism_threads(threads)
         if not threading.get_inter_op_parallelism_threads():
             threading.set_inter_op_parallelism_threads(1)
-    for gpu in tf.config.list_physical_devices("GPU"):  # or it takes nearly all of their memory
-        with suppress(RuntimeError, ValueError):  # it has run, or the user has set a limit
+    for gpu in tf.config.list_physical_devices("GPU"):  # by default it takes nearly all GPU memory
+        with suppress(RuntimeError, ValueError):  # already initialised, or the user set a limit
             tf.config.experimental.set_memory_growth(gpu, True)
 
 
 def never_one_image(obs: Arrays) -> Arrays:
-    """A batch of one image is doubled, and the caller drops the second row of the result.
+    """Duplicate a batch of one image. The caller drops the second row of the result.
 
-    For a single image TensorFlow asks oneDNN for a weight layout that, without AVX-512, only its
-    reference convolution has. That takes 50 times as long as the usual one does for two images.
+    For a single image, TensorFlow asks oneDNN for a weight layout that, without AVX-512, only its
+    reference convolution supports. That takes 50 times as long as the usual kernel on two images.
     """
     if any(len(x) == 1 and x.ndim > 2 for x in obs.values()):
         return {key: np.repeat(x, 2, axis=0) for key, x in obs.items()}
@@ -45,13 +45,13 @@ def never_one_image(obs: Arrays) -> Arrays:
 
 @contextmanager
 def exact_gpu() -> Iterator[None]:
-    """True float32 in place of TF32, and the kernels that give one result every time."""
+    """Use full float32 instead of TF32, and deterministic kernels."""
     settings = tf.config.experimental
     with ExitStack() as held:
         tf32 = settings.tensor_float_32_execution_enabled()
         held.callback(settings.enable_tensor_float_32_execution, tf32)
         settings.enable_tensor_float_32_execution(False)
-        with suppress(ImportError):  # there is no public way back, so without these it stays on
+        with suppress(ImportError):  # only this private API can turn determinism off again
             from tensorflow.python.framework.config import (
                 disable_op_determinism,
                 is_op_determinism_enabled,
@@ -64,7 +64,7 @@ def exact_gpu() -> Iterator[None]:
 
 
 class Runtime:
-    """Also a context, which holds the process-wide settings that the learner computes under."""
+    """Device, dtype and threads. As a context, it applies the learner's process-wide settings."""
 
     def __init__(self, options: Options) -> None:
         if options.device == "cuda" and not has_gpu():

@@ -1,4 +1,4 @@
-"""Canonical names and layout: dense [in, out], convolution [H, W, in, out]."""
+"""Weights by backend-independent name and layout: dense [in, out], convolution [H, W, in, out]."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The user's keras.Layer as the built-in layers inside it, so that a file needs no custom class."""
+"""Inlines the user's keras.Layer as built-in layers, so that a saved file needs no custom class."""
 
 import inspect
 from functools import reduce
@@ -9,11 +9,11 @@ import keras
 
 
 def unwrapped(encoder: keras.Layer, inputs: Any) -> keras.KerasTensor:
-    """Its result on symbolic inputs. This spoils the instance for any other use."""
+    """Call the encoder on symbolic inputs. This modifies it, so it cannot be used afterwards."""
     for layer in encoder._flatten_layers():
         if isinstance(layer, keras.Sequential) or not _is_built_in(layer):
             _unwrap(layer)
-    # A weight is now an array, and `array + tensor` must be left to the tensor.
+    # Weights are now NumPy arrays, so `array + tensor` must defer to the tensor's operator.
     with mock.patch.object(keras.KerasTensor, "__array_ufunc__", None, create=True):
         return encoder(inputs)
 
@@ -29,7 +29,7 @@ def _is_built_in(layer: keras.Layer) -> bool:
 
 
 def _unwrap(layer: keras.Layer) -> None:
-    """A call then records the layers and operations inside it, and not the layer itself."""
+    """Patch the layer so that a call records its inner layers and operations instead of itself."""
 
     def call(self: Any, x: Any, *more: Any, **named: Any) -> Any:
         given = keras.tree.flatten([x, more, named])

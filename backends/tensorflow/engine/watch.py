@@ -1,4 +1,4 @@
-"""Finds the changes that a user has made to the networks. New values need no help in Keras."""
+"""Detects a user's changes to the networks. In Keras, new weight values need no handling."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +20,7 @@ class LayerWatch(Watch):
             for name, network in networks.items()
             for index, variable in enumerate(network.variables)
         }
-        for network in networks.values():  # Keras's own way to copy needs a config that is JSON
+        for network in networks.values():  # Keras's own copying needs a JSON-serialisable config
             vars(network)["__reduce_ex__"] = _Copier(network, setup)
 
     def holders(self) -> Iterator[tuple[str, Any, Holder]]:
@@ -45,8 +45,8 @@ class LayerWatch(Watch):
         if key.startswith("_") or key == "built":
             return False
         if old is ABSENT or new is ABSENT:
-            return callable(getattr(type(layer), key, None))  # it hides a method
-        # Keras's own compile, fit and predict keep their notes on the model.
+            return callable(getattr(type(layer), key, None))  # it shadows a method
+        # Keras's compile, fit and predict set harmless attributes on the model.
         return not isinstance(layer, keras.Model) or isinstance(old, list | tuple | Setup)
 
     def trainable(self) -> dict[str, bool]:

@@ -1,8 +1,8 @@
-"""Keeps XLA's machine code for a CPU in the user's cache.
+"""Stores XLA's compiled CPU code in the user's cache.
 
-XLA can save what it compiles to a folder and look there first, but it knows nothing of processors,
-versions, damage or size. So its folder is this process's own, and holds a file only while that is
-on its way to or from our cache. XLA uses a file only if the program in it is the one it was given.
+XLA has its own cache folder, but it ignores processor type, versions, corruption and size. So XLA
+gets a temporary folder per process, which holds a file only while it is copied to or from our
+cache. XLA loads a file only if it holds the same program that it was asked to compile.
 """
 
 import os
@@ -17,7 +17,7 @@ import tensorflow as tf
 from backends.common import cache
 from backends.common.process import environment
 
-_folders: list[tempfile.TemporaryDirectory[str]] = []  # XLA's, which is removed at exit
+_folders: list[tempfile.TemporaryDirectory[str]] = []  # XLA's cache folder, removed at exit
 
 
 class _NotSavedError(Exception):
@@ -25,7 +25,7 @@ class _NotSavedError(Exception):
 
 
 def switch_on() -> None:
-    """TensorFlow reads these flags once in a process. A user's own folder is left to them."""
+    """Set XLA's cache folder, unless the user has. TensorFlow reads its flags once per process."""
     theirs = os.environ.get("TF_XLA_FLAGS", "")
     names_a_file = theirs.strip() and not theirs.strip().startswith("--")
     if _folders or "persistent_cache" in theirs or names_a_file:
@@ -37,7 +37,7 @@ def switch_on() -> None:
         folder = f'--tf_xla_persistent_cache_directory="{_folders[0].name}"'
         flags = f"{theirs} {folder} --tf_xla_persistent_cache_device_types=CPU"
         with environment(TF_XLA_FLAGS=flags):
-            pywrap_tfe.TF_GetXlaConstantFoldingDisabled()  # any flag, so that all are read now
+            pywrap_tfe.TF_GetXlaConstantFoldingDisabled()  # reading any flag parses them all
 
 
 def compile_through_cache(traced: Any, first_call: Callable[[], Any]) -> None:

@@ -1,4 +1,4 @@
-"""Puts machine code in place of gradient steps, for as long as that builds and proves right."""
+"""Replaces gradient steps with compiled code, falling back if the build or its check fails."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +19,7 @@ from backends.torch.engine.recording import record
 from backends.torch.engine.runtime import Tensors
 from zoo.seam import Arrays
 
-Step = Callable[..., Tensors]  # of dictionaries of tensors, such as a batch and the rates
+Step = Callable[..., Tensors]  # takes dictionaries of tensors, such as a batch and the rates
 Signature = tuple[Any, ...]  # the step's name, and its arguments' keys, shapes and types
 
 
@@ -29,7 +29,7 @@ def can_compile(device: torch.device) -> bool:
 
 @dataclass
 class Call:
-    """A step with some arguments, and what it returned."""
+    """A step with example arguments and the results that they gave."""
 
     step: Step
     arguments: list[Tensors]
@@ -46,9 +46,10 @@ class Call:
 
 
 class Compiled:
-    """Compiles each of `steps` once for each set of shapes. They change `memory` in place.
+    """Compiles each of `steps` once per set of shapes. The steps update `memory` in place.
 
-    If that fails, `give_up` is told why, and the plain step is taken from an untouched state.
+    On failure, `give_up` is called with the error, and the plain step runs from the unchanged
+    state.
     """
 
     def __init__(
@@ -64,7 +65,7 @@ class Compiled:
         self.rehearsing = self.inside_step = False
 
     def run(self, name: str, *arguments: Tensors) -> Tensors:
-        if self.inside_step:  # one step calls another, which becomes a part of it
+        if self.inside_step:  # a step called from another step is compiled as part of it
             return self.steps[name](*arguments)
         inputs = [x.contiguous() for argument in arguments for x in argument.values()]
         signature = (name, *map(tuple, arguments), *[(x.shape, x.dtype) for x in inputs])
@@ -78,7 +79,7 @@ class Compiled:
         return dict(zip(found[1], found[0](inputs), strict=True))
 
     def rehearse(self, update: Callable[[], Any]) -> None:
-        """Find the steps and shapes that an update needs, and build them all side by side."""
+        """Dry-run an update to find the steps and shapes it needs, and build them in parallel."""
         self.rehearsing = True
         try:
             with self._undone():
@@ -90,8 +91,8 @@ class Compiled:
             self.rehearsing = False
         called = {signature[0] for signature in self.wanted}
         for signature, call in list(self.wanted.items())[-1:]:
-            for name in [name for name in self.steps if name not in called]:  # a delayed actor's
-                with suppress(Exception):  # it takes other arguments, so it is built when called
+            for name in [name for name in self.steps if name not in called]:  # e.g. a delayed actor
+                with suppress(Exception):  # if its arguments differ, it is built when first called
                     self._want((name, *signature[1:]), tuple(call.arguments))
         self._build_wanted()
 
@@ -99,7 +100,7 @@ class Compiled:
         if signature not in self.wanted:
             step = self.steps[signature[0]]
             copies = [{key: _copy(x) for key, x in argument.items()} for argument in arguments]
-            with self._undone(), self._plainly():  # an error here is not the compiler's
+            with self._undone(), self._plainly():  # an error here is the step's own: let it raise
                 self.wanted[signature] = Call(step, copies, step(*copies))
         return self.wanted[signature].results
 
@@ -117,7 +118,7 @@ class Compiled:
         return True
 
     def _build(self, calls: list[Call]) -> list[Kernel]:
-        with self._undone(), _recording():  # recording really takes the steps
+        with self._undone(), _recording():  # recording executes the steps
             if self.device.type == "cuda":
                 return [cuda_graph.build(x, [*map(_copy, x.inputs)]) for x in calls]
             return native.build([record(x, [*map(_copy, x.inputs)]) for x in calls])

@@ -1,4 +1,4 @@
-"""On a GPU a step's cost is launching its kernels, so record the launches and replay them."""
+"""On a GPU, kernel launches dominate a step's time, so record a CUDA graph and replay it."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""An optimiser's weights and moments as three long vectors, which a few operations update."""
+"""An optimiser's weights and moments as three flat vectors, so that a step is a few operations."""
 
 from abc import ABC, abstractmethod
 from contextvars import ContextVar
@@ -17,7 +17,7 @@ class FlatOptimizer(ABC):
         self.name, self.weights = name, weights
         self.w = self.as_vector(weights).detach()
         for key, view in unflatten(self.w, weights).items():
-            weights[key].data = view  # the layers now read the vector's memory
+            weights[key].data = view  # each weight is now a view of the flat vector
         self.m, self.v = torch.zeros_like(self.w), torch.zeros_like(self.w)
         self.count = self.w.new_zeros((), dtype=torch.int64)
 
@@ -26,11 +26,11 @@ class FlatOptimizer(ABC):
         """Change w, m, v and count in place."""
 
     def as_vector(self, tensors: Tensors) -> Tensor:
-        """One tensor for each weight, laid out as w is."""
+        """Flatten one tensor per weight into a vector with the layout of w."""
         return flatten([tensors[key] for key in self.weights])
 
     def step_if(self, go: Tensor, g: Tensor, rate: Tensor, decay: float) -> None:
-        """A graph cannot branch, so there the step is always taken, and kept only if `go`."""
+        """Step if `go`. A recorded graph cannot branch: it always steps, then selects by `go`."""
         if not RECORDING.get():
             if go:
                 self.step(g, rate, decay)

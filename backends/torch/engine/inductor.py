@@ -1,8 +1,8 @@
-"""Builds recorded steps into machine code for a CPU. Only a run that misses the cache imports this.
+"""Compiles recorded steps for a CPU. This module is imported only on a cache miss.
 
-Inductor fuses a graph's operations into C++ kernels. Left to itself it would then run the compiler
-once for each kernel, and most of that time goes on headers. So its source is taken instead, and
-all the kernels of a step are built as one library.
+Inductor fuses a graph's operations into C++ kernels. It would normally run the C++ compiler once
+per kernel, spending most of that time on headers. So we take its generated source and build all of
+a step's kernels as one library.
 
 Inductor's interface is private, so the caller must be ready for anything here to raise.
 """
@@ -33,9 +33,9 @@ from backends.torch.engine.recording import Recording
 from zoo.system.machine import cores
 
 SETTINGS = {
-    "cpp.min_chunk_size": 2**17,  # a shorter loop is done before another thread has woken
-    "cpp.use_decompose_tanh": True,  # by one exp, which is quicker than the library's tanh
-    "fallback_random": True,  # a layer that draws gets the numbers that it would get plainly
+    "cpp.min_chunk_size": 2**17,  # a shorter loop ends before another thread can wake up
+    "cpp.use_decompose_tanh": True,  # tanh from one exp, which is faster than the library's
+    "fallback_random": True,  # random layers get the same numbers as in eager mode
     "size_asserts": False,
     "alignment_asserts": False,
     "pattern_matcher": False,  # it would undo our rewriting of addmm
@@ -46,7 +46,7 @@ SETTINGS = {
 }
 GCC_FLAGS = [
     "-w",  # the headers cause thousands of warnings
-    # Without these, the sums in Inductor's kernel for products stay in memory, at half the speed.
+    # Without these, Inductor's matmul kernel keeps its sums out of registers, at half the speed.
     "-fno-tree-loop-distribute-patterns",
     "--param=max-completely-peel-times=32",
     "--param=max-completely-peeled-insns=1000",
@@ -59,7 +59,7 @@ class _Generated(BaseException):  # Inductor would wrap an Exception
 
 
 def build(recordings: list[Recording], folder: Path, compiler: str) -> list[dict[str, Any]]:
-    """For each: its wrapper's source, its kernels' names, and the path of their library."""
+    """For each recording, return its wrapper's source, its kernel names and its library's path."""
     steps, builds = [], []
     with _configured(compiler), ThreadPoolExecutor(cores()) as pool:
         for index, recording in enumerate(recordings):
@@ -85,7 +85,7 @@ def build(recordings: list[Recording], folder: Path, compiler: str) -> list[dict
 
 @contextmanager
 def _configured(compiler: str) -> Iterator[None]:
-    """Our settings over Inductor's defaults. The user's own are not in the cache's key."""
+    """Inductor's defaults plus our settings, ignoring the user's: the cache key omits those."""
     entries: dict[str, Any] = config._config  # type: ignore[attr-defined]
     defaults = {name: x.default for name, x in entries.items() if x.alias is None}
     ours = SETTINGS | {"cpp.threads": torch.get_num_threads(), "cpp.cxx": (compiler,)}
@@ -114,8 +114,8 @@ def _generated(recording: Recording) -> str:
 
 
 def _small_product() -> tuple[list[str], str]:
-    """Inductor's innermost kernel for products, which is all that one within the L2 cache needs."""
-    from torch._inductor.codegen import cpp_micro_gemm  # it fails before Inductor has first run
+    """Inductor's GEMM micro-kernel, which alone is enough for a matmul that fits in L2 cache."""
+    from torch._inductor.codegen import cpp_micro_gemm  # importable only after Inductor has run
 
     blocking = cpp_micro_gemm.GemmBlocking(4, products.COLUMNS, 1)
     single = torch.float32
@@ -127,7 +127,7 @@ def _small_product() -> tuple[list[str], str]:
 
 
 def _one_file(kernels: dict[str, tuple[list[str], str]]) -> str:
-    """Each kernel with Inductor's Python binding, as a module that has the kernel's name."""
+    """Join the kernels into one C++ file, each bound as a Python module named after the kernel."""
     units = []
     for name, (types, code) in kernels.items():
         parsed = [f"parse_arg<{x.replace('const ', '')}>(args, {n})" for n, x in enumerate(types)]
@@ -144,7 +144,7 @@ def _one_file(kernels: dict[str, tuple[list[str], str]]) -> str:
 
 
 def _run(command: str) -> None:
-    """In a session of its own, since Ctrl-C asks the run to stop at its next step, not to fail."""
+    """Run in a new session. Ctrl-C should stop training at its next step, not kill the compiler."""
     done = subprocess.run(
         shlex.split(command), capture_output=True, text=True, start_new_session=True, check=False
     )

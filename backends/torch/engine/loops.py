@@ -11,8 +11,9 @@ from backends.torch.engine.runtime import Tensors
 def scan_backwards(recursion: Callable[..., Tensor], term: Tensor, factor: Tensor) -> Tensor:
     """x[t] = recursion(term[t], factor[t], x[t + 1]) over [T, N], from x[T] = 0.
 
-    The recursion must be linear in its first and last arguments. Two of its steps are then one
-    step with another term and factor, so each pass doubles the reach, and log2(T) passes suffice.
+    A parallel scan. The recursion must be linear in its first and last arguments, so that two steps
+    combine into one with a new term and factor. Each pass doubles the reach: log2(T) passes
+    suffice.
     """
     reach = 1
     while reach < len(term):
@@ -23,7 +24,7 @@ def scan_backwards(recursion: Callable[..., Tensor], term: Tensor, factor: Tenso
 
 
 def minibatches(samples: Tensors, order: Tensor, cuts: list[slice]) -> Iterator[Tensors]:
-    """The rows order[cut] of the samples, for each cut. They are gathered once for all."""
+    """Yield the rows order[cut] of the samples for each cut, from a single gather."""
     sizes = [cut.stop - cut.start for cut in cuts]
     columns = [x[order].split(sizes) for x in samples.values()]
     for minibatch in zip(*columns, strict=True):

@@ -1,7 +1,7 @@
-"""Recorded steps as machine code for a CPU: from the cache if they are there, else by Inductor.
+"""Loads compiled CPU code for recorded steps from the cache, or builds it with Inductor.
 
-torch.compile checks hundreds of guards on every call, which takes longer than a small step does,
-and needs seconds to start even when its own cache is warm.
+torch.compile is not used. It checks hundreds of guards on every call, which takes longer than a
+small step does, and needs seconds to start even when its own cache is warm.
 """
 
 import functools
@@ -30,7 +30,7 @@ from backends.torch.engine.recording import Recording
 
 Kernel = Callable[[list[Tensor]], Sequence[Tensor]]
 
-BUILDERS = ("inductor.py", "native.py", "products.py", "wrapper.py")  # they shape an entry
+BUILDERS = ("inductor.py", "native.py", "products.py", "wrapper.py")  # hashed into the cache key
 SET_BY_INDUCTOR = dict.fromkeys(["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"])
 
 
@@ -40,7 +40,7 @@ def compiler() -> str | None:
 
 
 def is_installed() -> bool:
-    """Whether there is a compiler to try. Only a step that it has built proves that it works."""
+    """Whether a C++ compiler and Python's headers exist. Only a build shows that they work."""
     return bool(compiler()) and Path(sysconfig.get_path("include"), "Python.h").exists()
 
 
@@ -93,7 +93,7 @@ def _built(recordings: list[Recording]) -> bytes:
 
 
 def _loaded(step: dict[str, Any], library: str) -> Callable[..., Kernel]:
-    """The wrapper's `bind`. The library stays loaded after its file is removed."""
+    """Load a step and return its `bind`. The library stays loaded after its file is removed."""
     names: dict[str, Any] = {"extern_kernels": torch, "large_product": products.large_product}
     address = torch._C._dynamo.guards._torchinductor_pyobject_tensor_data_ptr  # type: ignore[attr-defined]
     with environment(_TORCHINDUCTOR_PYOBJECT_TENSOR_DATA_PTR=str(address)):

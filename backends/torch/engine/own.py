@@ -17,7 +17,7 @@ from zoo.seam import Blueprint
 
 @contextmanager
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """The global generators start from this seed, and are put back afterwards."""
+    """Seed the global random generators, and restore them afterwards."""
     gpus = [device] if device and device.type == "cuda" else []
     with host_seeded(seed), torch.random.fork_rng(gpus):
         torch.default_generator.manual_seed(seed)
@@ -59,13 +59,13 @@ class Harness:
             self.module: nn.Module = built.to("cpu", self.dtype)
             _refuse_unregistered(self.module)
             parts = dict(self.module.named_modules())
-            # What the constructor left in evaluation mode stays so, as a frozen backbone should.
+            # Modules that the constructor put in eval mode, such as a frozen backbone, stay in it.
             self.fixed = [x for x in parts.values() if self.module.training and not x.training]
             with torch.no_grad():
                 self(example, training=False)  # lazy modules make their weights now
             self._freeze_the_detached(example)
         norms = {path: x for path, x in parts.items() if "Norm" in type(x).__name__}
-        for norm in norms.values():  # as in Keras, a frozen batch norm keeps its statistics too
+        for norm in norms.values():  # as in Keras, a frozen batch norm's statistics are frozen too
             if (own := list(norm.parameters())) and not any(w.requires_grad for w in own):
                 self.fixed.append(norm)
         self.tensors = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
@@ -73,7 +73,7 @@ class Harness:
         self.in_norms = {name for name in self.tensors if name.rpartition(".")[0] in norms}
 
     def _freeze_the_detached(self, example: Tensors) -> None:
-        """A weight that is used under no_grad gets no gradient, and must not decay either."""
+        """Freeze weights used under no_grad: they get no gradient and must not decay."""
         free = [w for w in self.module.parameters() if w.requires_grad]
         usual = self(example, training=False)
         gradients: Any = [None] * len(free)
@@ -87,7 +87,7 @@ class Harness:
             weight.requires_grad_(not is_used)
 
     def inputs(self, obs: Tensors) -> Any:
-        """Copies, which the module may change in place. Images are [B, C, H, W]."""
+        """The inputs, copied as the module may change them in place. Images are [B, C, H, W]."""
         leaves = []
         for part in self.blueprint.parts:
             x = obs[part.source]
@@ -108,7 +108,8 @@ class Harness:
             raise not_a_tensor(self.blueprint, features)
         for name, new in list(self.module.named_buffers()) if buffers else ():
             old = buffers.get(name, new)
-            if new is not old:  # `self.mean = ...`: a learner follows the old tensor's memory
+            # After `self.mean = ...`, copy into the old buffer, whose memory the learner tracks.
+            if new is not old:
                 path, _, key = name.rpartition(".")
                 setattr(self.module.get_submodule(path), key, old.copy_(new.detach()))
         return features.to(self.dtype)

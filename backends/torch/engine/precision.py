@@ -1,6 +1,6 @@
-"""Mixed precision: some layers multiply in bfloat16, and still take and give float32.
+"""Mixed precision: some layers multiply in bfloat16, with float32 inputs and outputs.
 
-torch.autocast would also round the heads and all that follows from them, such as the values.
+torch.autocast would also round the output heads and everything computed from them, such as values.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Quicker ways to multiply than PyTorch picks, for compiled steps and for acting."""
+"""Matrix multiplications that are faster than PyTorch's defaults, for compiled steps and acting."""
 
 import math
 from collections.abc import Iterable
@@ -10,17 +10,17 @@ from torch import Tensor, nn
 LARGE_PRODUCT = 2**21  # multiplications; below it, oneDNN's set-up costs more than it saves
 LARGEST_SMALL_PRODUCT = 2**22
 WIDE = 2**15  # weights in a layer
-COLUMNS = 64  # that the kernel for small products works on at once
+COLUMNS = 64  # the small-matmul kernel processes this many columns at once
 
 
 def rewrites() -> dict[Any, Any]:
-    """Our operators only stand in the graph: `wrapper` puts the real calls in their place.
+    """Decompositions for Inductor. Our operators are placeholders, which `wrapper` replaces.
 
-    Inductor would copy both factors before oneDNN's own operator.
+    With oneDNN's own operator in the graph, Inductor would copy both operands first.
     """
     aten = torch.ops.aten
     for name, more in {"small_product": ", int m, int n, int k", "large_product": ""}.items():
-        if not hasattr(torch.ops.zoo, name):  # it outlives a reload of this module
+        if not hasattr(torch.ops.zoo, name):  # it stays registered if this module is reloaded
             torch.library.define(f"zoo::{name}", f"(Tensor a, Tensor b{more}) -> Tensor")
             torch.library.register_fake(
                 f"zoo::{name}", lambda a, b, *sizes: a.new_empty(len(a), b.shape[1])
@@ -29,9 +29,9 @@ def rewrites() -> dict[Any, Any]:
 
 
 def _product(a: Tensor, b: Tensor) -> Any:
-    """A product with a single row or column is a loop that fuses with its neighbours.
+    """Rewrite a matmul. With a single row or column, it becomes a loop that Inductor can fuse.
 
-    The others are kept from MKL where possible, since it leaves AVX-512 unused on AMD's processors.
+    Other matmuls avoid MKL where possible, since MKL does not use AVX-512 on AMD processors.
     """
     (m, k), n = a.shape, b.shape[1]
     if k == 1:
@@ -61,7 +61,7 @@ def _has_onednn() -> bool:
 
 
 def wide_layers(modules: Iterable[nn.Module]) -> list[nn.Module]:
-    """Those for which `linear` may be quicker."""
+    """The dense layers for which `linear` may be faster than their own forward."""
     weights = {x: x.weight for x in modules if type(x) is nn.Linear}
     wide = [x for x, w in weights.items() if w.is_cpu and w.dtype == torch.float32]
     return (
@@ -82,10 +82,10 @@ def large_product(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _affine(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Any:
-    """Apart from the product, the bias is added in the same pass as the activation."""
+    """Split addmm into a matmul and an add, so that the add fuses with the activation."""
     return torch.mm(a, b) + bias if beta == alpha == 1 else NotImplemented
 
 
 def _power(base: float, exponent: Tensor) -> Any:
-    """Inductor keeps the result of an exp, but would work out Adam's beta**t for every weight."""
+    """Write base**x as an exp, which Inductor stores. It would redo Adam's beta**t per weight."""
     return (exponent * math.log(base)).exp() if base > 0 else NotImplemented

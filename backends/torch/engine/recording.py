@@ -1,7 +1,7 @@
-"""Writes down every operation of a step, with its backward pass and Adam, as one graph.
+"""Records every operation of a step, including its backward pass and Adam, as one graph.
 
-The graph's text says all that the step computes, whoever wrote it, so it is the key to the cache.
-PyTorch's own tracers would do, but importing them takes seconds.
+The graph's text fully describes the computation, even for user code, so it is the cache key.
+PyTorch's own tracers would work, but importing them takes seconds.
 """
 
 import operator
@@ -18,16 +18,16 @@ aten = torch.ops.aten
 
 @dataclass
 class Recording:
-    graph: fx.Graph  # of the inputs and then the state
+    graph: fx.Graph  # its arguments are the inputs, then the state
     inputs: list[Tensor]
-    state: list[Tensor]  # each block of memory that the step found outside its inputs
+    state: list[Tensor]  # each storage that the step uses besides its inputs, such as weights
 
     def text(self) -> str:
         return f"{[(x.shape, x.dtype) for x in (*self.inputs, *self.state)]}\n{self.graph}"
 
 
 def record(step: Callable[..., Sequence[Tensor]], inputs: list[Tensor]) -> Recording:
-    """This really takes the step."""
+    """Record the step by running it, so its side effects do happen."""
     with _Recorder(inputs) as recorder:
         outputs = [x.clone() for x in step(*inputs)]  # so that none is a view of an input
     recorder.graph.output([recorder.node(x) for x in outputs])
@@ -40,14 +40,14 @@ class _Recorder(TorchDispatchMode):
         self.graph = fx.Graph()
         self.nodes: dict[int, tuple[fx.Node, Tensor]] = {}  # holding a tensor keeps its id unique
         self.blocks: dict[int, tuple[fx.Node, Tensor]] = {}
-        self.computed: set[int] = set()  # the memory of the inputs and of all that comes of them
+        self.computed: set[int] = set()  # storages of the inputs and of all computed tensors
         for index, x in enumerate(inputs):
             self.last_input = self.graph.placeholder(f"input_{index}")
             self.note(x, self.last_input)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return False  # or PyTorch imports Dynamo, only to switch it off
+        return False  # otherwise PyTorch imports Dynamo just to disable it
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if _reads_values(op, args):
@@ -73,7 +73,7 @@ class _Recorder(TorchDispatchMode):
         return self.nodes[id(x)][0] if id(x) in self.nodes else self.view_of_state(x)
 
     def view_of_state(self, x: Tensor) -> fx.Node:
-        """A weight, say. Many share one block of memory, which becomes one input."""
+        """The node for a state tensor such as a weight. Tensors sharing storage are one input."""
         if _memory(x) not in self.blocks:
             if _memory(x) in self.computed:
                 raise NotImplementedError("a tensor was made from another outside PyTorch")
@@ -96,7 +96,7 @@ def _memory(x: Tensor) -> int:
 
 
 def _reads_values(op: Any, args: Any) -> bool:
-    """Whether it gives Python a number, or a tensor whose shape is not fixed."""
+    """Whether the op returns a Python number, or a tensor whose shape depends on the data."""
     if op is aten.index.Tensor:
         return any(x is not None and x.dtype in (torch.bool, torch.uint8) for x in args[1])
     return torch.Tag.data_dependent_output in op.tags or torch.Tag.dynamic_output_shape in op.tags

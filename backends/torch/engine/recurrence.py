@@ -1,10 +1,10 @@
-"""Memory's loop over time as one operator, for a step that is compiled for a CPU.
+"""The recurrent layer's loop over time as one operator, for steps compiled for a CPU.
 
-Traced, the loop would be written out, and take longer to compile with every step of the sequence.
-Here the compiler sees one call forwards and one backwards. They run in NumPy, whose calls cost a
-fraction of torch's on arrays this small. Arrays are [L, vectors or gates, H, K], for L steps of K
-sequences, so that each gate is one block of memory. The compiled step is checked against the plain
-one, which has the equations in `backends.torch.memory`.
+Tracing would unroll the loop, so compile time would grow with the sequence length. Here the
+compiler sees one forward call and one backward call. Both run in NumPy, which has far less overhead
+than torch on arrays this small. Arrays are [L, state vectors or gates, H, K], for L steps of K
+sequences, so that each gate is contiguous. The compiled step is checked against the plain one,
+whose equations are in `backends.torch.memory`.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from backends.torch.engine.flat import RECORDING
 from zoo.seam import Array
 
-LSTM_GATES = 4  # a GRU has three, and saves its recurrent part of the third beside them
+LSTM_GATES = 4  # a GRU has three, but also saves four arrays (see `_gru`)
 
 
 def is_wanted(x: Tensor) -> bool:
@@ -52,14 +52,14 @@ class Unroll(torch.autograd.Function):
 
 
 def _starts(ended: Array) -> list[Array | None]:
-    """For each step, the sequences that take the given state there; None if none does."""
+    """For each step, a mask of the sequences that restart from the given state, or None."""
     any_ended: Any = np.any(ended, axis=1).tolist()
     later = [row if any_ else None for row, any_ in zip(ended, any_ended, strict=True)]
     return [np.ones_like(ended[0]), *later[:-1]]
 
 
 def _states(given: Array, ended: Array, before: Array, after: Array) -> Any:
-    """Gives each step's state before it, and the array to write the state after it into."""
+    """For each step, yield its input state and the array to write its output state into."""
     state = given[0]
     for t, (start, new) in enumerate(zip(_starts(ended), after, strict=True)):
         if start is not None:
@@ -88,7 +88,7 @@ def _lstm(x: Array, weight: Array, bias: Array, steps: Any) -> Array:
 
 
 def _gru(x: Array, weight: Array, bias: Array, steps: Any) -> Array:
-    """Saves the two gates, the recurrent part of the new value, and that value."""
+    """Return the reset and update gates, the candidate's recurrent term, and the candidate."""
     gates = np.empty((len(x), 4, *x.shape[2:]), x.dtype)
     bias = bias[:, None].repeat(x.shape[-1], axis=1)
     for z, x_t, (state, new) in zip(gates, x, steps, strict=True):
@@ -109,13 +109,13 @@ def _forwards(*tensors: Tensor) -> tuple[Tensor, ...]:
     x, given, ended, weight, bias = (tensor.numpy(force=True) for tensor in tensors)
     before, after = np.empty_like(given), np.empty_like(given)
     cell = _lstm if x.shape[1] == LSTM_GATES else _gru
-    with np.errstate(all="ignore"):  # a loss that is not finite is reported by the loop
+    with np.errstate(all="ignore"):  # the training loop reports a non-finite loss
         gates = cell(x, weight, bias, _states(given, ended, before, after))
     return tuple(map(torch.from_numpy, (before, after, gates)))
 
 
 def _gradients(gradient: Array, ended: Array, d_state: Array) -> Any:
-    """Gives the steps from the last back, with d_state as the gradient of each one's result."""
+    """Yield each t in reverse, with d_state set to the gradient of that step's output state."""
     starts = _starts(ended)
     for t in reversed(range(len(gradient))):
         d_state += gradient[t]
@@ -129,7 +129,8 @@ def _lstm_back(
 ) -> tuple[Array, Array]:
     (i, f, g, o), tanh_c = gates.swapaxes(0, 1), np.tanh(after[:, 1])
     h_by_c = o - after[:, 0] * tanh_c
-    d_z = gates - gates * gates  # a sigmoid's slope; then that of c, or of h, by each gate's input
+    # The sigmoid's derivative, then scaled to dc/dz for the gates i, f and g, and dh/dz for o.
+    d_z = gates - gates * gates
     d_z[:, 0] *= g
     d_z[:, 1] *= before[:, 1]
     d_z[:, 2] = i - i * g * g
@@ -148,7 +149,7 @@ def _gru_back(
     before: Array, after: Array, gates: Array, weight: Array, d_state: Array, steps: Any
 ) -> tuple[Array, Array]:
     reset, update, y_new, value = gates.swapaxes(0, 1)
-    by_new = (1.0 - update) * (1.0 - value * value)  # the slopes of h, by each gate's input
+    by_new = (1.0 - update) * (1.0 - value * value)  # by_* is dh / d(that gate's input)
     by_reset = by_new * y_new * reset * (1.0 - reset)
     by_update = (before[:, 0] - value) * update * (1.0 - update)
     d_y, d_h = np.stack([by_reset, by_update, by_new * reset], axis=1), d_state[0]
@@ -184,7 +185,7 @@ def _shapes_backwards(gradient: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
 
 
 def _define(name: str, inputs: str, outputs: int, function: Any, shapes: Any) -> None:
-    if not hasattr(torch.ops.zoo, name):  # it outlives a reload of this module
+    if not hasattr(torch.ops.zoo, name):  # it stays registered if this module is reloaded
         arguments = ", ".join(f"Tensor {each}" for each in inputs.split())
         torch.library.define(
             f"zoo::{name}", f"({arguments}) -> ({', '.join(['Tensor'] * outputs)})"

@@ -1,4 +1,4 @@
-"""The user's own nn.Module outside training: tried, asked for features, traced and exported."""
+"""Runs the user's nn.Module outside training: for checks, features, tracing and export."""
 
 import logging
 import warnings
@@ -31,7 +31,7 @@ class Runner(own.Runner):
         self.layouts = own_layouts(self.harness.module)
 
     def build(self, seed: int) -> Harness:
-        with Runtime(Options.model_construct(threads=1)):  # threads change an orthogonal start
+        with Runtime(Options.model_construct(threads=1)):  # orthogonal init depends on threads
             return Harness(self.blueprint, seed)
 
     def read(self, harness: Harness) -> Arrays:
@@ -79,7 +79,7 @@ class Runner(own.Runner):
             calls.append(LayerCall(path, type(module).__name__, given, _first(result), rate))
 
         def dropped(call: LayerCall) -> None:
-            if not any(rate for _, rate in running):  # or else its layer reports it
+            if not any(rate for _, rate in running):  # otherwise the enclosing layer reports it
                 calls.append(call)
 
         with ExitStack() as hooks:
@@ -104,7 +104,7 @@ class Runner(own.Runner):
         single.write(weights)
         batch = torch.export.Dim("batch")
         with (
-            warnings.catch_warnings(action="ignore"),  # of torch's own deprecations, inside torch
+            warnings.catch_warnings(action="ignore"),  # torch's internal deprecation warnings
             attribute(logging.root.manager, "disable", logging.WARNING),
             environment(**SET_BY_INDUCTOR),
             seeded(0),

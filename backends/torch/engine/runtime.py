@@ -1,4 +1,4 @@
-"""Where tensors live: threads, the device, and the trip to and from NumPy."""
+"""A learner's threads and device, and conversion to and from NumPy."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -22,7 +22,7 @@ def has_gpu() -> bool:
 
 @contextmanager
 def exact_gpu() -> Iterator[None]:
-    """True float32 in place of TF32, and the kernels that give one result every time."""
+    """Use full float32 instead of TF32, and deterministic kernels."""
     cudnn = torch.backends.cudnn
     strict = torch.are_deterministic_algorithms_enabled()
     warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
@@ -33,13 +33,13 @@ def exact_gpu() -> Iterator[None]:
         held.enter_context(attribute(cudnn, "benchmark", False))
         held.enter_context(attribute(torch.utils.deterministic, "fill_uninitialized_memory", False))
         held.callback(torch.use_deterministic_algorithms, strict, warn_only=warn_only)
-        # A user's layer that has no deterministic kernel is warned of, and still trains.
+        # A user's layer with no deterministic kernel gives a warning, and still trains.
         torch.use_deterministic_algorithms(True, warn_only=warn_only or not strict)
         yield
 
 
 class Runtime:
-    """Also a context, which holds the process-wide settings that the learner computes under."""
+    """Device, dtype and threads. As a context, it applies the learner's process-wide settings."""
 
     def __init__(self, options: Options) -> None:
         if options.device == "cuda" and not has_gpu():
@@ -47,7 +47,7 @@ class Runtime:
                 "device is 'cuda', but PyTorch sees no GPU. Install its CUDA build, or use 'cpu'."
             )
         self.device = torch.device("cuda" if options.device == "cuda" else "cpu")
-        self.on_cpu = self.device.type == "cpu"  # where NumPy can look at the tensors' memory
+        self.on_cpu = self.device.type == "cpu"  # so NumPy can share the tensors' memory
         self.dtype: torch.dtype = getattr(torch, options.dtype)
         self.float_type = np.dtype(options.dtype)
         self.threads = options.threads or 1
@@ -78,7 +78,7 @@ class Runtime:
         return torch.from_numpy(np.asarray(array, dtype, order="C"))
 
     def _send(self, host: list[Tensors]) -> list[Tensors]:
-        """In one transfer, as bytes. Flags for whole steps stay here, where Python reads them."""
+        """Copy to the GPU in one transfer. Per-step flags stay on the CPU, for Python to read."""
         places = [
             (own, key)
             for own in host

@@ -1,4 +1,4 @@
-"""Canonical names and layout: dense [in, out], convolution [H, W, in, out]."""
+"""Weights by backend-independent name and layout: dense [in, out], convolution [H, W, in, out]."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,7 @@ def unflatten(vector: Tensor, like: Tensors) -> Tensors:
 
 
 def own_layouts(module: nn.Module) -> dict[str, Axes]:
-    """The order of each tensor's axes. In a user's module, its rank does not say what it is."""
+    """Each tensor's permutation to the canonical layout. In a user's module, rank is not enough."""
     layouts = {}
     for name, x in [*module.named_parameters(), *module.named_buffers()]:
         layer, axes = module.get_submodule(name.rpartition(".")[0]), tuple(range(x.ndim))
@@ -46,14 +46,14 @@ def own_layouts(module: nn.Module) -> dict[str, Axes]:
 
 
 def layouts(model: nn.Module) -> dict[str, Axes]:
-    """Those of the user's own tensors, and of their copies in a learner's state."""
+    """The permutations for the user's encoder, its target copy and its Adam moments."""
     own = {name: axes for name, axes in own_layouts(model).items() if ".own." in name}
     prefixes = "", "target.", "adam.m.", "adam.v."
     return {prefix + name: axes for prefix in prefixes for name, axes in own.items()}
 
 
 def canonical(tensor: Tensor, axes: Axes | None = None) -> Tensor:
-    """A view of it: torch keeps dense [out, in] and convolution [out, in, H, W]."""
+    """A view in the canonical layout. torch has dense [out, in] and convolution [out, in, H, W]."""
     if axes is not None:
         return tensor.permute(axes)
     if tensor.ndim == 4:

@@ -1,4 +1,4 @@
-"""Keeps a user's changes to the networks and the learner's own memory in step."""
+"""Keeps the learner's tensors in sync with a user's changes to the networks."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ class ModuleWatch(Watch):
         self.training_modes = self._modes()
 
     def pin(self, tables: list[Tensors]) -> None:
-        """From now on each tensor's memory stays where it is. `tables` also refer to them."""
+        """Fix each tensor's storage from now on. `tables` are other dicts of the same tensors."""
         self.tables = tables
         self.slots = {
             f"{path}.{key}": (module, key)
@@ -41,11 +41,11 @@ class ModuleWatch(Watch):
 
     def matters(self, layer: Any, key: Any, old: Any, new: Any) -> bool:
         if isinstance(old, Tensor) and isinstance(new, Tensor):
-            return False  # `_take_in_new_values` follows these
+            return False  # `_take_in_new_values` handles these
         if layer is None:
             return True
         if old is ABSENT or new is ABSENT:
-            return hasattr(type(layer), key) and not key.startswith("_")  # it hides a method
+            return hasattr(type(layer), key) and not key.startswith("_")  # it shadows a method
         return key != "training" and not key.startswith("_")
 
     def trainable(self) -> dict[str, bool]:
@@ -60,7 +60,7 @@ class ModuleWatch(Watch):
     def before_call(self) -> None:
         super().before_call()
         self._take_in_new_values()
-        self.users_modes = self._modes()  # those are for the user's own calls of the network
+        self.users_modes = self._modes()  # the user's train/eval modes, restored after the call
         self._set_modes(self.training_modes)
 
     def after_call(self) -> None:
@@ -83,7 +83,7 @@ class ModuleWatch(Watch):
             vars(module)["training"] = training  # a module's own __setattr__ is slow
 
     def _take_in_new_values(self) -> None:
-        """A tensor that was replaced or given other memory is copied to where the old one was."""
+        """If a tensor was replaced or given new storage, copy its values to the pinned storage."""
         now = {name: getattr(*slot) for name, slot in self.slots.items()}
         moved = [
             name
@@ -98,7 +98,7 @@ class ModuleWatch(Watch):
             for other, x in now.items():
                 if (x is new) != (self.tensors[other] is self.tensors[name]):
                     raise refusal(f"{name} was tied to {other}, or untied from it")
-        values = [now[name].detach().clone() for name in moved]  # they may be each other's memory
+        values = [now[name].detach().clone() for name in moved]  # they may alias each other
         for name, value in zip(moved, values, strict=True):
             now[name].data = self.memory[name].copy_(value)
         replaced = {id(self.tensors[name]): now[name] for name in moved}
@@ -107,7 +107,7 @@ class ModuleWatch(Watch):
 
 
 class Forwards:
-    """A context in which these layers compute `forward(layer, x)`. It can be entered many times."""
+    """A reusable context in which these layers compute `forward(layer, x)` instead."""
 
     def __init__(self, layers: list[nn.Module], forward: Callable[..., Tensor]) -> None:
         ordinary = [layer for layer in layers if "forward" not in vars(layer)]

@@ -1,8 +1,8 @@
-"""Takes apart the Python module that Inductor generates, so that it runs without Inductor.
+"""Rewrites the Python module that Inductor generates, so that it runs without Inductor.
 
 The module holds C++ kernels as strings, and a function that allocates buffers, makes views of them
 and calls the kernels. Shapes never change, so the buffers and views can be made once. For a small
-network that is most of the function's time.
+network, making them is most of the function's time.
 """
 
 import ast
@@ -11,7 +11,7 @@ import re
 from dataclasses import dataclass
 
 ALLOCATE, VIEW = "empty_strided_cpu", "reinterpret_tensor"
-LARGEST_KEPT = 2**23  # numbers in a buffer; a larger one is held only while it is needed
+LARGEST_KEPT = 2**23  # elements; a larger buffer is allocated on each call instead of kept
 SMALL_PRODUCT = re.compile(
     r"(?P<c>\w+) = torch.ops.zoo.small_product.default"
     r"\((?P<ab>.*), (?P<m>\d+), (?P<n>\d+), (?P<k>\d+)\)"
@@ -63,7 +63,7 @@ def _split(call: ast.FunctionDef, inputs: int) -> list[str]:
 
 
 def _returned(body: list[ast.stmt]) -> set[str]:
-    """The buffers that the results are views of. The caller keeps them, so they must be new."""
+    """The buffers behind the results. The caller keeps them, so they cannot be reused."""
     names = _names(body[-1])
     for statement in reversed(body):
         match statement:
@@ -94,7 +94,7 @@ def _names(tree: ast.AST) -> set[str]:
 
 
 class _Hoister(ast.NodeTransformer):
-    """Moves to `once` whatever gives the same memory at every call. No name is assigned twice."""
+    """Hoists allocations and views that never change into `once`. Assumes single assignment."""
 
     def __init__(self, fixed: set[str], returned: set[str]) -> None:
         self.fixed, self.returned = fixed, returned

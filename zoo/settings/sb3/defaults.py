@@ -1,4 +1,4 @@
-"""The preset "sb3": the options under which an algorithm is Stable-Baselines3's."""
+"""The preset "sb3": the options that make each algorithm match Stable-Baselines3's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,7 +23,7 @@ COMMON: dict[str, Any] = {
 ATARI = {"atari_life_loss": True, "atari_fire": True}
 OFF_POLICY = {"learning_starts": 100, "her": False}
 SOFT = OFF_POLICY | {"initial_ent_coef": 1.0, "scale_ent_coef": False}
-# Only what differs from our own defaults. A test compares the result with that library's.
+# Only what differs from our defaults. A test compares the result with Stable-Baselines3's.
 OWN: dict[str, dict[str, Any]] = {
     "ppo": {
         "learning_rate": 3e-4,
@@ -73,7 +73,7 @@ def check_has_counterpart(algorithm: str) -> None:
 
 
 def for_environment(is_atari: bool, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A feature extractor of the user's is given an image of any size as an image."""
+    """Options needed to make the environment. A user's encoder gets any image size as an image."""
     own = {"image_encoder": "auto"} if given.get("encoder") else {}
     return COMMON | own | (ATARI if is_atari else {})
 
@@ -81,7 +81,7 @@ def for_environment(is_atari: bool, given: Mapping[str, Any]) -> dict[str, Any]:
 def preset(
     algorithm: str, is_image: bool, is_dict: bool, given: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """For an observation that is one image, or a Dict, and the options that were given."""
+    """The preset's options, which depend on the observation's type and on the user's options."""
     options = for_environment(False, given) | OWN[algorithm]
     if is_dict:
         options["image_features"] = 256

@@ -16,7 +16,7 @@ PYTHON, FAULT = "tag:yaml.org,2002:python/", "!fault"
 
 @dataclass(frozen=True)
 class Fault:
-    """Stands for a value that cannot be used. It is an error only in the entry that is chosen."""
+    """A placeholder for an unusable value. It is an error only if its entry is the one chosen."""
 
     reason: str
 
@@ -51,7 +51,7 @@ def _tagged(loader: Loader, tag: str, node: Any) -> Any:
 
 Loader.add_constructor(FAULT, lambda loader, node: Fault(str(node.value)))
 Loader.add_multi_constructor("", _tagged)
-Loader.add_implicit_resolver(  # to YAML 1.1, 1e-3 and 2.5e4 are text
+Loader.add_implicit_resolver(  # YAML 1.1 would read 1e-3 and 2.5e4 as strings
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"), None
 )
 
@@ -83,7 +83,7 @@ def read(path: Path) -> dict[Any, Any]:
 
 
 def _parsed(text: str) -> Any:
-    """YAML allows few tabs. They are taken as spaces, where that can have only one meaning."""
+    """Parse YAML. It forbids most tabs, so retry with them as spaces if that is unambiguous."""
     try:
         return yaml.load(text, Loader)
     except yaml.YAMLError:

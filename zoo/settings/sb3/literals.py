@@ -18,7 +18,7 @@ LONGEST_LIST = 1000
 
 
 def read(key: str, value: Any) -> Any:
-    """Text becomes data, in which a name such as nn.ReLU stays text. The rest is data already."""
+    """Parse a string as data, keeping names like nn.ReLU as strings. Other values pass through."""
     if not isinstance(value, str):
         return value
     try:
@@ -63,7 +63,7 @@ def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
 
 
 def _calculated(function: Callable[[Any, Any], Any], *operands: Any) -> Any:
-    """Of numbers, or of lists of them such as [256] * 3."""
+    """Do arithmetic on numbers, or on lists of numbers such as [256] * 3."""
     lists = [x for x in operands if isinstance(x, list)]
     numbers = [x for x in operands if not isinstance(x, list)] + [x for xs in lists for x in xs]
     if not all(isinstance(x, int | float) for x in numbers):

@@ -1,4 +1,4 @@
-"""An entry of an RL Zoo settings file, as our options."""
+"""Translates an entry of an RL Zoo settings file into our options."""
 
 import os
 import re
@@ -154,7 +154,7 @@ class EntryTranslation(Translation):
         self._name_unknown_keys()
 
     def _name_unknown_keys(self) -> None:
-        """A single one, with nothing else wrong, gets the usual error for an unknown option."""
+        """List unknown keys as unsupported. If one is the only problem, `validate` reports it."""
         types = {name.lower(): x for name, x in vars(algorithm_options).items()}
         known = types[f"{self.algorithm}options"].model_fields
         unknown = [key for key in self.options if key not in known]
@@ -212,7 +212,7 @@ class EntryTranslation(Translation):
 
 
 def _classes(key: str, value: Any) -> list[tuple[str, dict[str, Any]]]:
-    """From a dotted name, {name: arguments}, or a list of those."""
+    """(name, arguments) pairs, from a dotted name, {name: arguments}, or a list of those."""
     found = []
     for item in value if isinstance(value, list) else [] if value is None else [value]:
         pairs = list(item.items()) if isinstance(item, dict) else [(item, None)]

@@ -1,4 +1,4 @@
-"""The arguments of Stable-Baselines3's classes as our options, for files and for models alike."""
+"""Translates Stable-Baselines3's arguments into our options, for settings files and for models."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -18,7 +18,7 @@ ACTIVATIONS = {
 EXTRACTORS = {"FlattenExtractor": "flat", "NatureCNN": "nature", "CombinedExtractor": "nature"}
 RMSPROPS = {"RMSprop": "rmsprop", "RMSpropTFLike": "rmsprop_tf"}
 ONLY_WITH_SDE = ("full_std", "use_expln", "clip_mean", "sde_sample_freq", "use_sde_at_warmup")
-# Arguments that we have at one value only.
+# Arguments for which we support only one value.
 FIXED_IN_POLICY = {
     "use_sde": False,
     "normalize_images": True,
@@ -43,7 +43,7 @@ class LackingError(OptionError):
 
 
 def name_of(kind: Any) -> str:
-    """Of a class, or of one that a file names."""
+    """The bare name of a class, given the class or its dotted name."""
     return (
         kind.rpartition(".")[2] if isinstance(kind, str) else getattr(kind, "__name__", repr(kind))
     )
@@ -62,9 +62,9 @@ def as_switch(key: str, value: Any) -> bool:
 
 
 class Translation:
-    """Gathers the options, and all that is lacking, so that one error can name it all.
+    """Collects the options and the unsupported settings, so that one error can list all of those.
 
-    An option in `given` was passed by the user, and replaces whatever it stands for.
+    An option in `given` was passed by the user, and overrides the matching SB3 setting.
     """
 
     def __init__(self, algorithm: str, given: Collection[str]) -> None:
@@ -86,7 +86,7 @@ class Translation:
             raise error
 
     def rest(self, owner: str, arguments: Mapping[Any, Any], fixed: Mapping[str, Any]) -> None:
-        """The arguments that no option stands for."""
+        """Mark leftover arguments as unsupported, unless they have the value in `fixed`."""
         for key, value in arguments.items():
             if key not in fixed:
                 self.lack(f"{owner}.{key}", f"it has no counterpart.{pointer(str(key))}"[:-1])
@@ -94,7 +94,7 @@ class Translation:
                 self.lack(f"{owner}.{key}", f"it is always {fixed[key]} here, and not {value}")
 
     def algorithm_arguments(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns those that are options of ours under the same name, or of nobody's."""
+        """Translate the arguments. Return the rest, which match our option names or are unknown."""
         left = {key: x for key, x in arguments.items() if key not in ONLY_WITH_SDE}
         if as_switch("use_sde", left.pop("use_sde", False)):
             nearest = (
@@ -209,7 +209,7 @@ class Translation:
         self.rest("replay_buffer_kwargs", left, FIXED_IN_REPLAY)
 
     def normalization(self, arguments: Mapping[str, Any]) -> None:
-        """From the arguments of VecNormalize, other than its gamma."""
+        """Translate VecNormalize's arguments, except gamma."""
         left = dict(arguments)
         self.options |= {
             "normalize_obs": left.pop("norm_obs", True),

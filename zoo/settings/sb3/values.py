@@ -1,4 +1,4 @@
-"""Values that stand for two of our options: "lin_0.001", dict(pi=..., vf=...) and "auto_0.1"."""
+"""SB3 values that map to two of our options: "lin_0.001", dict(pi=..., vf=...) and "auto_0.1"."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ DOWN_TO_ZERO = "0:1 1:0"
 
 
 def spelled_out(name: str, value: Any) -> dict[str, Any]:
-    """The options that one of Stable-Baselines3's amounts to; as a rule, itself."""
+    """Expand one Stable-Baselines3 setting into our options. Most are returned unchanged."""
     if name in SCHEDULES and (found := scheduled(name, value)):
         return {name: found[0], SCHEDULES[name]: found[1]}
     if name == "clip_range_vf" and (found := scheduled(name, value)):
@@ -31,7 +31,7 @@ def spelled_out(name: str, value: Any) -> dict[str, Any]:
 
 
 def scheduled(name: str, value: Any) -> tuple[Any, str] | None:
-    """A number and its schedule. A function of theirs takes the progress that remains."""
+    """Split a value into (peak, schedule), or None. SB3's functions take the remaining progress."""
     if isinstance(value, str) and value.startswith("lin_"):
         return value.removeprefix("lin_"), DOWN_TO_ZERO
     if not callable(value):
