@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+UV := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
 # The install compiles no bytecode, so without this every process would compile its framework anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -44,14 +45,15 @@ parity: .venv/.dev
 gpu-check:
 	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu_check $(ARGS)
 
-# torch goes in first and alone, so that no other package picks a different build of it.
-.venv/.torch: constraints.txt
+# torch goes in first, so that no other package picks a different build of it. uv installs the rest,
+# in half of pip's time.
+.venv/.base: constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(PIP) torch
+	$(PIP) torch uv
 	touch $@
 
-.venv/.all .venv/.dev: .venv/.%: .venv/.torch setup.cfg
-	$(PIP) --editable '.[$*]'
+.venv/.all .venv/.dev: .venv/.%: .venv/.base setup.cfg
+	$(UV) --editable '.[$*]'
 	touch $@
 
 # These peers get a layer of their own over .venv:

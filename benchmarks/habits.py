@@ -9,6 +9,7 @@ from typing import Any
 
 from benchmarks import seeds
 from benchmarks.publishing import publish
+from benchmarks.scores import one_percent
 from zoo.experiments import comparison, plotting
 from zoo.experiments.records import Group
 
@@ -38,7 +39,8 @@ def main() -> None:
         for group in groups
     ]
     final, whole = (
-        comparison.compare_groups(x).text(markdown=True).split("\n\n") for x in (groups, on_the_way)
+        comparison.compare_groups(x, one_percent(groups)).text(markdown=True).split("\n\n")
+        for x in (groups, on_the_way)
     )
     filled = {"habits": "\n\n".join(final[1:]), "pace": whole[-1]}
     print(publish(Path("docs/lessons/habits.md"), filled))

@@ -58,6 +58,11 @@ ROWS = [  # the cheap ones first
 ]
 
 
+def one_percent(groups: list[Group]) -> float:
+    """Of the range from random play to solved."""
+    return 0.01 * comparison.default_margin(groups) / comparison.MARGIN_SHARE
+
+
 def write_page() -> str:
     scores, verdicts, absent = [], [], []
     panels: dict[str, dict[str, list[Group]]] = {name: {} for name in registry.ALGORITHMS}
@@ -77,9 +82,9 @@ def write_page() -> str:
         shown = [with_interval(x.mean, *x.mean_interval) for x in result.summaries]
         scores.append([title, f"{row.steps // K:,}k", *shown, aim, row.published])
         difference = with_interval(test.difference, test.low, test.high)
-        verdicts.append(
-            [title, test.pairs, difference, tables.number(test.margin), contrast.verdict_in_full]
-        )
+        (strict,) = comparison.compare_groups(groups, one_percent(groups)).contrasts
+        margin = tables.number(strict.test.margin)
+        verdicts.append([title, test.pairs, difference, margin, strict.verdict, contrast.verdict])
     pictures = []
     for name, own in panels.items():
         if own:
@@ -91,7 +96,7 @@ def write_page() -> str:
         )
         + not_measured(absent),
         "verdicts": tables.markdown(
-            ["", "Pairs", "TensorFlow - PyTorch [90%]", "Margin", "Verdict"], verdicts
+            ["", "Pairs", "TensorFlow - PyTorch [90%]", "1% margin", "At 1%", "At 5%"], verdicts
         ),
         "curves": "\n\n".join(pictures),
     }

@@ -8,6 +8,8 @@ from zoo.experiments import planner, scheduling
 from zoo.experiments.jobs import Trainer
 from zoo.parity.pair import Pair
 
+ABOUT_THE_SURVEY = {"envs", "test_changed_environment", "test_changes", "test_variants"}
+
 
 class Here:
     """A worker in this process, for tests that are not about processes."""
@@ -22,10 +24,21 @@ class Here:
 
 
 @pytest.fixture
-def in_process(monkeypatch):
+def short_survey(monkeypatch):
+    """The random steps that test a user's environment take longer than most tests' training."""
+    monkeypatch.setattr("zoo.envs.survey.SECONDS_A_TRACE", 0.005)
+
+
+@pytest.fixture(autouse=True)
+def survey_in_full_only_where_it_is_the_subject(request):
+    if not {request.path.parent.name, request.path.stem} & ABOUT_THE_SURVEY:
+        request.getfixturevalue("short_survey")
+
+
+@pytest.fixture
+def in_process(monkeypatch, short_survey):
     monkeypatch.setattr(scheduling, "LocalRunner", Here)
     monkeypatch.setattr(planner, "is_data", lambda env: True)
-    monkeypatch.setattr("zoo.envs.survey.SECONDS_A_TRACE", 0.005)
     monkeypatch.setattr(scheduling, "cores", lambda: 1)
     monkeypatch.setattr("zoo.storage.directory.curve_png", lambda title, episodes: b"")
 

@@ -126,7 +126,7 @@ def _understood(saved: Checkpoint, sound: Any = ()) -> Iterator[None]:
         raise
     except (KeyError, TypeError, ValueError, OptionError) as error:
         raise RunError(
-            f"{manifest_path(saved.run)} is not as this version writes it "
+            f"{manifest_path(saved.run)} is not in the format that this version expects "
             f"({type(error).__name__}: {error}). Restore it from a copy, or upgrade parity-zoo."
         ) from error
 

@@ -115,7 +115,7 @@ class Runner(ABC):
         other = self.build(self.blueprint.seed).tensors
         if shared := [name for name, x in harness.tensors.items() if x is other.get(name)]:
             raise OptionError(
-                f"Every instance of {self.name} holds the very same {shared[0]}, so a target "
+                f"All instances of {self.name} share one {shared[0]}, so a target "
                 "network could not have its own. Build or copy that layer in the constructor."
             )
         with self.blamed("in evaluation mode"):
@@ -123,7 +123,7 @@ class Runner(ABC):
             if not np.array_equal(acting, self._features_of(obs, first, seed=1)):
                 raise OptionError(
                     f"The encoder {self.name} is random in evaluation mode, so `predict` could not "
-                    "be repeated. Draw only while it is training."
+                    "be repeated. Use random numbers only in training mode."
                 )
             self._refuse_mixed_rows(obs, first, acting)
             order = [call.path for call in self.layer_calls(obs)]

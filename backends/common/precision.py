@@ -30,7 +30,7 @@ def mixed_layers(
     exact = {id(getattr(layer, name, None)) for layer in layers for name in EXACT}
     mixed = [layer for layer in layers if width(layer) >= NARROWEST and id(layer) not in exact]
     if not supported:
-        reason = "this device has no bfloat16 products"
+        reason = "this device has no bfloat16 instructions"
     elif not mixed:
         reason = f"no layer is a convolution or has {NARROWEST} or more inputs and outputs"
     else:

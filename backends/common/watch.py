@@ -108,7 +108,7 @@ class Watched:
 
 def refusal(change: str) -> BackendError:
     return BackendError(
-        f"{change}, which training, acting and saving cannot all follow. Undo that to go on. "
+        f"{change}, which is not supported. Undo that change to continue. "
         "The values of a learner's weights may be changed freely; for other layers, frozen "
         "weights, another precision or another device, pass `encoder`, `dtype` or `device` to "
         "zoo.make."

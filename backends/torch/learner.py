@@ -160,7 +160,8 @@ class Learner(ABC, Generic[OptionsT]):
             if self.compiled and not self.compiler.kernels:
                 self.compiler.rehearse(lambda: self.train(batch, rates))
             to_fetch = () if self.runtime.on_cpu else returning
-            return self.train(batch, rates) | {k: canonical(self.variables[k]) for k in to_fetch}
+            metrics = self.train(batch, rates)
+            return metrics | self._canonical({name: self.variables[name] for name in to_fetch})
 
         inputs.check_rates(rates, [*self.optimizers, *self.extra_rates])
         with self.watch:

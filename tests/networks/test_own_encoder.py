@@ -240,7 +240,7 @@ def bad(forward):
         ({"encoder": {"torch": own_keras.Pooled}}, "written for tensorflow"),
         ({"encoder": {"torch": own_torch.Pooled}, "backend": "tf"}, "no class for tensorflow"),
         ({"encoder": dict}, "neither a torch.nn.Module nor"),
-        ({"encoder": nn.Flatten()}, "no class"),
+        ({"encoder": nn.Flatten()}, "expected a class"),
         ({"encoder": bad(lambda x: x)}, r"shape \(8, 5, 3\)"),
         ({"encoder": bad(lambda x: x.flatten(1).squeeze())}, "for a batch of 1"),
         ({"encoder": bad(lambda x: (x, x))}, "returned a tuple"),

@@ -75,7 +75,7 @@ def test_only_a_resume_reads_the_replay(run, missing, more, capsys):
         (lambda m: m.update(format=checkpoint.FORMAT + 1), "newer.*Upgrade"),
         (lambda m: m["parts"]["latest"].update(file="../options.json"), "altered"),
         (lambda m: m.pop("parts"), "altered"),
-        (lambda m: m["recipe"].pop("action_space"), "not as this version writes it"),
+        (lambda m: m["recipe"].pop("action_space"), "not in the format that this version"),
         (lambda m: m["recipe"].update(algorithm="os"), "Unknown algorithm"),
         (lambda m: m["recipe"].update(backend="os"), "Unknown backend"),
     ],

@@ -60,7 +60,7 @@ def algorithm_name(name: str) -> str:
     if module and attribute.isidentifier():
         return f"{os.path.normpath(module.removesuffix('.py'))}:{attribute}"
     if ours := COUNTERPARTS.get(str(name).strip().lower()):
-        raise OptionError(f"{name} is {ours} here. With the preset sb3, it is Stable-Baselines3's.")
+        raise OptionError(f"{name} is {ours} here. Use the preset sb3 to match Stable-Baselines3.")
     own = ", or name your own as 'module:Class'"
     return _known("algorithm", name, {key: key for key in ALGORITHMS}, own)
 

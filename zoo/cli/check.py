@@ -20,7 +20,7 @@ def main(words: Sequence[str]) -> int:
     add("algorithm", metavar="ALGO", help=", ".join(REFERENCES))
     add("port", metavar="PORT", nargs="?", help=f"file.py:Class, or {', '.join(LIBRARIES)}")
     add("--json", action="store_true", help="print the report as JSON")
-    add("--allow", nargs="+", default=[], metavar="NAME", help="departures that still pass")
+    add("--allow", nargs="+", default=[], metavar="NAME", help="differences to accept")
     add("--strict", action="store_true", help="fail if the adapter never reads what a trial needs")
     add("--python", metavar="PATH", help="the interpreter that runs the port [default: this one]")
     add(

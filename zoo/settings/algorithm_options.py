@@ -70,8 +70,8 @@ class PPOOptions(OnPolicyOptions):
             )
         if self.batch_size < steps:
             raise ValueError(
-                f"a minibatch of batch_size={self.batch_size} cannot hold one of memory's "
-                f"sequences, which have {steps} steps. Raise batch_size to {steps} or more, or "
+                f"a minibatch of batch_size={self.batch_size} cannot hold one recurrent "
+                f"sequence, which has {steps} steps. Raise batch_size to {steps} or more, or "
                 "set sequence_length to a smaller divisor of n_steps"
             )
         return self

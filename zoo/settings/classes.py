@@ -47,7 +47,7 @@ def _name(value: Any) -> str:
         importable = value.__module__ != "__main__" and "<locals>" not in value.__qualname__
         return ClassName(f"{value.__module__ if importable else 'MODULE'}:{value.__name__}", value)
     if not isinstance(value, str):
-        raise ValueError(f"that is no class; {FORMS}. Its arguments go in encoder_kwargs")
+        raise ValueError(f"expected a class; {FORMS}. Its arguments go in encoder_kwargs")
     module, _, attribute = value.strip().rpartition(":")
     if not module or not attribute.isidentifier():
         raise ValueError(FORMS)

@@ -94,8 +94,8 @@ class Options(BaseModel):
     n_envs: Count = option(1, "copies of the environment stepped together", ge=1, le=4096)
     vec_env: Literal["auto", "sync", "subprocess", "envpool", "ray"] = option(
         "auto",
-        "where the copies run; auto: on spare cores if a step is expensive; sync: in this process; "
-        "subprocess: a process each; envpool; ray",
+        "where the environments run; auto: on spare cores if a step is expensive; sync: in this "
+        "process; subprocess: a process each; envpool; ray",
     )
     env_kwargs: Keywords = option({}, "keyword arguments for the environment")
     wrappers: Wrappers = option((), "wrappers, innermost first: 'module:Class(key=value)'")
@@ -168,7 +168,7 @@ class Options(BaseModel):
         "float32", "type of the weights and of the arithmetic"
     )
     precision: Literal["full", "mixed"] = option(
-        "full", "mixed: bfloat16 products in gradient steps, with float32 weights"
+        "full", "mixed: bfloat16 arithmetic in gradient steps, with float32 weights"
     )
     device: Literal["auto", "cpu", "cuda"] = option("auto", "where the backend computes")
     threads: Count | None = option(

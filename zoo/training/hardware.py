@@ -41,8 +41,8 @@ def new_learner(
     threads = spare[key].threads or cores()
     if asked and asked != threads:
         warnings.warn(
-            f"{plan.backend} has already fixed its threads at {threads}, so the run has those "
-            f"and not {asked}, and may round differently. Use a new process.",
+            f"{plan.backend} has already fixed its threads at {threads}, so the run uses that "
+            f"many instead of {asked}, and may round differently. Use a new process.",
             ZooWarning,
             stacklevel=5,
         )

@@ -241,7 +241,7 @@ class Session:
             self.plan = plan.with_options(compile=False)
             message = "There is no C++ compiler or no Python.h here, so the run is not compiled."
             if (own := self.policy.algorithm.shapes.own) and not own.compilable:
-                message = "Compiled, the encoder would compute something else, so it is not."
+                message = "Compiling would change what the encoder computes, so it is skipped."
             warnings.warn(message, ZooWarning, stacklevel=5)
 
     def _saved_length(self) -> int | None:

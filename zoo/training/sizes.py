@@ -56,7 +56,7 @@ def needs(policy: Policy, isolated: bool) -> list[tuple[int, str, str]]:
             (
                 options.buffer_size * each,
                 f"A replay of {options.buffer_size:,} transitions",
-                f"Lower buffer_size, to {free_memory() // each // 2:,} say",
+                f"Lower buffer_size, for example to {free_memory() // each // 2:,}",
             ),
             (
                 steps * rows * 2 * (raw + sample),

@@ -102,7 +102,7 @@ def _check_fits(policy: Policy, weights: Arrays, plan: Plan, old: State) -> None
             "and leave out the options that shape the networks: init_from brings them along."
         )
     if changes:
-        message = f"This run will not start by acting as {path} does, whose {changes[0]}."
+        message = f"The first policy will act differently from that of {path}, whose {changes[0]}."
         warnings.warn(message, ZooWarning, stacklevel=4)
 
 

@@ -74,7 +74,7 @@ def check(plan: Plan) -> None:
         raise OptionError("init_best picks the best policy of a run. Name that run as init_from.")
     if may_stop(options) and options.eval_freq == 0 and "eval_freq" not in plan.automatic:
         raise OptionError(
-            "stop_at and stop_patience go by the periodic evaluations, so eval_freq cannot be 0."
+            "stop_at and stop_patience need periodic evaluations, so eval_freq cannot be 0."
         )
 
 

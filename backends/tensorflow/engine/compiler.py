@@ -123,15 +123,11 @@ class Graphs:
             self._write(state)
             return call(list(given.values())) | self._read()
 
-        def reference(arrays: list[Array]) -> Arrays:
-            with _unoptimized():
-                return plain(arrays)
-
         inputs = {
             str(i): np.asarray(x, self.runtime.tensor_type(x)) for i, x in enumerate(examples)
         }
         with self._undone() as state:
-            trials = functools.partial(trial, fast), functools.partial(trial, reference)
+            trials = functools.partial(trial, fast), functools.partial(trial, _unoptimized()(plain))
             first_step.check(*trials, state, inputs)
 
     @contextmanager

@@ -67,7 +67,7 @@ ON_POLICY = ("ppo", "vpg")
 def check_has_counterpart(algorithm: str) -> None:
     if algorithm not in OWN:
         raise OptionError(
-            f"Stable-Baselines3 has no {algorithm}, so it has no settings for it. Those are for "
+            f"Stable-Baselines3 has no {algorithm}, so the preset sb3 applies only to "
             f"{', '.join(OWN)}."
         )
 

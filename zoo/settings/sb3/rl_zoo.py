@@ -130,7 +130,7 @@ class EntryTranslation(Translation):
         if (policy := str(left.pop("policy", "MultiInputPolicy"))) in POLICIES:
             options["image_encoder"] = POLICIES[policy]
         else:
-            self.lack("policy", f"{policy} is none of {', '.join(POLICIES)}")
+            self.lack("policy", f"{policy} is not one of {', '.join(POLICIES)}")
         self._normalize(left.pop("normalize", False), left.get("gamma"))
         self._wrappers(_classes("env_wrapper", left.pop("env_wrapper", None)))
         self._noise(left.pop("noise_type", None), left)

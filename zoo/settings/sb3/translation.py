@@ -81,7 +81,7 @@ class Translation:
     def check(self, whose: str, remedy: str) -> None:
         if self.lacking:
             listed = "".join(f"\n  {name}: {what}" for name, what in self.lacking.items())
-            error = LackingError(f"{whose} needs what parity-zoo lacks:{listed}\n{remedy}")
+            error = LackingError(f"{whose} uses features that parity-zoo lacks:{listed}\n{remedy}")
             error.names = tuple(self.lacking)
             raise error
 
@@ -129,7 +129,7 @@ class Translation:
             if (name := name_of(left.pop("activation_fn"))) in ACTIVATIONS:
                 options["activation"] = ACTIVATIONS[name]
             else:
-                self.lack("activation_fn", f"{name} is none of {', '.join(ACTIVATIONS)}")
+                self.lack("activation_fn", f"{name} is not one of {', '.join(ACTIVATIONS)}")
         log_std = left.pop("log_std_init", None)  # off-policy, only gSDE reads it
         if self.on_policy and log_std is not None:
             options["log_std_init"] = log_std
