@@ -1,5 +1,7 @@
 """An instance is one environment, and the copies of a class are independent or kept apart."""
 
+import dataclasses
+import datetime
 import itertools
 import threading
 
@@ -145,10 +147,47 @@ class Levels(Walk):
         return super().step(action)[0], self.level, True, False, {}
 
 
-@pytest.mark.parametrize("kind", [Nested, Deep])
-def test_counters_inside_containers_and_helpers_are_put_back_too(kind):
-    plain, evaluated = (make("ppo", kind(), eval_freq=freq).learn(160) for freq in (0, 21))
-    np.testing.assert_array_equal(plain.episodes, evaluated.episodes)
+@dataclasses.dataclass(slots=True)
+class Shelf:
+    stock: np.ndarray
+    sold: int = 0
+
+
+class Shared(Walk):
+    """One array is reached by two names and a view, and objects in a list are replaced."""
+
+    def __init__(self):
+        super().__init__()
+        self.stock, self.day = np.zeros(4), datetime.date(2020, 1, 1)
+        self.shelves = [Shelf(self.stock), Shelf(self.stock[2:])]
+        self.last = Shelf(self.stock)
+
+    def step(self, action):
+        for shelf in self.shelves:
+            shelf.stock[0], shelf.sold = shelf.stock[0] + 1, shelf.sold + 1
+        self.last, self.day = (
+            Shelf(self.stock, self.last.sold + 1),
+            self.day + datetime.timedelta(1),
+        )
+        obs, _, *rest = super().step(action)
+        return obs, self.stock.sum() + self.shelves[1].sold + self.last.sold + self.day.day, *rest
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (Nested, {}),
+        (Deep, {}),
+        (Shared, {}),
+        (Deep, {"n_envs": 2}),
+        (Deep, {"vec_env": "subprocess"}),
+    ],
+)
+def test_state_inside_containers_and_helpers_is_put_back_too(kind, options):
+    plain, evaluated = (make("ppo", kind(), eval_freq=freq, **options) for freq in (0, 21))
+    evaluated.evaluate(2)
+    with plain, evaluated:
+        np.testing.assert_array_equal(plain.learn(160).episodes, evaluated.learn(160).episodes)
 
 
 @pytest.mark.parametrize("env", [Nested, Large, Deep, Levels, Large(), Deep()])

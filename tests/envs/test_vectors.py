@@ -93,6 +93,11 @@ def test_ales_vector_environment():
     assert len(agent.episodes) == 2 and agent.observation_space.shape == (4, 84, 84)
 
 
+def test_vec_env_is_not_ignored_silently():
+    with pytest.warns(zoo.ZooWarning, match="vec_env=ray has no effect"):
+        make("ppo", gym.make_vec("CartPole-v1", 2, "sync"), vec_env="ray").learn(16)
+
+
 def test_vec_normalize_is_refused():
     from stable_baselines3.common.vec_env import VecNormalize
 

@@ -153,7 +153,7 @@ def same(a: Any, b: Any) -> bool:
 
 def _contents(value: Any) -> bytes | None:
     """Pickle a small container, to detect whether a method mutates it in place."""
-    if isinstance(value, attributes.CONTAINERS) and attributes.is_plain(value):
+    if attributes.is_small(value):
         with suppress(Exception):
             return pickle.dumps(value)
     return None

@@ -275,7 +275,8 @@ def _warn_of(lost: list[int], forgetful: list[str]) -> None:
         message = (
             f"Environments {lost} did not repeat their saved observations and rewards, so they "
             f"start fresh episodes, and the run goes on but not bit for bit. {fix} Otherwise they "
-            f"failed, do not follow their seed, or have run over {MAX_REPLAYED_STEPS:,} steps."
+            f"failed, do not follow their seed, or have run over {MAX_REPLAYED_STEPS:,} steps. If "
+            "this followed an evaluation on a training environment, pass a separate eval_env."
         )
     elif forgetful:
         message = f"The environments are not as they were saved: {forgetful[0]}. {fix}"

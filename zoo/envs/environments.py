@@ -196,7 +196,7 @@ class Environments:
     @contextmanager
     def _on_own(self, wanted: Wanted, state: State) -> Iterator[Playground]:
         source = self.source()
-        self.disturbed |= source.evaluation_borrows
+        self.disturbed |= source.evaluation_borrows and not source.is_away
         with self._opened(source, wanted, state, keep=True) as playground:
             yield playground
 

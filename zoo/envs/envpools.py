@@ -53,7 +53,7 @@ def arguments_for(env_id: str | None, options: Options) -> dict[str, Any]:
         arguments["max_episode_steps"] = spec.max_episode_steps or 2**31 - 1
     known = needs("envpool", "envpool").list_all_envs()
     if arguments["task_id"] not in known or not making.is_stock(making.find(env_id)):
-        others = [name for name in known if name != arguments["task_id"]]
+        others = [x for x in known if x != arguments["task_id"] and making.registered(x)]
         raise EnvError(f"EnvPool has no {env_id}.{suggest(env_id, others)} {INSTEAD}")
     return arguments
 

@@ -29,19 +29,22 @@ class ManagedEnv:
     """A `borrowed` environment is the user's own object: it is never closed, and is left as found.
 
     `python_random` also gives it a private stream of `random`, which slows its steps.
+    A `twin` is a copy of a borrowed one. Both replay their episodes after an evaluation.
     """
 
-    def __init__(self, env: Env, borrowed: bool = False, python_random: bool = True) -> None:
+    def __init__(
+        self, env: Env, borrowed: bool = False, python_random: bool = True, twin: bool = False
+    ) -> None:
         self.env, self.borrowed, self.stock = env, borrowed, anatomy.is_stock(env)
         self.holders, self.scorer = lasting.holders(env), Scorer(env)
         self.globals = randomness.PrivateGlobals(
             0, not self.stock, python_random and not self.stock
         )
-        self.keeps_generators = borrowed  # training does not reseed the RNGs of the user's object
-        self.at_reset: Snapshot = []  # if borrowed: taken at the last seeded reset in training
+        self.rewinds, self.evaluating = borrowed or twin, False
+        self.at_reset: Snapshot = []  # if it rewinds: taken at the last seeded reset in training
         self.evaluated: tuple[Snapshot, Snapshot] | None = None  # before and after
-        # A copy of ours is made again if it needs to be, so only the user's is saved in full.
-        self.most_items = attributes.MOST_ITEMS_EVER if borrowed else attributes.MOST_ITEMS
+        # An evaluation copy is made again if necessary, so it need not be saved in full.
+        self.most_items = attributes.MOST_ITEMS_EVER if self.rewinds else attributes.MOST_ITEMS
         self.has_goals, self.judge = goals.is_goal_env(env), goals.Judge(env)
         self.goal_info = "{}"  # the latest step's info as text, if it has goals
         self.noted: dict[Any, Any] = {}  # the last value of each key of this episode's infos
@@ -56,7 +59,7 @@ class ManagedEnv:
             return self.env.step(action)
 
     def reset(self, seed: int | None) -> tuple[Any, dict[str, Any]]:
-        if seed is not None and self.keeps_generators:
+        if seed is not None and self.rewinds and not self.evaluating:
             self.at_reset = attributes.snapshot(self.env)
         with self.globals:
             if seed is not None and not self.stock:
@@ -78,7 +81,7 @@ class ManagedEnv:
         others = randomness.own_spaces(self.env)
         for number, space in enumerate(others, 1):
             space.seed(seed + number * 2**31)
-        if not self.keeps_generators:
+        if self.evaluating or not self.borrowed:  # training keeps the RNGs of the user's object
             generators = randomness.own_generators(self.env).values()
             for number, generator in enumerate(generators, 1):
                 randomness.seed_generator(generator, seed + number * 1_000_003)
@@ -145,16 +148,16 @@ class ManagedEnv:
         self.undo_evaluation()
         before = attributes.snapshot(self.env, self.most_items)
         self.suspended = self.state(), before, lasting.freeze(self.env)
-        self.keeps_generators = False
+        self.evaluating = True
         self.restore(state)
 
     def end_evaluation(self) -> None:
         state, before, frozen = self.suspended
         for layer in frozen:
             layer.update_running_mean = True
-        self.keeps_generators = self.borrowed
+        self.evaluating = False
         self.go_back_to(state)
-        self.evaluated = (before, attributes.copies((x for x, _ in before), self.most_items))
+        self.evaluated = (before, attributes.again(before))
 
     def undo_evaluation(self) -> None:
         """Restore the counters from before an evaluation, except those that the user has set since.
@@ -172,7 +175,7 @@ class ManagedEnv:
         With `its_own`, this object ran the episode, so its current attributes are restored on exit.
         """
         self.undo_evaluation()
-        now = attributes.snapshot(self.env, self.most_items) if its_own and self.borrowed else []
+        now = attributes.snapshot(self.env, self.most_items) if its_own and self.rewinds else []
         if now:
             attributes.put_back(self.at_reset)
         self.go_back_to(state)

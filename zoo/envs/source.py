@@ -138,7 +138,7 @@ class Source:
 
     def _take_vector(self, vector: VectorEnv[Any, Any, Any]) -> None:
         vectors.check_options(vector, self.options)
-        self.options = self.options.model_copy(update={"env_kwargs": {}})
+        self.options = self.options.model_copy(update={"env_kwargs": {}, "vec_env": "sync"})
         self.factory, self.count, self.isolated = vectors.factory_of(vector), vector.num_envs, False
         one = None
         if self.factory is not None:
@@ -171,7 +171,7 @@ class Source:
         return bool(self.given) or self.obstacle is not None
 
     @property
-    def _is_away(self) -> bool:
+    def is_away(self) -> bool:
         """Whether each training copy has a process of its own."""
         return self.isolated or self.options.vec_env == "ray"
 
@@ -231,7 +231,7 @@ class Source:
             self._for_envpool()
         elif self.obstacle and count > 1:
             raise EnvError(f"n_envs is {count}. {self.obstacle}")
-        elif self.factory is None and (count > 1 or self._is_away) and not self.copies_checked:
+        elif self.factory is None and (count > 1 or self.is_away) and not self.copies_checked:
             self._check_copies()
 
     def _copy(self) -> Env:
@@ -263,20 +263,21 @@ class Source:
         return int(stream(self.options.seed, f"constructor {place}").integers(2**31))
 
     def _maker(self, place: str, **extra: Any) -> Maker:
-        python_random = self.facts.draws_python or self._is_away
+        python_random = self.facts.draws_python or self.is_away
         if self.factory is not None:
             return partial(_managed, self._builder(self._seed(place), **extra), python_random)
-        twin = self._copy()
-        return partial(_managed, lambda: twin, python_random)
+        return partial(ManagedEnv, self._copy(), python_random=python_random, twin=True)
 
     def training_pool(self, count: int, checker: StepChecker) -> Pool:
         self.check_count(count)
+        for instance in self.instances:
+            instance.undo_evaluation()
         if self.vector is not None:
             return vectors.VectorPool(self.vector, checker)
         if self.options.vec_env == "envpool":
             vector = envpools.FromEnvPool(self._for_envpool(), count, self.facts)
             return vectors.VectorPool(vector, checker, is_ours=True)
-        own = self.borrowed() if self.evaluation_borrows and not self._is_away else []
+        own = self.borrowed() if self.evaluation_borrows and not self.is_away else []
         makers: list[Maker] = [partial(own.__getitem__, i) for i in range(len(own))]
         makers += [self._maker(str(i)) for i in range(len(own), count)]
         if self.options.vec_env == "ray":

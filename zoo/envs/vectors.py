@@ -1,6 +1,7 @@
 """Ready-made vector environments, whose copies cannot be reached one at a time."""
 
 import copy
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -19,7 +20,7 @@ from zoo.envs.pools import Ending, Outcome, Replayed, Script
 from zoo.envs.randomness import PrivateGlobals
 from zoo.envs.spaces.actions import ActionCodec
 from zoo.envs.wrapping import has_mask_method
-from zoo.errors import EnvError, OptionError
+from zoo.errors import EnvError, OptionError, ZooWarning
 from zoo.seam import Array, Arrays, State
 from zoo.settings.options import Options
 from zoo.specs.distributions import best
@@ -56,6 +57,9 @@ def check_options(vector: Vector, options: Options) -> None:
             "wrappers, frame_stack and atari cannot reach inside a ready-made vector environment. "
             "Wrap each environment before it goes in, or pass the id and n_envs."
         )
+    if options.vec_env not in ("auto", "sync"):
+        message = f"vec_env={options.vec_env} has no effect on a ready-made vector environment."
+        warnings.warn(f"{message} Pass the id and n_envs instead.", ZooWarning, stacklevel=1)
     envs = getattr(vector.unwrapped, "envs", ())
     if len({id(env.unwrapped) for env in envs}) < len(envs):
         raise EnvError("The vector holds one environment twice. Make a new one for each place.")

@@ -168,6 +168,7 @@ def evaluate(
         PrivateGlobals(seeds[0], numpy=False),
         run.envs.for_evaluation(wanted, run.environment_state()) as (pool, width, facts),
     ):
+        setting = "max_steps" if cap else "eval_max_steps"
         cap = cap or run.plan.options.eval_max_steps or facts.episode_cap
         player = Player(pool, policy.encode, actor, cap, facts.fire_actions, watchers)
         for start in range(0, len(seeds), width):
@@ -175,7 +176,7 @@ def evaluate(
     if capped := sum(x.capped for x in episodes):
         warnings.warn(
             f"{capped} of {len(seeds)} evaluation episodes had not ended after {cap:,} steps "
-            "and were stopped there. Set eval_max_steps to change the cap.",
+            f"and were stopped there. Set {setting} to change the cap.",
             ZooWarning,
             stacklevel=3,
         )

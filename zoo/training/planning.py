@@ -82,6 +82,11 @@ def resolve(
     if early.atari is None:
         is_atari = isinstance(env, str) and making.is_atari(making.find(env))
         given["atari"] = is_atari and early.env_kwargs.get("obs_type") != "ram"
+    if not given["atari"] and early.atari_size != Options().atari_size:
+        raise OptionError(
+            "atari_size needs Atari's preprocessing, which is off here. Pass the game's id, or "
+            "leave atari_size out."
+        )
     for_env: dict[str, Any] = dict(presets.ATARI) if given["atari"] else {}
     if early.preset == "sb3":
         for_env = sb3.for_environment(given["atari"], given) | for_env
@@ -332,5 +337,6 @@ def summary(plan: Plan, algorithm: Algorithm[Any]) -> str:
         preset += " and with hindsight replay"
     return (
         f"{plan.algorithm} on {plan.env_name}, with {preset}: {total:,} steps, "
-        f"{rhythm}, {updates:,} updates of {each:,} gradient step{'' if each == 1 else 's'}."
+        f"{rhythm}, {updates:,} update{'s' * (updates != 1)} of "
+        f"{each:,} gradient step{'s' * (each != 1)}."
     )

@@ -71,7 +71,8 @@ def from_run(plan: Plan) -> tuple[Plan, Policy, State]:
             raise SpaceError(
                 f"The environment's {role} is {tree.from_json(getattr(plan, role))}, but {path} "
                 f"was trained on {tree.from_json(old[role])}. init_from needs the same spaces: "
-                "pass the wrappers that it had, or leave init_from out."
+                "pass the wrappers that it had, keep its frame_stack and atari_size, or leave "
+                "init_from out."
             )
     if plan.options.encoder and not old.get("encoder"):
         raise OptionError(f"{path} has the built-in encoder, so its weights do not fit yours.")
