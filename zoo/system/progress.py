@@ -1,6 +1,7 @@
 """Return, steps a second and time left: a bar on a terminal, plain lines elsewhere."""
 
 import time
+from collections import deque
 from contextlib import ExitStack
 from datetime import timedelta
 from typing import Self
@@ -11,13 +12,15 @@ from rich.progress import BarColumn, Progress, TextColumn
 from zoo.system.output import tolerant_output
 
 SECONDS_BETWEEN_LINES = 5.0
+SECONDS_OF_SPEED = 30.0  # it is a recent average, so that a slow start does not stay in it
 
 
 class ProgressDisplay:
     def __init__(self, title: str, start: int, goal: int) -> None:
-        self.title, self.start, self.goal = title, start, goal
+        self.title, self.goal = title, goal
         self.console = Console(stderr=True)
-        self.began = self.last_line = time.monotonic()
+        self.last_line = time.monotonic()
+        self.recent = deque([(self.last_line, start)])  # times and steps
         self.text = ""
         self.bar: Progress | None = None
         if self.console.is_terminal:
@@ -38,7 +41,11 @@ class ProgressDisplay:
 
     def show(self, steps: int, news: str) -> None:
         now = time.monotonic()
-        speed = (steps - self.start) / max(now - self.began, 1e-9)
+        while len(self.recent) > 1 and now - self.recent[1][0] > SECONDS_OF_SPEED:
+            self.recent.popleft()
+        then, before = self.recent[0]
+        self.recent.append((now, steps))
+        speed = (steps - before) / max(now - then, 1e-9)
         left = timedelta(seconds=round(max(self.goal - steps, 0) / speed)) if speed else "?"
         self.text = f"{steps:,}/{self.goal:,}  {news}  {speed:,.0f} steps/s  {left} left"
         if self.bar:
