@@ -17,9 +17,11 @@ PEER_NAMES = {"vpg": "A2C", "bdq": "DQN", "naf": "DDPG", "crossq": "CrossQ"}
 
 
 def make_env(env_id: str) -> gym.Env[Any, Any]:
-    """Atari gets the preprocessing that ours does."""
+    """Atari gets the preprocessing that ours does. A Tuple is flattened: the peers refuse one."""
     if not env_id.startswith("ALE/"):
-        return gym.make(env_id)
+        env = gym.make(env_id)
+        is_tuple = isinstance(env.observation_space, gym.spaces.Tuple)
+        return gym.wrappers.FlattenObservation(env) if is_tuple else env
     env = gym.make(f"ale_py:{env_id}", frameskip=1, obs_type="grayscale")
     return gym.wrappers.FrameStackObservation(gym.wrappers.AtariPreprocessing(env), 4)
 

@@ -65,11 +65,19 @@ def peer(algorithm: str, env: str, seeds: int) -> float:
 
 
 def presets_with_a_peer() -> list[tuple[str, str]]:
-    """Stable-Baselines3's DQN cannot take the continuous actions that Branching DQN can."""
+    """Stable-Baselines3's DQN cannot take the continuous actions that Branching DQN can.
+
+    Pong would take the peer hours, and the grid has its steady speed on Atari.
+    """
     from zoo.settings.presets import presets
 
     continuous = {env for algorithm in ("td3", "naf", "sac") for env in presets()[algorithm]}
-    every = [(algorithm, env) for algorithm, envs in presets().items() for env in envs]
+    every = [
+        (algorithm, env)
+        for algorithm, envs in presets().items()
+        for env, options in envs.items()
+        if "atari_size" not in options
+    ]
     return [(name, env) for name, env in every if name != "bdq" or env not in continuous]
 
 
