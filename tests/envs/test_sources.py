@@ -113,6 +113,7 @@ def test_an_atari_preset_sets_the_frame_size_only_for_its_own_task():
     assert seen() == ((4, 60, 60), True)
     assert seen(atari_size=42) == ((4, 42, 42), True)
     assert seen(env_kwargs={"repeat_action_probability": 0.5}) == ((4, 84, 84), False)
+    assert seen(atari=False) == ((210, 160, 3), False)
     with pytest.raises(zoo.OptionError, match="preprocessing, which is off"):
         zoo.make("ppo", "CartPole-v1", atari_size=42)
 

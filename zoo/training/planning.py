@@ -110,6 +110,8 @@ def _common(given: dict[str, Any], origins: dict[str, str]) -> Options:
 def _preset(name: str, source: Source, given: dict[str, Any]) -> dict[str, Any]:
     """The task's preset. It applies only to the registered task without memory, as it was tuned."""
     preset = presets.preset(name, source.facts.name) if source.options.preset == "auto" else {}
+    if "atari_size" in preset and not source.options.atari:  # it was tuned on preprocessed frames
+        return {}
     return preset if preset and not given.get("memory") and source.is_registered_task() else {}
 
 
