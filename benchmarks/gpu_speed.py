@@ -70,7 +70,9 @@ def main() -> None:
         if not backends:
             raise SystemExit("No installed framework sees a GPU. See docs/gpu.md.")
         places = [(backend, "cuda") for backend in backends]
-        keep("gpu_speed", rates(asked.names or list(ROWS), places + peers("cuda")))
+        names = asked.names or list(ROWS)
+        others = [row for row in kept("gpu_speed") if row["row"] not in names]
+        keep("gpu_speed", others + rates(names, places + peers("cuda")))
     print(publish(Path("docs/gpu.md"), {"speed": table(kept("gpu_speed"))}))
 
 
