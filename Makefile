@@ -46,7 +46,7 @@ gpu-check:
 	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu_check $(ARGS)
 
 # torch goes in first, so that no other package picks a different build of it. uv installs the rest,
-# in half of pip's time.
+# since it is faster than pip.
 .venv/.base: constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) torch uv
