@@ -5,6 +5,7 @@ import textwrap
 from collections import defaultdict
 from dataclasses import dataclass
 from importlib import metadata
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -96,18 +97,22 @@ def kind(name: str) -> str:
     return {"start": "start", "train": "whole", "sweep": "whole"}.get(name.split()[0], "grid")
 
 
+def share(row: Row, backend: str, state: str) -> float:
+    """Of the peer's time. A long run is timed only with a cold cache, which cannot flatter it."""
+    return row.get(f"{backend} {state}", row[f"{backend} cold"]) / row["sb3"]
+
+
 def line(name: str, row: Row) -> list[str]:
     if kind(name) == "grid":
         return Contest(name, row).line()
     if kind(name) == "start":
         peer, ours = median(row["sb3"]), [median(row[backend]) for backend in TITLES]
         return [name.split()[1], f"{peer:.1f}", *(_judged(f"{x:.1f}", x <= peer) for x in ours)]
-    shares = [
-        (row[f"{backend} {state}"] / row["sb3"], aim)
-        for backend in TITLES
-        for state, aim in WHOLE_RUN_AIMS.items()
-    ]
-    return [f"`{name}`", f"{row['sb3']:.0f}", *(_judged(f"{x:.2f}", x <= aim) for x, aim in shares)]
+    cells = [f"`{name}`", f"{row['sb3']:.0f}"]
+    for backend, (state, aim) in product(TITLES, WHOLE_RUN_AIMS.items()):
+        found, mark = share(row, backend, state), "" if f"{backend} {state}" in row else " (cold)"
+        cells.append(_judged(f"{found:.2f}{mark}", found <= aim))
+    return cells
 
 
 def headline(contests: list[Contest], whole: list[Row]) -> str:
@@ -115,7 +120,7 @@ def headline(contests: list[Contest], whole: list[Row]) -> str:
     plain, rows = [each for each in contests if each.limit()], []
     for backend, title in TITLES.items():
         spreads = [[each.ratio(backend) for each in plain]]
-        spreads += [[x[f"{backend} {state}"] / x["sb3"] for x in whole] for state in WHOLE_RUN_AIMS]
+        spreads += [[share(row, backend, state) for row in whole] for state in WHOLE_RUN_AIMS]
         cells = [f"{min(x):.2f} / {median(x):.2f} / {max(x):.2f}" if x else "" for x in spreads]
         rows.append([title, *cells])
     runs = [

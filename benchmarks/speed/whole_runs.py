@@ -17,6 +17,7 @@ from typing import Any
 from benchmarks.speed.workloads import Workload
 
 SWEEP, SWEEP_SEEDS = ("ppo", "CartPole-v1"), 4
+LONG_RUN_SECONDS = 120  # compiling is a smaller part of such a run than the machine's drift
 COSTS = ["n_envs", "net_arch", "gamma", "learning_rate", "n_steps", "batch_size", "n_epochs"]
 COSTS += ["gae_lambda", "train_freq", "gradient_steps", "learning_starts", "buffer_size", "tau"]
 COSTS += ["target_update_interval", "exploration_fraction", "target_kl", "policy_delay"]
@@ -35,7 +36,7 @@ def seconds(*arguments: str, cache: str | None = None) -> float:
 
 
 def ours(*arguments: str) -> dict[str, float]:
-    """With an empty cache of compiled steps, and then again with what that run left in it."""
+    """Time a command with an empty cache, and a short one again with the cache that it filled."""
     from zoo.algorithms.registry import BACKENDS
 
     taken, flag = {}, "--backends" if arguments[0] == "sweep" else "--backend"
@@ -44,6 +45,8 @@ def ours(*arguments: str) -> dict[str, float]:
             for state in ("cold", "warm"):
                 command = *arguments, flag, backend, "--out", f"{folder}/{state}"
                 taken[f"{backend} {state}"] = seconds("zoo", *command, cache=f"{folder}/cache")
+                if taken[f"{backend} cold"] > LONG_RUN_SECONDS:
+                    break
     return taken
 
 
