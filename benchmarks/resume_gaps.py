@@ -18,6 +18,7 @@ import onnxruntime
 import zoo
 from benchmarks.publishing import keep, publish
 from zoo.algorithms import registry
+from zoo.envs import supply
 from zoo.seam import Arrays
 from zoo.system import tables
 from zoo.system.remote import Remote
@@ -68,7 +69,8 @@ def _further(agent: zoo.Agent) -> Arrays:
 def _onnx_gap(agent: zoo.Agent, path: Path) -> float:
     """On the observations that the agent meets."""
     seen: list[Any] = []
-    env = agent._run.envs.source().evaluation_pool(agent._policy.checker, True, False).envs[0].env
+    pool = supply.evaluation_pool(agent._run.envs.source(), agent._policy.checker, True, False)
+    env = pool.envs[0].env
     obs, _ = env.reset(seed=0)
     while len(seen) < 100:
         seen.append(obs)

@@ -27,7 +27,7 @@ from stable_baselines3.common.env_util import make_vec_env
 import zoo
 from zoo.settings.sb3.rl_zoo import FILES
 from zoo.settings.sb3.translation import LackingError
-from zoo.training import planning
+from zoo.training import run_length
 
 COUNTING = ("n_steps", "n_epochs", "batch_size", "train_freq", "gradient_steps", "learning_starts")
 PAST_WARM_UP = 20_011  # a prime, so that the run ends inside a rollout
@@ -83,7 +83,7 @@ def outcome(path: Path, key: str, entry: dict[str, Any], env: str) -> tuple[str,
     with agent:
         length, theirs = their_counts(path.stem, entry)
         algorithm = agent._run.policy.algorithm
-        rollout, updates = algorithm.update_times()[1], planning.update_count(algorithm, length)
+        rollout, updates = algorithm.update_times()[1], run_length.update_count(algorithm, length)
         ours = rollout, updates, updates * round(algorithm.gradient_steps_per_step() * rollout)
         if ours != theirs or agent.options.total_steps != entry["n_timesteps"]:
             return "failed", f"it gives {ours} in {agent.options.total_steps} steps, not {theirs}"

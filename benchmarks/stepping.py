@@ -13,6 +13,7 @@ import numpy as np
 
 import zoo
 from zoo.algorithms.exploration import uniform_action
+from zoo.envs import supply
 from zoo.envs.collector import Collector
 
 TASKS = (
@@ -29,7 +30,7 @@ def microseconds_a_step(env: str, count: int, vec_env: str) -> float:
     run = zoo.make("ppo", env, n_envs=count, vec_env=vec_env)._run
     source, rng = run.envs.source(), np.random.default_rng(0)
     with closing(Collector(count, rng, bool(source.options.atari))) as collector:
-        collector.attach(source.training_pool(count, run.policy.checker), source.facts)
+        collector.attach(supply.training_pool(source, count, run.policy.checker), source.facts)
         shapes = run.policy.algorithm.shapes
         actions = cycle([uniform_action(shapes, collector.obs, rng) for _ in range(500)])
         for seconds in (WARM_UP_SECONDS, SECONDS):

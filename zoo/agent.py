@@ -22,7 +22,7 @@ from zoo.settings.options import whole_number
 from zoo.settings.sb3_names import refuse_arguments
 from zoo.settings.streams import stream
 from zoo.storage.directory import RunDirectory
-from zoo.training import acting, evaluation, learning, planning, saving, starting
+from zoo.training import acting, evaluation, learning, run_length, saving, starting
 from zoo.training.copies import Copies
 from zoo.training.episode_actor import EpisodeActor
 from zoo.training.evaluation import Evaluation
@@ -113,7 +113,9 @@ class Agent(Status):
 
     def check_plan(self) -> None:
         """Raise an error, as `learn` would, if the run is too short to take a gradient step."""
-        planning.check_has_update(self._policy.algorithm, planning.default_length(self._run.plan))
+        run_length.check_has_update(
+            self._policy.algorithm, run_length.default_length(self._run.plan)
+        )
 
     def predict(
         self, obs: Any, deterministic: bool = True, action_mask: Any = None, **unknown: Never

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from zoo.envs import fingerprint, lasting, reading, trust, variants
+from zoo.envs import fingerprint, lasting, reading, supply, trust, variants
 from zoo.envs.checking import StepChecker
 from zoo.envs.making import find
 from zoo.envs.pools import LocalPool, Pool
@@ -242,15 +242,17 @@ class Environments:
         self, source: Source, wanted: Wanted, state: State, keep: bool
     ) -> Iterator[Playground]:
         """Open an evaluation pool. With `keep`, the default pool is cached for the next time."""
-        new_pool = partial(source.evaluation_pool, wanted.checker, wanted.here, wanted.drawn)
+        new_pool = partial(
+            supply.evaluation_pool, source, wanted.checker, wanted.here, wanted.drawn
+        )
         with ExitStack() as stack:
             if keep and not wanted.drawn and not (wanted.here and source.isolated):
-                if self._eval_pool and source.is_spoiled_by_use(self._eval_pool):
+                if self._eval_pool and supply.is_spoiled_by_use(source, self._eval_pool):
                     self._close_evaluation_pool()
                 pool = self._eval_pool = self._eval_pool or new_pool()
             else:
                 pool = stack.enter_context(closing(new_pool()))
-            width = source.widen(pool, wanted.episodes_at_once)
+            width = supply.widen(source, pool, wanted.episodes_at_once)
             for index in range(width):
                 pool.call(index, "begin_evaluation", state)
                 if isinstance(pool, LocalPool):
@@ -284,7 +286,7 @@ def _changed(how: str) -> EnvError:
 
 
 def _counterpart(source: Source, wanted: Wanted, state: State) -> State:
-    with closing(source.evaluation_pool(wanted.checker, here=False, drawn=False)) as pool:
+    with closing(supply.evaluation_pool(source, wanted.checker, here=False, drawn=False)) as pool:
         return pool.call(0, "counterpart", state)
 
 

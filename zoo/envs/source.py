@@ -10,22 +10,17 @@ from typing import Any
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from zoo.envs import (
-    carrying,
     envpools,
     fingerprint,
     making,
-    parallel,
-    sharing,
-    spread,
     survey,
     vectors,
 )
 from zoo.envs.adapters import as_vector
-from zoo.envs.checking import StepChecker
 from zoo.envs.class_settings import ClassSettings
 from zoo.envs.making import Env
 from zoo.envs.managed import ManagedEnv
-from zoo.envs.pools import LocalPool, Maker, Pool
+from zoo.envs.pools import Maker
 from zoo.envs.randomness import PrivateGlobals, spare_normal_kept
 from zoo.envs.spaces import tree
 from zoo.envs.survey import Facts, Probe, Survey
@@ -35,7 +30,6 @@ from zoo.seam import State
 from zoo.settings.options import Options
 from zoo.settings.plan import Plan
 from zoo.settings.streams import stream
-from zoo.system.actors import Actors
 
 EnvLike = str | Env | VectorEnv[Any, Any, Any] | making.Factory
 PASS_A_FUNCTION = "Pass its id or class, or a function that makes a new one each time."
@@ -80,7 +74,7 @@ class Source:
         self.count: int | None = None  # of a vector's environments
         self.isolated, self.copies_checked = options.vec_env == "subprocess", False
         self.obstacle: str | None = None
-        self._width: int | None = None  # see `widen`
+        self.episodes_at_once: int | None = None  # cached by `supply.widen`
         self.conflict = False  # whether two copies in one process disturb each other
         if self.factory is not None:
             self._survey_factory()
@@ -228,7 +222,7 @@ class Source:
                     "Leave n_envs out, or pass a vector environment of that size."
                 )
         elif self.options.vec_env == "envpool":
-            self._for_envpool()
+            self.for_envpool()
         elif self.obstacle and count > 1:
             raise EnvError(f"n_envs is {count}. {self.obstacle}")
         elif self.factory is None and (count > 1 or self.is_away) and not self.copies_checked:
@@ -262,37 +256,13 @@ class Source:
     def _seed(self, place: str) -> int:
         return int(stream(self.options.seed, f"constructor {place}").integers(2**31))
 
-    def _maker(self, place: str, **extra: Any) -> Maker:
+    def maker(self, place: str, **extra: Any) -> Maker:
         python_random = self.facts.draws_python or self.is_away
         if self.factory is not None:
             return partial(_managed, self._builder(self._seed(place), **extra), python_random)
         return partial(ManagedEnv, self._copy(), python_random=python_random, twin=True)
 
-    def training_pool(self, count: int, checker: StepChecker) -> Pool:
-        self.check_count(count)
-        for instance in self.instances:
-            instance.undo_evaluation()
-        if self.vector is not None:
-            return vectors.VectorPool(self.vector, checker)
-        if self.options.vec_env == "envpool":
-            vector = envpools.FromEnvPool(self._for_envpool(), count, self.facts)
-            return vectors.VectorPool(vector, checker, is_ours=True)
-        own = self.borrowed() if self.evaluation_borrows and not self.is_away else []
-        makers: list[Maker] = [partial(own.__getitem__, i) for i in range(len(own))]
-        makers += [self._maker(str(i)) for i in range(len(own), count)]
-        if self.options.vec_env == "ray":
-            actors = Actors(count)
-            pool = spread.one_process_each(makers, checker, actors)
-            pool.pickled = actors.pickled
-            return pool
-        if self.isolated:
-            return spread.one_process_each(makers, checker)
-        local = LocalPool(makers, checker)
-        may_spread = self.options.vec_env == "auto" and count > 1 and parallel.is_possible()
-        code = self._own_code(local.envs[0].env) if may_spread else None
-        return local if code is None else parallel.AutoPool(local, makers, code)
-
-    def _for_envpool(self) -> dict[str, Any]:
+    def for_envpool(self) -> dict[str, Any]:
         return envpools.arguments_for(self.id, self.options)
 
     def check_can_evaluate(self) -> None:
@@ -300,48 +270,6 @@ class Source:
             raise EnvError(
                 "Single environments cannot be made from this vector environment. Pass eval_env."
             )
-
-    def _own_code(self, env: Env) -> sharing.Code | None:
-        """The code of `env`, if more copies in any process would behave alike and independently."""
-        if self.factory is None or self.evaluation_borrows or not self.facts.fingerprint["trace"]:
-            return None
-        code = sharing.contained(env, self.factory, self.options.wrappers)
-        shares_random = code and code.uses_random and not self.facts.draws_python
-        return None if shares_random else code
-
-    def is_spoiled_by_use(self, pool: Pool) -> bool:
-        """Whether a new copy is known to repeat an evaluation, and this used one may not."""
-        if self.evaluation_borrows or self.facts.stock or not self.facts.fingerprint["trace"]:
-            return False
-        code = self._own_code(pool.envs[0].env) if isinstance(pool, LocalPool) else None
-        return not self.facts.repeats or (code is not None and carrying.carries_state(code))
-
-    def widen(self, pool: Pool, episodes: int) -> int:
-        """Add copies to an evaluation pool, and return how many episodes it can run at once."""
-        if not isinstance(pool, LocalPool) or episodes == 1:
-            return 1
-        if self._width is None:
-            first = pool.envs[0].env
-            code = self._own_code(first) if self.facts.repeats else None
-            self._width = 1 if code is None else carrying.episodes_at_once(first, code)
-        count = min(self._width, episodes)
-        while len(pool.envs) < count:
-            pool.add(self._maker("evaluation")())
-        return count
-
-    def evaluation_pool(self, checker: StepChecker, here: bool, drawn: bool) -> Pool:
-        """A pool of one environment: in this process if `here`, and rendering if `drawn`."""
-        if self.evaluation_borrows:
-            return LocalPool([lambda: self.borrowed()[0]], checker)
-        self.check_can_evaluate()
-        if not drawn or self.facts.render_mode == "rgb_array":
-            apart = self.isolated and not (here or self.facts.stock)
-            kind = spread.one_process_each if apart else LocalPool
-            return kind([self._maker("evaluation")], checker)
-        try:
-            return LocalPool([self._maker("evaluation", render_mode="rgb_array")], checker)
-        except EnvError as error:
-            raise EnvError(f"{error} A video needs it to take render_mode.") from error
 
     def close(self) -> None:
         """The user's own instances are left open."""

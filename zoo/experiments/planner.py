@@ -12,7 +12,7 @@ from zoo.experiments.earlier import EarlierRuns
 from zoo.experiments.jobs import Job
 from zoo.seam import State
 from zoo.system.remote import Remote
-from zoo.training import planning
+from zoo.training import run_length
 from zoo.training.hardware import is_large
 
 
@@ -30,7 +30,7 @@ class Rehearsal:
                 job,
                 options=agent.options.model_dump(mode="json") | more,
                 until=steps,
-                stride=planning.last_step(agent._run.policy.algorithm, 1),
+                stride=run_length.last_step(agent._run.policy.algorithm, 1),
                 wants_gpu=device != "cpu" and is_large(agent._run.policy.algorithm),
                 fingerprint=agent.fingerprint,
             )

@@ -6,7 +6,7 @@ from zoo.parity import cases
 from zoo.parity.pair import Pair, Trial, across
 from zoo.parity.results import Result
 from zoo.parity.tasks import Task
-from zoo.training.planning import default_length
+from zoo.training.run_length import default_length
 
 CASES = ("random", "all terminal", "clipping active")
 # Overrides of the built-in options, for small matmuls in layer 1 and large ones in layer 2.

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from zoo.envs import supply
 from zoo.envs.changes import Request
 from zoo.envs.collector import Collector
 from zoo.envs.randomness import spare_normal_kept
@@ -62,7 +63,7 @@ class Copies:
         loop = run.ready()
         collector, source = loop.collector, envs.source()
         if collector.pool is None or (envs.disturbed and collector.obs):
-            pool = collector.pool or source.training_pool(len(self), run.policy.checker)
+            pool = collector.pool or supply.training_pool(source, len(self), run.policy.checker)
             try:
                 if collector.obs:
                     loop.attach(pool, source.facts)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.envs import fingerprint
+from zoo.envs import fingerprint, supply
 from zoo.envs.randomness import PrivateGlobals, spare_normal_kept
 from zoo.errors import OptionError, RunError, ZooError, ZooWarning
 from zoo.seam import State
@@ -23,7 +23,7 @@ from zoo.system.machine import one_numpy_thread
 from zoo.system.output import tolerant_output
 from zoo.system.progress import ProgressDisplay
 from zoo.system.signals import deferred_signals
-from zoo.training import planning, steering
+from zoo.training import run_length, steering
 from zoo.training.acting import policy_actor
 from zoo.training.evaluation import evaluate
 from zoo.training.session import Session, Stage
@@ -53,7 +53,7 @@ def learn(run: Session, goal: int, callbacks: Sequence[Callable[[], Any]], progr
         display = None
         if progress:
             plan = run.plan
-            print(planning.summary(plan, run.policy.algorithm), file=sys.stderr)
+            print(run_length.summary(plan, run.policy.algorithm), file=sys.stderr)
             title = f"{plan.algorithm} {plan.env_name} [{plan.backend}]"
             display = stack.enter_context(ProgressDisplay(title, run.steps, goal))
         Learning(run, goal, display, private).go(callbacks, caught)
@@ -78,10 +78,10 @@ class Learning:
     ) -> None:
         self.run, self.goal, self.display, self.globals = run, goal, display, private
         self.loop, self.history, self.directory = run.ready(), run.history, run.directory
-        self.options, self.total = run.plan.options, planning.default_length(run.plan)
+        self.options, self.total = run.plan.options, run_length.default_length(run.plan)
         # The steps at which this call and the whole run end, at or just past their goals.
         self.end, self.last = (
-            planning.last_step(run.policy.algorithm, x) for x in (goal, self.total)
+            run_length.last_step(run.policy.algorithm, x) for x in (goal, self.total)
         )
         self.eval_freq = self.options.eval_freq
         if self.eval_freq and run.plan.has_eval_env and run.envs.given.eval_env is None:
@@ -124,7 +124,9 @@ class Learning:
         envs, pool = self.run.envs, self.loop.collector.pool
         if pool is None or envs.disturbed:
             source = envs.source()
-            pool = pool or source.training_pool(self.options.n_envs, self.run.policy.checker)
+            pool = pool or supply.training_pool(
+                source, self.options.n_envs, self.run.policy.checker
+            )
             try:
                 self.loop.attach(pool, source.facts)
             except BaseException:

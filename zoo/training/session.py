@@ -16,7 +16,7 @@ from zoo.storage.checkpoint import Checkpoint, token_of
 from zoo.storage.directory import RunDirectory
 from zoo.storage.history import History
 from zoo.system.machine import one_numpy_thread
-from zoo.training import hardware, planning, sizes, steering
+from zoo.training import hardware, run_length, sizes, steering
 from zoo.training.loop import Loop
 from zoo.training.off_policy import OffPolicyLoop
 from zoo.training.on_policy import OnPolicyLoop
@@ -180,7 +180,7 @@ class Session:
     def aim_at(self, goal: int) -> None:
         """Prepare to train until step `goal`: decide the run length, evaluations and compiling."""
         self._note_written_weights()
-        plan = planning.reaching(self.plan, self.policy.algorithm, goal)
+        plan = run_length.reaching(self.plan, self.policy.algorithm, goal)
         source = self.envs.source()
         if self._loop is None:
             sizes.check_fits(self.policy, source)
@@ -219,7 +219,7 @@ class Session:
         """By default, evaluate ten times per run, unless that needs the training environment."""
         plan = self.plan
         if plan.options.eval_freq is None or "eval_freq" in plan.automatic:
-            interval = max(planning.default_length(plan) // 10, FEWEST_STEPS_BETWEEN_EVALUATIONS)
+            interval = max(run_length.default_length(plan) // 10, FEWEST_STEPS_BETWEEN_EVALUATIONS)
             if plan.open_ended:  # the length grows with each call; keep the interval stable
                 interval = 2 ** interval.bit_length()
             apart = plan.has_eval_env or self.envs.source().evaluates_apart
@@ -227,7 +227,7 @@ class Session:
             self.plan = plan.decided(eval_freq=interval if apart or needed else 0)
 
     def _decide_compiling(self, learner: Learner) -> None:
-        plan, total = self.plan, planning.default_length(self.plan)
+        plan, total = self.plan, run_length.default_length(self.plan)
         asked, is_open = plan.options.compile, "compile" in plan.automatic
         if self._compiled_for == total or (self._compiled_for and learner.compiled):
             return

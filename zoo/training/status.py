@@ -2,7 +2,7 @@
 
 from zoo.seam import Array, Arrays, State
 from zoo.settings.options import Options
-from zoo.training import planning
+from zoo.training import run_length
 from zoo.training.last_step import Step, last_step
 from zoo.training.session import Session, Stage
 
@@ -19,7 +19,7 @@ class Status:
     @property
     def summary(self) -> str:
         """The preset, if any, and the rollout size and number of updates that the options give."""
-        return planning.summary(self._run.plan, self._run.policy.algorithm)
+        return run_length.summary(self._run.plan, self._run.policy.algorithm)
 
     @property
     def fingerprint(self) -> State:
@@ -41,7 +41,7 @@ class Status:
         """The steps until total_steps, which `learn()` takes by default; 0 after an early stop."""
         if self.stopped:
             return 0
-        return max(planning.default_length(self._run.plan) - self.requested_steps, 0)
+        return max(run_length.default_length(self._run.plan) - self.requested_steps, 0)
 
     @property
     def stopped(self) -> str | None:

@@ -1,0 +1,87 @@
+"""How long a run is: its total steps, its last step and its number of updates."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from zoo.algorithms.base import Algorithm, OnPolicy
+from zoo.errors import OptionError, ZooWarning
+from zoo.settings import presets
+from zoo.settings.plan import Plan
+
+
+def default_length(plan: Plan) -> int:
+    return plan.options.total_steps or plan.least_steps or presets.DEFAULT_STEPS
+
+
+def reaching(plan: Plan, algorithm: Algorithm[Any], goal: int) -> Plan:
+    """The plan for training up to step `goal`, with total_steps set or extended as needed.
+
+    Schedules end at total_steps.
+    """
+    total, first_update = plan.options.total_steps, algorithm.update_times()[0]
+    if total is None:
+        total = max(plan.least_steps, goal)
+        if not update_count(algorithm, total) and first_update <= presets.DEFAULT_STEPS:
+            total = presets.DEFAULT_STEPS
+            warnings.warn(
+                f"The first update comes at step {first_update:,}, so these {goal:,} steps will "
+                f"not change the policy. They are taken as the start of a run of {total:,}; set "
+                "total_steps to plan another length.",
+                ZooWarning,
+                stacklevel=5,
+            )
+        plan = plan.with_options(total_steps=total)
+    elif goal > total:
+        open_ended = plan.extensions > 0 and goal < 2 * total
+        plan = replace(plan, extensions=plan.extensions + 1, open_ended=open_ended)
+        plan = plan.with_options(total_steps=goal)
+    check_has_update(algorithm, max(total, goal))
+    return plan
+
+
+def last_step(algorithm: Algorithm[Any], goal: int) -> int:
+    """The step at which training ends: `goal` rounded up to a multiple of n_envs or a rollout."""
+    options = algorithm.options
+    stride = algorithm.update_times()[1] if options.finish_rollout else options.n_envs
+    return -(-goal // stride) * stride
+
+
+def update_count(algorithm: Algorithm[Any], total: int) -> int:
+    first, between = algorithm.update_times()
+    return max((last_step(algorithm, total) - first) // between + 1, 0)
+
+
+def check_has_update(algorithm: Algorithm[Any], total: int) -> None:
+    options, first_update = algorithm.options, algorithm.update_times()[0]
+    if not update_count(algorithm, total):
+        if isinstance(algorithm, OnPolicy):
+            cause, lower = f"a rollout is {options.n_envs:,} x {options.n_steps:,}", "n_steps"
+        else:
+            cause, lower = f"learning_starts is {options.learning_starts:,}", "learning_starts"
+        raise OptionError(
+            f"A run of {total:,} steps would take no gradient step: {cause}, so the first update "
+            f"comes at step {first_update:,}. Raise total_steps, or lower {lower} or n_envs."
+        )
+
+
+def summary(plan: Plan, algorithm: Algorithm[Any]) -> str:
+    """The one-line summary that is printed when training starts."""
+    options, total = algorithm.options, default_length(plan)
+    first, between = algorithm.update_times()
+    updates = update_count(algorithm, total)
+    each = round(algorithm.gradient_steps_per_step() * between)
+    if isinstance(algorithm, OnPolicy):
+        rhythm = f"rollouts of {options.n_envs:,} x {options.n_steps:,} = {between:,} steps"
+    else:
+        rhythm = f"an update every {between:,} from step {first:,}"
+    preset = f"the preset for {plan.preset}" if plan.preset else "no preset"
+    if options.preset == "sb3":
+        preset = "Stable-Baselines3's defaults"
+    if getattr(options, "her", False):
+        preset += " and with hindsight replay"
+    return (
+        f"{plan.algorithm} on {plan.env_name}, with {preset}: {total:,} steps, "
+        f"{rhythm}, {updates:,} update{'s' * (updates != 1)} of "
+        f"{each:,} gradient step{'s' * (each != 1)}."
+    )
