@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
@@ -80,6 +82,20 @@ def test_epsilon_is_one_coin_for_each_environment_and_falls_to_its_floor():
     act = greedy_is_zero((100, 100))
     for progress, epsilon in ((0.0, 0.5), (0.1, 0.3), (0.9, 0.1)):
         assert act(progress).all(axis=1).mean() == pytest.approx(epsilon, abs=0.03)
+
+
+@pytest.mark.parametrize("one_branch", [False, True])
+def test_the_network_runs_only_if_an_action_needs_it_and_the_actions_are_the_same(one_branch):
+    options = BDQOptions(exploration_initial_eps=0.5, explore_one_branch=one_branch)
+    lazy, eager = (
+        exploration.EpsilonGreedy(options, Shapes(1, (), (50, 50)), 0, rng()) for _ in range(2)
+    )
+    obs, outputs = {"vector": np.zeros((2, 1))}, {"q": np.zeros((2, 100))}
+    actor = Mock(infer=Mock(return_value=outputs))
+    for _ in range(1000):
+        action = lazy.act(actor, obs, 0.0)["discrete"]
+        np.testing.assert_array_equal(action, eager.around(outputs, obs, 0.0)["discrete"])
+    assert actor.infer.call_count == (1000 if one_branch else pytest.approx(750, abs=50))
 
 
 def test_one_branch_exploration_redraws_any_branch_but_never_two():

@@ -209,11 +209,20 @@ class EpsilonGreedy(Explorer):
         start, end = self.options.exploration_initial_eps, self.options.exploration_final_eps
         return linear(start, end, progress, over=self.options.exploration_fraction)
 
+    def act(self, actor: Actor, obs: Arrays, progress: Progress) -> Arrays:
+        return self._explore(lambda: actor.infer(obs), obs, progress)
+
     def around(self, outputs: Arrays, obs: Arrays, progress: Progress) -> Arrays:
-        options = self.options
-        action = best(outputs["q"], self.shapes.branches)
-        count, by_coin = len(action), action.shape[1] - self.noisy
+        return self._explore(lambda: outputs, obs, progress)
+
+    def _explore(self, outputs: Callable[[], Arrays], obs: Arrays, progress: Progress) -> Arrays:
+        """`outputs` runs the network, which is not needed if every action is random."""
+        options, branches = self.options, self.shapes.branches
+        count, by_coin = len(next(iter(obs.values()))), len(branches) - self.noisy
         redraw = self.rng.random((count, 1)) < self.epsilon(progress)
+        if not (self.noisy or options.explore_one_branch) and np.count_nonzero(redraw) == count:
+            return uniform_action(self.shapes, obs, self.rng)
+        action = best(outputs()["q"], branches)
         if by_coin and np.count_nonzero(redraw):
             if options.explore_one_branch:
                 redraw = redraw & (
