@@ -27,6 +27,7 @@ from zoo.parity.pair import Pair
 
 Outcome = tuple[bool, str]
 LAST_CHECK_SECONDS = 60  # no check begins with less than this left
+ACTING_GAP = 1e-4  # float32 rounding, in outputs of about 1
 ON_POLICY = {"n_envs": 2, "n_steps": 16}
 OFF_POLICY = {"learning_starts": 16, "batch_size": 32, "buffer_size": 1000}
 
@@ -95,11 +96,14 @@ def parity(pair: Pair, name: str, dtype: str, device: str, compiled: bool) -> Ou
     return not failed, ", ".join(failed) or f"largest gap {max(x.gap for x in results):.1e}"
 
 
-def resume(backend: str, case: Resumed, device: str) -> Outcome:
+def short_run(case: Resumed, device: str) -> dict[str, Any]:
     short = ON_POLICY if issubclass(registry.algorithm(case.algorithm), OnPolicy) else OFF_POLICY
     options = short | case.options | {"device": device}
-    options |= {"preset": "none", "compile": True, "total_steps": 128, "eval_freq": 0}
-    whole = zoo.make(case.algorithm, case.env, backend, **options).learn(64)
+    return options | {"preset": "none", "compile": True, "total_steps": 128, "eval_freq": 0}
+
+
+def resume(backend: str, case: Resumed, device: str) -> Outcome:
+    whole = zoo.make(case.algorithm, case.env, backend, **short_run(case, device)).learn(64)
     with tempfile.TemporaryDirectory() as folder:
         whole.save(folder)
         resumed = zoo.load(folder, env=case.env).learn(64)
@@ -108,6 +112,19 @@ def resume(backend: str, case: Resumed, device: str) -> Outcome:
         return False, "a compiled step was dropped"
     differing = [key for key in ours if not np.array_equal(ours[key], theirs[key])]
     return not differing, f"{differing[0]} differs" if differing else "bit for bit"
+
+
+def acting(backend: str, case: Resumed, device: str) -> Outcome:
+    """A compiled learner acts as the spec does, on each new observation and with new weights."""
+    agent = zoo.make(case.algorithm, case.env, backend, **short_run(case, device))
+    policy, space, gaps = agent._policy, case.env.observation_space, []
+    space.seed(0)
+    for _ in range(2):
+        agent.learn(64)
+        obs, _ = policy.from_user([space.sample() for _ in range(agent.options.n_envs)], None)
+        wanted = policy.infer_with(policy.current(policy.names), obs)
+        gaps += [np.abs(x - wanted[key]).max() for key, x in agent.learner.infer(obs).items()]
+    return agent.learner.compiled and max(gaps) < ACTING_GAP, f"largest gap {max(gaps):.1e}"
 
 
 def speed(backends: list[str], device: str) -> Outcome:
@@ -125,8 +142,10 @@ def checks(pair: Pair, names: list[str], device: str) -> Iterator[tuple[str, Cal
     for backend in pair.remotes:
         with new_process() as process:
             for case in (case for case in RESUMED if case.algorithm in names):
-                outcome = partial(ask, process, resume, backend, case, device)
-                yield f"resume, {case.algorithm} {case.title}, {backend}", outcome
+                # Only a policy for images acts in the backend. Small ones act in NumPy.
+                for check in (resume, acting) if case.env is Pixels else (resume,):
+                    outcome = partial(ask, process, check, backend, case, device)
+                    yield f"{check.__name__}, {case.algorithm} {case.title}, {backend}", outcome
     yield "TD3's steps a second", partial(speed, list(pair.remotes), device)
 
 

@@ -56,7 +56,7 @@ def table(results: list[dict[str, Any]]) -> str:
         ours, peer = rate[name, backend], rate.get((name, "sb3"))
         cells = [f"{ours:,.0f}", *([f"{peer:,.0f}", f"{ours / peer:.1f}"] if peer else ["", ""])]
         lines.append([name, ROWS[name].described(), registry.TITLES[backend], *cells])
-    header = ["Row", "Settings", "Backend", "Steps/s", "Peer's steps/s", "Ratio"]
+    header = ["Workload", "Settings", "Backend", "Steps/s", "SB3, steps/s", "Ratio"]
     return tables.markdown(header, lines)
 
 

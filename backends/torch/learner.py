@@ -13,7 +13,7 @@ from torch import nn
 from backends.common import first_step, inputs, process
 from backends.common.own import step_seed
 from backends.common.watch import Watched, refuse_to_copy
-from backends.torch.engine import compiler, precision, products
+from backends.torch.engine import compiler, cuda_graph, precision, products
 from backends.torch.engine.own import seeded
 from backends.torch.engine.runtime import Runtime, Tensors
 from backends.torch.engine.state import (
@@ -79,6 +79,7 @@ class Learner(ABC, Generic[OptionsT]):
             self.mixed = precision.mixed_layers(modules, self.runtime.device)
         self._learning = Forwards(self.mixed, precision.forward)
         self._acting = Forwards(products.wide_layers(model.modules()), products.linear)
+        self._acting_graphs: dict[frozenset[str], Callable[[Tensors], Tensors]] = {}
         self.compiled = self.compiler_failed = False
         self.views = self._read(self.state()) if self.runtime.on_cpu else {}
 
@@ -132,7 +133,16 @@ class Learner(ABC, Generic[OptionsT]):
     @torch.no_grad()
     def infer(self, obs: Arrays) -> Arrays:
         with self.watch, self.watch.evaluating(), self._acting:
-            return self.run(self.model, obs)
+            return self.run(self._forward, obs)
+
+    def _forward(self, obs: Tensors) -> Tensors:
+        """In a compiled run on a GPU, acting in all the environments is a CUDA graph too."""
+        has_graphs = self.compiled and not (self.runtime.on_cpu or self.shapes.own)
+        if not has_graphs or len(next(iter(obs.values()))) != self.options.n_envs:
+            return self.model(obs)
+        if (keys := frozenset(obs)) not in self._acting_graphs:  # `predict` may give no mask
+            self._acting_graphs[keys] = cuda_graph.replayed(self.model, obs)
+        return self._acting_graphs[keys](obs)
 
     @torch.no_grad()
     def value(self, obs: Arrays) -> Array:

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from backends.torch.engine.runtime import Tensors
+
 
 def build(step: Callable[..., list[Tensor]], slots: list[Tensor]) -> Callable[..., Any]:
     warm_up = torch.cuda.Stream()
@@ -24,6 +26,17 @@ def build(step: Callable[..., list[Tensor]], slots: list[Tensor]) -> Callable[..
         return [output.clone() for output in outputs]
 
     return replay
+
+
+def replayed(function: Callable[[Tensors], Tensors], example: Tensors) -> Callable[..., Tensors]:
+    """A function that changes no state, as a graph for inputs with the example's shapes."""
+    keys, names = list(example), list(function(example))
+
+    def step(*inputs: Tensor) -> list[Tensor]:
+        return list(function(dict(zip(keys, inputs, strict=True))).values())
+
+    replay = build(step, [x.clone() for x in example.values()])
+    return lambda given: dict(zip(names, replay([given[key] for key in keys]), strict=True))
 
 
 def copy_all(slots: list[Tensor], inputs: list[Tensor]) -> None:
