@@ -70,7 +70,7 @@ def peer(algorithm: str, env: str, seeds: int) -> float:
 def presets_with_a_peer() -> list[tuple[str, str]]:
     """Stable-Baselines3's DQN cannot take the continuous actions that Branching DQN can.
 
-    Pong would take the peer hours, and the grid has its steady speed on Atari.
+    Its CNN cannot take MinAtar's small grid. Pong would take it hours.
     """
     from zoo.settings.presets import presets
 
@@ -79,7 +79,7 @@ def presets_with_a_peer() -> list[tuple[str, str]]:
         (algorithm, env)
         for algorithm, envs in presets().items()
         for env, options in envs.items()
-        if "atari_size" not in options
+        if "atari_size" not in options and not env.startswith("MinAtar/")
     ]
     return [(name, env) for name, env in every if name != "bdq" or env not in continuous]
 
