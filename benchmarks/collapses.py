@@ -17,6 +17,7 @@ from benchmarks import scores
 from benchmarks.publishing import keep, kept, not_measured, publish
 from zoo.algorithms import registry
 from zoo.experiments import records
+from zoo.settings.presets import preset
 from zoo.system import tables
 
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCarContinuous-v0")
@@ -47,7 +48,8 @@ def line(row: scores.Row, runs: list[dict[str, Any]]) -> list[str]:
     least = random + LEARNED * (row.aim - random)
     figures = map(tables.number, (statistics.median(found), min(found), least))
     collapsed = sum(score < least for score in found)
-    return [f"{row.algorithm} on {row.env}", *figures, f"{collapsed} of {len(found)}"]
+    steps = f"{preset(row.algorithm, row.env)['total_steps'] // scores.K}k"
+    return [f"{row.algorithm} on {row.env}", steps, *figures, f"{collapsed} of {len(found)}"]
 
 
 def main() -> None:
@@ -65,7 +67,7 @@ def main() -> None:
             lines.append(line(row, runs))
         else:
             absent.append(f"{row.algorithm} on {row.env}")
-    table = tables.markdown(["", "Median", "Worst", "Collapse is below", "Collapsed"], lines)
+    table = tables.markdown(["", "Steps", "Median", "Worst", "Threshold", "Collapsed"], lines)
     print(publish(Path("docs/benchmarks.md"), {"collapses": table + not_measured(absent)}))
 
 

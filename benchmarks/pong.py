@@ -43,7 +43,7 @@ def main() -> None:
     curve = curve_png(f"PPO on {ENV}", {"torch": episodes[first], "tensorflow": episodes[~first]})
     Path("docs/images/pong.png").write_bytes(curve)
     figures = [f"{x:.1f}" for x in (returns.mean(), returns.min(), episodes[-100:, 1].mean())]
-    header = ["Steps", "Mean return", "Worst game", "Last 100 training games", "Aim"]
+    header = ["Steps", "Mean return", "Worst game", "Mean of the last 100 training games", "Aim"]
     line = [f"{total:,}", *figures, f"{AIM}" + ", **missed**" * bool(returns.mean() < AIM)]
     print(publish(Path("docs/benchmarks.md"), {"pong": tables.markdown(header, [line])}))
 

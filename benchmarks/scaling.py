@@ -64,9 +64,9 @@ def full_replay(size: int, obs: np.ndarray, **options: Any) -> Callable[[], None
 def replay() -> Rows:
     rows = []
     for name, obs, usual, options in (
-        ("17 floats", np.ones(17), 1_000_000, {}),
+        ("17 float64 values", np.ones(17), 1_000_000, {}),
         (
-            "17 floats, prioritised, 3-step",
+            "17 float64 values, prioritised, 3-step returns",
             np.ones(17),
             1_000_000,
             {"prioritized": True, "n_steps": 3},
@@ -78,8 +78,12 @@ def replay() -> Rows:
         each = (resident_mib() - before) * 2**20 / (10 * usual)
         times = microseconds([small, large], 3000)
         rows.append(
-            {"Observation": name, "Its bytes": obs.nbytes, "Usual size": usual}
-            | {"Bytes a row": round(each), "µs a step": times[0], "At ten times the size": times[1]}
+            {"Observation": name, "Bytes per observation": obs.nbytes, "Buffer size": usual}
+            | {
+                "Bytes per transition": round(each),
+                "µs per step": times[0],
+                "µs with a 10x buffer": times[1],
+            }
         )
         del small, large
     return rows
@@ -151,7 +155,7 @@ def together() -> Rows:
             ]
             alone, shared = (round(statistics.median(x)) for x in zip(*speeds, strict=True))
             rows.append({"Run": f"{algorithm} {env}", "Backend": backend, "Steps/s alone": alone})
-            rows[-1]["One a core, in all"] = shared
+            rows[-1]["Total with one run per core"] = shared
     return rows
 
 
@@ -161,7 +165,9 @@ def naf() -> Rows:
         options = {"total_steps": 1_000_000, "buffer_size": 10_000}
         job = Remote(backend, Job, backend, "naf", "HalfCheetah-v5", options)
         update, products = job.call("update_and_products")
-        rows.append({"Backend": backend, "Update, µs": update, "Products alone, µs": products})
+        rows.append(
+            {"Backend": backend, "Update, µs": update, "Multiplications only, µs": products}
+        )
         rows[-1]["Ratio"] = round(update / products, 1)
     return rows
 

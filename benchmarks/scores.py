@@ -26,11 +26,16 @@ class Row(NamedTuple):
     seeds: int
 
     @property
+    def task(self) -> str:
+        """The id, without the module that registers it."""
+        return self.env.rpartition(":")[2]
+
+    @property
     def name(self) -> str:
-        return f"scores/{self.algorithm}_{self.env}"
+        return f"scores/{self.algorithm}_{self.task.replace('/', '-')}"
 
 
-K = 1000
+K, BREAKOUT = 1000, "minatar:MinAtar/Breakout-v1"
 ROWS = [  # the cheap ones first
     Row("ppo", "CartPole-v1", 50 * K, 500, "500 at 100k (Z)", 10),
     Row("vpg", "CartPole-v1", 200 * K, 500, "A2C 500 at 500k (Z)", 10),
@@ -47,14 +52,16 @@ ROWS = [  # the cheap ones first
     Row("td3", "Reacher-v5", 50 * K, -4.5, "-4.7 (A)", 3),
     Row("naf", "Reacher-v5", 100 * K, -5, "", 3),
     Row("bdq", "Reacher-v5", 100 * K, -6, "", 3),
+    Row("vpg", BREAKOUT, 1000 * K, 10, "", 3),
+    Row("bdq", BREAKOUT, 500 * K, 10, "DQN about 10 at 5M (M)", 3),
     Row("ppo", "LunarLander-v3", 1000 * K, 260, "242 (Z)", 5),
     Row("ppo", "HalfCheetah-v5", 1000 * K, 5800, "5,784 (T); 1,443 (C)", 5),
     Row("ppo", "Hopper-v5", 1000 * K, 2600, "2,609 (T); 2,383 (C)", 5),
     Row("ppo", "Walker2d-v5", 1000 * K, 3600, "3,589 (T); 2,288 (C)", 5),
     Row("td3", "HalfCheetah-v5", 100 * K, 5500, "5,514 (A)", 3),
-    Row("sac", "Hopper-v5", 100 * K, 2700, "1,103; SimbaV2 2,821 (S)", 3),
-    Row("sac", "Walker2d-v5", 100 * K, 3000, "690; SimbaV2 3,023 (S)", 3),
-    Row("sac", "HalfCheetah-v5", 100 * K, 8100, "6,156; CrossQ 8,112 (S)", 3),
+    Row("sac", "Hopper-v5", 100 * K, 2700, "SAC 1,103; SimbaV2 2,821 (S)", 3),
+    Row("sac", "Walker2d-v5", 100 * K, 3000, "SAC 690; SimbaV2 3,023 (S)", 3),
+    Row("sac", "HalfCheetah-v5", 100 * K, 8100, "SAC 6,156; CrossQ 8,112 (S)", 3),
 ]
 
 
@@ -67,7 +74,7 @@ def write_page() -> str:
     scores, verdicts, absent = [], [], []
     panels: dict[str, dict[str, list[Group]]] = {name: {} for name in registry.ALGORITHMS}
     for row in ROWS:
-        title = f"{row.algorithm} on {row.env}"
+        title = f"{row.algorithm} on {row.task}"
         if not (found := seeds.load(row.name)):
             absent.append(title)
             continue
@@ -80,11 +87,11 @@ def write_page() -> str:
         (contrast,), means = result.contrasts, [x.mean for x in result.summaries]
         aim, test = f"{row.aim:,g}" + ", **missed**" * (min(means) < row.aim), contrast.test
         shown = [with_interval(x.mean, *x.mean_interval) for x in result.summaries]
-        scores.append([title, f"{row.steps // K:,}k", *shown, aim, row.published])
+        scores.append([title, f"{row.steps // K:,}k", test.pairs, *shown, aim, row.published])
         difference = with_interval(test.difference, test.low, test.high)
         (strict,) = comparison.compare_groups(groups, one_percent(groups)).contrasts
         margin = tables.number(strict.test.margin)
-        verdicts.append([title, test.pairs, difference, margin, strict.verdict, contrast.verdict])
+        verdicts.append([title, difference, margin, strict.verdict, contrast.verdict])
     pictures = []
     for name, own in panels.items():
         if own:
@@ -92,11 +99,11 @@ def write_page() -> str:
             pictures.append(f"![Learning curves of {name}](images/{name}.png)")
     filled = {
         "scores": tables.markdown(
-            ["", "Steps", "PyTorch", "TensorFlow", "Aim", "Published"], scores
+            ["", "Steps", "Seeds", "PyTorch", "TensorFlow", "Aim", "Published"], scores
         )
         + not_measured(absent),
         "verdicts": tables.markdown(
-            ["", "Pairs", "TensorFlow - PyTorch [90%]", "1% margin", "At 1%", "At 5%"], verdicts
+            ["", "TensorFlow minus PyTorch [90%]", "1% margin", "Verdict at 1%", "At 5%"], verdicts
         ),
         "curves": "\n\n".join(pictures),
     }

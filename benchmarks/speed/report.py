@@ -123,12 +123,8 @@ def headline(contests: list[Contest], whole: list[Row]) -> str:
         spreads += [[share(row, backend, state) for row in whole] for state in WHOLE_RUN_AIMS]
         cells = [f"{min(x):.2f} / {median(x):.2f} / {max(x):.2f}" if x else "" for x in spreads]
         rows.append([title, *cells])
-    runs = [
-        f"{len(whole)} whole runs, {state} cache: share of its time" for state in WHOLE_RUN_AIMS
-    ]
-    return markdown(
-        ["Lowest / median / highest", f"{len(plain)} rows: times its speed", *runs], rows
-    )
+    runs = [f"Time / SB3's, {len(whole)} {state} runs" for state in WHOLE_RUN_AIMS]
+    return markdown(["Backend", f"Speed / SB3's, {len(plain)} workloads", *runs], rows)
 
 
 def draw(contests: list[Contest]) -> None:
@@ -156,10 +152,11 @@ def write(results: dict[str, Row], names: list[str]) -> None:
         by_kind[kind(name)].append(name)
     contests = [Contest(name, results[name]) for name in by_kind["grid"]]
     states = [f"{title}, {state}" for title in TITLES.values() for state in WHOLE_RUN_AIMS]
+    beside = ["Ceiling", "Share of ceiling", "Other libraries"]
     headers = {
-        "grid": ["Row", "Peer's steps/s", "Aim", *TITLES.values(), "Limit", "Of it", "Others"],
-        "start": ["Row", "Stable-Baselines3", *TITLES.values()],
-        "whole": ["Command", "Peer's seconds", *states],
+        "grid": ["Workload", "SB3, steps/s", "Aim", *TITLES.values(), *beside],
+        "start": ["Workload", *(f"{title}, seconds" for title in ["SB3", *TITLES.values()])],
+        "whole": ["Command", "SB3, seconds", *states],
     }
     tables = {
         key: markdown(header, [line(name, results[name]) for name in by_kind[key]])
@@ -169,7 +166,7 @@ def write(results: dict[str, Row], names: list[str]) -> None:
     settings = [
         [x.name, x.workload.algorithm, x.workload.env, x.workload.described()] for x in contests
     ]
-    tables["settings"] = markdown(["Row", "Algorithm", "Environment", "Settings"], settings)
+    tables["settings"] = markdown(["Workload", "Algorithm", "Environment", "Settings"], settings)
     whole = [results[name] for name in by_kind["whole"]]
     tables["headline"] = headline(contests, whole)
     about = json.loads(RESULTS.read_text())["about"]
