@@ -10,7 +10,8 @@ import zoo
 from tests.envs.tiny import Walk, make
 from zoo.cli import main
 from zoo.experiments import plotting, records
-from zoo.experiments.comparison import compare_groups
+from zoo.experiments.comparison import Contrast, compare_groups
+from zoo.experiments.statistics import Equivalence
 from zoo.system import tables
 
 
@@ -86,6 +87,12 @@ def test_runs_that_did_not_finish_withhold_the_verdict():
     assert "equivalent" in str(compare_groups([group("a", 0), group("b", 0)]))
     shown = str(compare_groups([group("a", 0), group("b", 1)]))
     assert "9 (+1 unfinished)" in shown and "undecided: some runs are unfinished" in shown
+
+
+@pytest.mark.parametrize(("needed", "shown"), [(47, "47"), (311, "320"), (79_154, "80,000")])
+def test_the_seeds_needed_are_rounded_up_to_two_digits(needed, shown):
+    test = Equivalence(0, -2, 2, 1, 10, "undecided", needed)
+    assert Contrast("", "a", "b", 0.5, test, False).verdict.endswith(f"about {shown} seeds")
 
 
 def test_a_changed_environment_is_another_task_with_no_known_threshold(tmp_path, in_process):

@@ -87,14 +87,16 @@ def test_epsilon_is_one_coin_for_each_environment_and_falls_to_its_floor():
 @pytest.mark.parametrize("one_branch", [False, True])
 def test_the_network_runs_only_if_an_action_needs_it_and_the_actions_are_the_same(one_branch):
     options = BDQOptions(exploration_initial_eps=0.5, explore_one_branch=one_branch)
-    lazy, eager = (
-        exploration.EpsilonGreedy(options, Shapes(1, (), (50, 50)), 0, rng()) for _ in range(2)
-    )
-    obs, outputs = {"vector": np.zeros((2, 1))}, {"q": np.zeros((2, 100))}
-    actor = Mock(infer=Mock(return_value=outputs))
+    shapes, obs = Shapes(1, (), (50, 50)), {"vector": np.zeros((2, 1))}
+    explorer, draws = exploration.EpsilonGreedy(options, shapes, 0, rng()), rng()
+    actor = Mock(infer=Mock(return_value={"q": np.tile(np.eye(50)[7], (2, 2))}))
     for _ in range(1000):
-        action = lazy.act(actor, obs, 0.0)["discrete"]
-        np.testing.assert_array_equal(action, eager.around(outputs, obs, 0.0)["discrete"])
+        expected = np.full((2, 2), 7)
+        if (redraw := draws.random((2, 1)) < 0.5).any():
+            if one_branch:
+                redraw = redraw & (np.arange(2) == draws.integers(2, size=(2, 1)))
+            expected = np.where(redraw, draws.random((2, 2, 50)).argmax(axis=2), expected)
+        np.testing.assert_array_equal(explorer.act(actor, obs, 0.0)["discrete"], expected)
     assert actor.infer.call_count == (1000 if one_branch else pytest.approx(750, abs=50))
 
 

@@ -63,8 +63,10 @@ class Contrast:
             return self.test.verdict
         if self.unfinished:
             return "undecided: some runs are unfinished"
-        needed = self.test.seeds_needed
-        return f"undecided: {f'needs about {needed:,} seeds' if needed else 'too near the margin'}"
+        if not (needed := self.test.seeds_needed):
+            return "undecided: too near the margin"
+        unit = 10 ** max(len(str(needed)) - 2, 0)  # the estimate is rough, so show two digits
+        return f"undecided: needs about {-(-needed // unit) * unit:,} seeds"
 
     @property
     def verdict_in_full(self) -> str:

@@ -23,7 +23,7 @@ from zoo.system.machine import one_numpy_thread
 from zoo.system.output import tolerant_output
 from zoo.system.progress import ProgressDisplay
 from zoo.system.signals import deferred_signals
-from zoo.training import run_length, steering
+from zoo.training import run_length, status, steering
 from zoo.training.acting import policy_actor
 from zoo.training.evaluation import evaluate
 from zoo.training.session import Session, Stage
@@ -53,7 +53,7 @@ def learn(run: Session, goal: int, callbacks: Sequence[Callable[[], Any]], progr
         display = None
         if progress:
             plan = run.plan
-            print(run_length.summary(plan, run.policy.algorithm), file=sys.stderr)
+            print(status.summary(plan, run.policy.algorithm), file=sys.stderr)
             title = f"{plan.algorithm} {plan.env_name} [{plan.backend}]"
             display = stack.enter_context(ProgressDisplay(title, run.steps, goal))
         Learning(run, goal, display, private).go(callbacks, caught)

@@ -63,25 +63,3 @@ def check_has_update(algorithm: Algorithm[Any], total: int) -> None:
             f"A run of {total:,} steps would take no gradient step: {cause}, so the first update "
             f"comes at step {first_update:,}. Raise total_steps, or lower {lower} or n_envs."
         )
-
-
-def summary(plan: Plan, algorithm: Algorithm[Any]) -> str:
-    """The one-line summary that is printed when training starts."""
-    options, total = algorithm.options, default_length(plan)
-    first, between = algorithm.update_times()
-    updates = update_count(algorithm, total)
-    each = round(algorithm.gradient_steps_per_step() * between)
-    if isinstance(algorithm, OnPolicy):
-        rhythm = f"rollouts of {options.n_envs:,} x {options.n_steps:,} = {between:,} steps"
-    else:
-        rhythm = f"an update every {between:,} from step {first:,}"
-    preset = f"the preset for {plan.preset}" if plan.preset else "no preset"
-    if options.preset == "sb3":
-        preset = "Stable-Baselines3's defaults"
-    if getattr(options, "her", False):
-        preset += " and with hindsight replay"
-    return (
-        f"{plan.algorithm} on {plan.env_name}, with {preset}: {total:,} steps, "
-        f"{rhythm}, {updates:,} update{'s' * (updates != 1)} of "
-        f"{each:,} gradient step{'s' * (each != 1)}."
-    )

@@ -1,10 +1,36 @@
 """The agent's read-only properties: its settings, progress and history."""
 
+from typing import Any
+
+from zoo.algorithms.base import Algorithm, OnPolicy
 from zoo.seam import Array, Arrays, State
 from zoo.settings.options import Options
+from zoo.settings.plan import Plan
 from zoo.training import run_length
 from zoo.training.last_step import Step, last_step
 from zoo.training.session import Session, Stage
+
+
+def summary(plan: Plan, algorithm: Algorithm[Any]) -> str:
+    """The one-line summary that is printed when training starts."""
+    options, total = algorithm.options, run_length.default_length(plan)
+    first, between = algorithm.update_times()
+    updates = run_length.update_count(algorithm, total)
+    each = round(algorithm.gradient_steps_per_step() * between)
+    if isinstance(algorithm, OnPolicy):
+        rhythm = f"rollouts of {options.n_envs:,} x {options.n_steps:,} = {between:,} steps"
+    else:
+        rhythm = f"an update every {between:,} from step {first:,}"
+    preset = f"the preset for {plan.preset}" if plan.preset else "no preset"
+    if options.preset == "sb3":
+        preset = "Stable-Baselines3's defaults"
+    if getattr(options, "her", False):
+        preset += " and with hindsight replay"
+    return (
+        f"{plan.algorithm} on {plan.env_name}, with {preset}: {total:,} steps, "
+        f"{rhythm}, {updates:,} update{'s' * (updates != 1)} of "
+        f"{each:,} gradient step{'s' * (each != 1)}."
+    )
 
 
 class Status:
@@ -19,7 +45,7 @@ class Status:
     @property
     def summary(self) -> str:
         """The preset, if any, and the rollout size and number of updates that the options give."""
-        return run_length.summary(self._run.plan, self._run.policy.algorithm)
+        return summary(self._run.plan, self._run.policy.algorithm)
 
     @property
     def fingerprint(self) -> State:
