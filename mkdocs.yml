@@ -55,6 +55,7 @@ nav:
   - Evidence:
       - parity.md
       - benchmarks.md
+      - defaults.md
       - speed.md
       - gpu.md
       - libraries.md

@@ -43,6 +43,7 @@ def trained(algorithm: str, env: str) -> list[dict[str, Any]]:
 
 
 def line(row: scores.Row, runs: list[dict[str, Any]]) -> list[str]:
+    assert row.aim is not None
     found = [float(run["score"]) for run in runs]
     random = statistics.mean(float(run["random"]) for run in runs)
     least = random + LEARNED * (row.aim - random)

@@ -21,7 +21,7 @@ class Row(NamedTuple):
     algorithm: str
     env: str
     steps: int
-    aim: float
+    aim: float | None  # None if the row is only there to compare the backends
     published: str
     seeds: int
 
@@ -42,16 +42,20 @@ ROWS = [  # the cheap ones first
     Row("bdq", "CartPole-v1", 50 * K, 500, "DQN 500 (Z)", 10),
     Row("td3", "Pendulum-v1", 20 * K, -155, "-152 (Z)", 10),
     Row("sac", "Pendulum-v1", 10 * K, -160, "-157 at 20k (Z)", 10),
-    Row("crossq", "Pendulum-v1", 6 * K, -160, "", 10),
+    Row("crossq", "Pendulum-v1", 6 * K, -160, "", 20),
     Row("naf", "Pendulum-v1", 20 * K, -160, "DDPG -152 (Z)", 10),
     Row("ppo", "Pendulum-v1", 100 * K, -170, "-172 (Z)", 10),
     Row("bdq", "Pendulum-v1", 50 * K, -170, "", 10),
     Row("ppo", "Acrobot-v1", 300 * K, -80, "-73.5 at 1M (Z)", 10),
     Row("bdq", "Acrobot-v1", 100 * K, -80, "DQN -76.6 (Z)", 10),
     Row("sac", "MountainCarContinuous-v0", 50 * K, 90, "94.7 (Z)", 5),
-    Row("td3", "Reacher-v5", 50 * K, -4.5, "-4.7 (A)", 3),
-    Row("naf", "Reacher-v5", 100 * K, -5, "", 3),
-    Row("bdq", "Reacher-v5", 100 * K, -6, "", 3),
+    Row("ppo", "Reacher-v5", 100 * K, None, "", 10),
+    Row("vpg", "Reacher-v5", 200 * K, None, "", 10),
+    Row("sac", "Reacher-v5", 30 * K, None, "", 10),
+    Row("crossq", "Reacher-v5", 20 * K, None, "", 10),
+    Row("bdq", "Reacher-v5", 100 * K, -6, "", 10),
+    Row("naf", "Reacher-v5", 100 * K, -5, "", 10),
+    Row("td3", "Reacher-v5", 50 * K, -4.5, "-4.7 (A)", 10),
     Row("vpg", BREAKOUT, 1000 * K, 10, "", 3),
     Row("bdq", BREAKOUT, 500 * K, 10, "DQN about 10 at 5M (M)", 3),
     Row("ppo", "LunarLander-v3", 1000 * K, 260, "242 (Z)", 5),
@@ -85,7 +89,8 @@ def write_page() -> str:
         panels[row.algorithm][title] = groups
         result = comparison.compare_groups(groups)
         (contrast,), means = result.contrasts, [x.mean for x in result.summaries]
-        aim, test = f"{row.aim:,g}" + ", **missed**" * (min(means) < row.aim), contrast.test
+        aim = "" if row.aim is None else f"{row.aim:,g}" + ", **missed**" * (min(means) < row.aim)
+        test = contrast.test
         shown = [with_interval(x.mean, *x.mean_interval) for x in result.summaries]
         scores.append([title, f"{row.steps // K:,}k", test.pairs, *shown, aim, row.published])
         difference = with_interval(test.difference, test.low, test.high)

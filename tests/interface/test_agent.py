@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import zoo
+from benchmarks import defaults
 from zoo.algorithms import registry
 from zoo.envs import making
 
@@ -140,6 +141,12 @@ def test_options_layer_as_defaults_preset_file_keywords(tmp_path):
         32,
     )
     assert preset["gamma"] != zoo.make("ppo", "MountainCar-v0").options.gamma
+
+
+@pytest.mark.parametrize("env", ["MountainCar-v0", "MountainCarContinuous-v0"])
+def test_ppos_defaults_are_the_candidate_that_the_study_chose(env):
+    chosen = defaults.CANDIDATES["E"].options(env)
+    assert zoo.make("ppo", env).options.model_dump(include=set(chosen)) == chosen
 
 
 def test_every_preset_is_valid():

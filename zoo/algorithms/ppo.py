@@ -14,6 +14,11 @@ from zoo.settings.streams import Streams
 from zoo.specs import distributions, ppo
 from zoo.specs.returns import flatten_time
 
+# A falling rate steadies the final policy: see docs/defaults.md.
+FOR_VECTORS: dict[str, Any] = {"lr_schedule": "linear", "grad_clip": "network"}
+FOR_BOX_ACTIONS = {"n_steps": 256, "batch_size": 128, "learning_rate": 8e-4, "log_std_init": -0.5}
+FOR_CHOICES = {"learning_rate": 2e-3, "ent_coef": 0.01}
+
 
 class PPO(OnPolicy[PPOOptions]):
     title = "Proximal policy optimisation"
@@ -38,15 +43,13 @@ class PPO(OnPolicy[PPOOptions]):
                 "ent_coef": 0.01,
                 "recompute_advantages": False,
             }
-        if continuous:
-            return {"n_steps": 256, "batch_size": 128, "learning_rate": 4e-4, "log_std_init": -0.5}
-        return {}
+        return FOR_VECTORS | (FOR_BOX_ACTIONS if continuous else FOR_CHOICES)
 
     @classmethod
     def memory_defaults(cls, pixels: bool, continuous: bool) -> dict[str, Any]:
         if pixels:
             return {}
-        return FOR_MEMORY | {"n_steps": 64, "batch_size": 256, "log_std_init": 0.0}
+        return FOR_MEMORY | {"n_steps": 64, "batch_size": 256, "log_std_init": 0.0, "ent_coef": 0.0}
 
     @classmethod
     def search_space(cls, given: Mapping[str, Any]) -> SearchSpace:
