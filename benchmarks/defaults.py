@@ -162,7 +162,7 @@ def random_and_solved(task: str) -> tuple[float, float]:
     return mean_return(task, lambda _: actions.sample()), solved
 
 
-def share_solved(arm: str, task: str) -> float:
+def scaled_score(arm: str, task: str) -> float:
     """How far the lower quartile is from random play to Gymnasium's threshold, from 0 to 1."""
     return float(np.interp(lower_quartile(arm, task), random_and_solved(task), (0, 1)))
 
@@ -180,8 +180,8 @@ def choosing_table() -> str:
         [task, f"{steps // K}k", *(tables.number(lower_quartile(arm, task)) for arm in CANDIDATES)]
         for task, steps in CHOOSING.items()
     ]
-    shares = [np.mean([share_solved(arm, task) for task in CHOOSING]) for arm in CANDIDATES]
-    lines.append(["Mean share solved", "", *(f"{x:.1%}" for x in shares)])
+    shares = [np.mean([scaled_score(arm, task) for task in CHOOSING]) for arm in CANDIDATES]
+    lines.append(["Mean scaled score", "", *(f"{x:.1%}" for x in shares)])
     return tables.markdown(["", "Steps", *CANDIDATES], lines)
 
 

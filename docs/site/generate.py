@@ -55,13 +55,17 @@ def code(name: str) -> str:
 
 def options(name: str) -> str:
     """The options of every algorithm, or those that one adds or gives another default."""
-    common = Options.model_fields
-    own = common if name == "common" else registry.algorithm(name).options_type.model_fields
+    fields = Options.model_fields
+    defaults = {key: {"": flags.shown(x.default)} for key, x in fields.items()}
+    if name != "common":
+        kind = registry.algorithm(name)
+        fields = kind.options_type.model_fields
+        own = {key: flags.defaults_by_space(kind, key) for key in fields}
+        defaults = {key: x for key, x in own.items() if x != defaults.get(key)}
     rows = [
-        [f"`{key}`", f"`{flags.shown(x.default)}`"]
-        + [escaped(text) for text in (flags.allowed(x), x.description or "")]
-        for key, x in own.items()
-        if own is common or key not in common or x.default != common[key].default
+        [f"`{key}`", "; ".join(f"`{x}`{space}" for space, x in by_space.items())]
+        + [escaped(text) for text in (flags.allowed(fields[key]), fields[key].description or "")]
+        for key, by_space in defaults.items()
     ]
     text = tables.markdown(["Option", "Default", "Allowed", "Meaning"], rows)
     if named := presets.presets().get(name):

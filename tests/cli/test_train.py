@@ -101,6 +101,7 @@ def test_list_and_help_show_what_is_declared(capsys):
     shown = capsys.readouterr().out
     for expected in ("Branching DQN", "torch (installed)", "policy_delay", "--clip-range-vf"):
         assert expected in shown
+    assert "default 0.002, 0.0008 with Box actions, 0.00025 with images" in " ".join(shown.split())
 
 
 def test_help_leads_with_an_example_and_the_main_flags(capsys):

@@ -149,6 +149,13 @@ def test_ppos_defaults_are_the_candidate_that_the_study_chose(env):
     assert zoo.make("ppo", env).options.model_dump(include=set(chosen)) == chosen
 
 
+def test_the_learning_rate_in_use_is_logged():
+    options = {"n_envs": 1, "n_steps": 8, "log_freq": 8, "critic_learning_rate": 0.5} | QUICK
+    agent = zoo.make("ppo", "MountainCar-v0", total_steps=32, final_fraction=0, **options)
+    logged = [agent.learn(8).metrics["learning_rate"] for _ in range(3)]
+    assert logged == pytest.approx([1.5e-3, 1e-3, 0.5e-3])
+
+
 def test_every_preset_is_valid():
     for algorithm, by_env in zoo.settings.presets.presets().items():
         for env, values in by_env.items():

@@ -10,6 +10,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from zoo.algorithms import registry
+from zoo.algorithms.base import Algorithm
 from zoo.cli import COMMANDS, EXAMPLES, hints
 from zoo.envs.trust import Untrusted
 from zoo.errors import OptionError
@@ -113,18 +114,39 @@ def allowed(field: FieldInfo) -> str:
 
 
 def shown(value: Any) -> str:
-    return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
+    if value is None:
+        return "none"
+    return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def add_options(parser: Parser, fields: dict[str, FieldInfo], names: Iterable[str] = ()) -> None:
+def defaults_by_space(kind: type[Algorithm[Any]], name: str) -> dict[str, str]:
+    """An option's default under "", and any other that it has for a kind of space."""
+    field, has_choices = kind.options_type.model_fields[name], "discrete" in kind.takes
+    usual, box, images = (
+        shown(kind.defaults(pixels, continuous).get(name, field.default))
+        for pixels, continuous in ((False, not has_choices), (False, True), (True, not has_choices))
+    )
+    others = {" with Box actions": box, " with images": images}
+    return {"": usual} | {space: x for space, x in others.items() if x != usual}
+
+
+def default_text(kind: type[Algorithm[Any]], name: str) -> str:
+    return ", ".join(x + space for space, x in defaults_by_space(kind, name).items())
+
+
+def add_options(
+    parser: Parser,
+    fields: dict[str, FieldInfo],
+    names: Iterable[str] = (),
+    kind: type[Algorithm[Any]] | None = None,
+) -> None:
     """Add a flag for each option. MAIN_OPTIONS go with the command's own flags, first in help."""
     others = parser.add_argument_group("options of the run")
     for name in names or [name for name in fields if name not in OWN_FLAGS]:
         group = parser if name in MAIN_OPTIONS and not names else others
         field, flag = fields[name], name.replace("_", "-")
-        notes = "; ".join(
-            filter(None, [allowed(field), "" if names else f"default {shown(field.default)}"])
-        )
+        default = default_text(kind, name) if kind else shown(field.default)
+        notes = "; ".join(filter(None, [allowed(field), "" if names else f"default {default}"]))
         text = (f"{field.description} [{notes}]" if notes else f"{field.description}").replace(
             "%", "%%"
         )
@@ -226,9 +248,10 @@ def training_parser(
     add_wrappers(parser, "wrappers", "module:Class(key=value); repeat it, innermost first")
     fields = dict(Options.model_fields)
     parser.algorithms = algorithms or [*filter(None, [_algorithm_named(words)])]
-    for name in parser.algorithms:
-        fields |= registry.algorithm(name).options_type.model_fields
-    add_options(parser, fields)
+    kinds = [registry.algorithm(name) for name in parser.algorithms]
+    for kind in kinds:
+        fields |= kind.options_type.model_fields
+    add_options(parser, fields, kind=kinds[0] if len(kinds) == 1 else None)
     return parser
 
 

@@ -25,10 +25,10 @@ def main(words: Sequence[str]) -> int:
             "option", "default", "allowed", "meaning", box=box.SIMPLE_HEAD, show_edge=False
         )
         table.columns[0].no_wrap = True
-        for option, field in registry.algorithm(name).options_type.model_fields.items():
-            table.add_row(
-                option, flags.shown(field.default), flags.allowed(field), field.description
-            )
+        kind = registry.algorithm(name)
+        for option, field in kind.options_type.model_fields.items():
+            default = flags.default_text(kind, option)
+            table.add_row(option, default, flags.allowed(field), field.description)
         console.print(table)
         return 0
     table = Table("algorithm", "", "actions", "presets", box=box.SIMPLE_HEAD, show_edge=False)

@@ -7,7 +7,7 @@ Rows = Sequence[Sequence[object]]
 
 
 def number(x: float) -> str:
-    return f"{x:,.{0 if abs(x) >= 1000 else 1 if abs(x) >= 10 else 2 if abs(x) >= 0.1 else 3}f}"
+    return f"{x:z,.{0 if abs(x) >= 1000 else 1 if abs(x) >= 10 else 2 if abs(x) >= 0.1 else 3}f}"
 
 
 def plain(header: Sequence[str], rows: Rows) -> str:

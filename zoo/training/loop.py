@@ -88,7 +88,8 @@ class Loop(ABC):
                 f"In the update, {found}. It has not reached the weights. "
                 "Try a lower learning_rate, or smaller rewards and observations."
             )
-        self.history.note_update(metrics)
+        first_rate = next(iter(rates.values()))  # the policy's, where the critic's differs
+        self.history.note_update({"learning_rate": first_rate} | metrics)
         return result
 
     def state(self) -> State:
