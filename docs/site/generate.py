@@ -19,7 +19,7 @@ from unittest import mock
 import zoo
 from zoo import cli
 from zoo.algorithms import registry
-from zoo.cli import flags
+from zoo.cli import describing, flags
 from zoo.settings import presets
 from zoo.settings.options import Options
 from zoo.system import tables
@@ -56,15 +56,18 @@ def code(name: str) -> str:
 def options(name: str) -> str:
     """The options of every algorithm, or those that one adds or gives another default."""
     fields = Options.model_fields
-    defaults = {key: {"": flags.shown(x.default)} for key, x in fields.items()}
+    defaults = {key: {"": describing.shown(x.default)} for key, x in fields.items()}
     if name != "common":
         kind = registry.algorithm(name)
         fields = kind.options_type.model_fields
-        own = {key: flags.defaults_by_space(kind, key) for key in fields}
+        own = {key: describing.defaults_by_space(kind, key) for key in fields}
         defaults = {key: x for key, x in own.items() if x != defaults.get(key)}
     rows = [
         [f"`{key}`", "; ".join(f"`{x}`{space}" for space, x in by_space.items())]
-        + [escaped(text) for text in (flags.allowed(fields[key]), fields[key].description or "")]
+        + [
+            escaped(text)
+            for text in (describing.allowed(fields[key]), fields[key].description or "")
+        ]
         for key, by_space in defaults.items()
     ]
     text = tables.markdown(["Option", "Default", "Allowed", "Meaning"], rows)

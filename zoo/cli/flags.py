@@ -5,19 +5,19 @@ import ast
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, NoReturn, get_args, get_origin
+from typing import Any, NoReturn, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
 from zoo.algorithms import registry
 from zoo.algorithms.base import Algorithm
 from zoo.cli import COMMANDS, EXAMPLES, hints
+from zoo.cli.describing import allowed, default_text, is_switch, shown
 from zoo.envs.trust import Untrusted
 from zoo.errors import OptionError
 from zoo.settings.arguments import nested, overlaid
 from zoo.settings.config import TABLES, blaming, or_none, read_config
 from zoo.settings.options import Options
-from zoo.settings.schedules import FORMS, as_text
 
 OWN_FLAGS = ("total_steps", "env_kwargs", "encoder_kwargs", "wrappers")
 MAIN_OPTIONS = (
@@ -89,49 +89,8 @@ def _glue_negatives(words: list[str]) -> list[str]:
     return glued
 
 
-def _is_switch(field: FieldInfo) -> bool:
-    return bool in (field.annotation, *get_args(field.annotation))
-
-
 def _is_list(annotation: Any) -> bool:
     return get_origin(annotation) is tuple or any(map(_is_list, get_args(annotation)))
-
-
-def allowed(field: FieldInfo) -> str:
-    """An option's choices or range, for help and the reference."""
-    for annotation in (field.annotation, *get_args(field.annotation)):
-        if get_origin(annotation) is Literal:
-            return ", ".join(get_args(annotation))
-    if _is_switch(field):
-        return "true, false"
-    if any(getattr(rule, "func", None) is as_text for rule in field.metadata):
-        return FORMS
-    signs = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
-    limits = [
-        (sign, getattr(rule, key, None)) for rule in field.metadata for key, sign in signs.items()
-    ]
-    return ", ".join(f"{sign} {limit}" for sign, limit in limits if limit is not None)
-
-
-def shown(value: Any) -> str:
-    if value is None:
-        return "none"
-    return value if isinstance(value, str) else json.dumps(value, default=str)
-
-
-def defaults_by_space(kind: type[Algorithm[Any]], name: str) -> dict[str, str]:
-    """An option's default under "", and any other that it has for a kind of space."""
-    field, has_choices = kind.options_type.model_fields[name], "discrete" in kind.takes
-    usual, box, images = (
-        shown(kind.defaults(pixels, continuous).get(name, field.default))
-        for pixels, continuous in ((False, not has_choices), (False, True), (True, not has_choices))
-    )
-    others = {" with Box actions": box, " with images": images}
-    return {"": usual} | {space: x for space, x in others.items() if x != usual}
-
-
-def default_text(kind: type[Algorithm[Any]], name: str) -> str:
-    return ", ".join(x + space for space, x in defaults_by_space(kind, name).items())
 
 
 def add_options(
@@ -151,7 +110,7 @@ def add_options(
             "%", "%%"
         )
         common: dict[str, Any] = {"dest": f"option.{name}", "default": argparse.SUPPRESS}
-        if _is_switch(field):
+        if is_switch(field):
             group.add_argument(
                 f"--{flag}", nargs="?", const=True, metavar="BOOL", help=text, **common
             )

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from zoo.algorithms import registry
-from zoo.cli import flags
+from zoo.cli import describing, flags
 from zoo.settings import presets
 
 ACTIONS = {"discrete": "discrete", "bounded": "Box", "unbounded": "unbounded Box"}
@@ -27,8 +27,8 @@ def main(words: Sequence[str]) -> int:
         table.columns[0].no_wrap = True
         kind = registry.algorithm(name)
         for option, field in kind.options_type.model_fields.items():
-            default = flags.default_text(kind, option)
-            table.add_row(option, default, flags.allowed(field), field.description)
+            default = describing.default_text(kind, option)
+            table.add_row(option, default, describing.allowed(field), field.description)
         console.print(table)
         return 0
     table = Table("algorithm", "", "actions", "presets", box=box.SIMPLE_HEAD, show_edge=False)
