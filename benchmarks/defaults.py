@@ -89,17 +89,19 @@ class Run(NamedTuple):
         return f"{self.arm}:{self.task}:{self.seed}"
 
 
-RUNS = [
-    *(
+def all_runs() -> list[Run]:
+    choosing = [
         Run(arm, task, steps, seed)
         for seed in range(100, 104)
         for task, steps in CHOOSING.items()
         for arm in CANDIDATES
         if first_alike(arm, task) == arm
-    ),
-    *(Run(arm, *x, seed) for seed in range(4) for x in HELD_OUT.items() for arm in (OURS, PEER)),
-    *(Run(OURS, WORST_CASE, CHOOSING[WORST_CASE], seed) for seed in range(8)),
-]
+    ]
+    held_out = [
+        Run(arm, *x, seed) for seed in range(4) for x in HELD_OUT.items() for arm in (OURS, PEER)
+    ]
+    worst_case = [Run(OURS, WORST_CASE, CHOOSING[WORST_CASE], seed) for seed in range(8)]
+    return choosing + held_out + worst_case
 
 
 def mean_return(task: str, act: Callable[[Any], Any]) -> float:
@@ -135,7 +137,9 @@ def score(run: Run) -> float:
 def train(words: list[str]) -> None:
     known = kept("defaults")
     done = {Run(x["arm"], x["task"], int(x["steps"]), int(x["seed"])) for x in known}
-    missing = [x for x in RUNS if x not in done and any(word in x.name for word in words or [""])]
+    missing = [
+        x for x in all_runs() if x not in done and any(word in x.name for word in words or [""])
+    ]
     with ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn")) as pool:
         for run, result in zip(missing, pool.map(score, missing), strict=True):
             print(f"{run.name} {result:.2f}", flush=True)
@@ -145,7 +149,7 @@ def train(words: list[str]) -> None:
 def scores(arm: str, task: str) -> list[float]:
     arm = first_alike(arm, task)
     found = [float(x["score"]) for x in kept("defaults") if (x["arm"], x["task"]) == (arm, task)]
-    if len(found) != sum((run.arm, run.task) == (arm, task) for run in RUNS):
+    if len(found) != sum((run.arm, run.task) == (arm, task) for run in all_runs()):
         raise SystemExit(f"Runs of {arm} on {task} are missing. Train them with --train.")
     return found
 
