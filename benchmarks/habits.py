@@ -11,7 +11,7 @@ from benchmarks import seeds
 from benchmarks.publishing import publish
 from benchmarks.scores import one_percent
 from zoo.experiments import comparison, plotting
-from zoo.experiments.records import Group
+from zoo.experiments.groups import Group
 
 ENV, SEEDS = "Pendulum-v1", 12
 TORCH: dict[str, Any] = {"init": "torch", "adam_eps": 1e-8, "grad_clip": "global", "head_scale": 1}

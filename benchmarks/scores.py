@@ -13,7 +13,7 @@ from benchmarks.publishing import not_measured, publish
 from zoo.algorithms import registry
 from zoo.experiments import comparison, plotting
 from zoo.experiments.comparison import with_interval
-from zoo.experiments.records import Group
+from zoo.experiments.groups import Group
 from zoo.system import tables
 
 

@@ -11,6 +11,7 @@ from tests.envs.tiny import Walk, make
 from zoo.cli import main
 from zoo.experiments import plotting, records
 from zoo.experiments.comparison import Contrast, compare_groups
+from zoo.experiments.groups import Group, grouped
 from zoo.experiments.statistics import Equivalence
 from zoo.system import tables
 
@@ -82,7 +83,7 @@ def test_runs_that_did_not_finish_withhold_the_verdict():
     def group(label, failures):
         runs = [records.Record("", "", label, x, {}, 1, None, 9, 0) for x in range(10)]
         runs[:failures] = [replace(run, unfinished="NaN") for run in runs[:failures]]
-        return records.Group("", label, runs)
+        return Group("", label, runs)
 
     assert "equivalent" in str(compare_groups([group("a", 0), group("b", 0)]))
     shown = str(compare_groups([group("a", 0), group("b", 1)]))
@@ -120,7 +121,7 @@ def test_a_score_is_of_the_weights_that_the_run_now_has(tmp_path, capsys):
 def test_a_plot_is_the_mean_curve_of_each_group(runs, by, column):
     assert main(["plot", str(runs), "--out", str(runs / "a.svg"), "--by", by]) == 0
     assert b"<svg" in (runs / "a.svg").read_bytes()
-    group = records.grouped(records.find([runs], scored=False))[0]
+    group = grouped(records.find([runs], scored=False))[0]
     (axes,) = plotting.draw({"": [group]}, by).axes
     x, y = axes.lines[0].get_xydata()[-1]
     curves = [record.curve for record in group.records]
@@ -135,7 +136,7 @@ def test_a_plot_is_the_mean_curve_of_each_group(runs, by, column):
 def test_a_crowded_plot_has_distinct_colours_and_titles_that_fit():
     curve = np.array([[1.0, 1, 0], [2, 2, 1]])
     runs = [records.Record("", "", "torch", seed, {}, 1, curve + seed) for seed in (0, 1)]
-    groups = [records.Group("", f"ppo torch gamma={n}", runs) for n in range(14)]
+    groups = [Group("", f"ppo torch gamma={n}", runs) for n in range(14)]
     wrappers = 'CartPole-v1 ["TimeLimit(100)", "NormalizeObservation", "FrameStackObservation(4)"]'
     figure = plotting.draw({f"{wrappers} {n}": groups for n in range(3)})
     figure.draw_without_rendering()

@@ -13,7 +13,7 @@ import numpy as np
 from zoo.envs.source import EnvLike
 from zoo.errors import OptionError
 from zoo.experiments import records, statistics
-from zoo.experiments.records import Group
+from zoo.experiments.groups import Group, grouped
 from zoo.experiments.statistics import Equivalence
 from zoo.settings.config import PathLike
 from zoo.system import notebooks, tables
@@ -240,4 +240,4 @@ def compare(
         raise OptionError(f"margin must be a number above 0, not {margin!r}.")
     with each_warning_once():
         found = records.find(folders, True, by, allow_env_change=allow_env_change, **code)
-    return compare_groups(records.grouped(found, allow_env_change), margin, by)
+    return compare_groups(grouped(found, allow_env_change), margin, by)

@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter
 
 from zoo.errors import OptionError, RunError
 from zoo.experiments import records, statistics
-from zoo.experiments.records import Group
+from zoo.experiments.groups import Group, grouped
 from zoo.settings.config import PathLike, as_path
 from zoo.storage.curves import COLOURS
 from zoo.system.files import writing, written_whole
@@ -103,7 +103,7 @@ def _figure(folders: Sequence[PathLike], by: str, metric: Metric, allow_env_chan
             )
         raise RunError("No episode had ended by these runs' last checkpoints. Try again later.")
     panels: dict[str, list[Group]] = {}
-    for group in records.grouped(found, allow_env_change):
+    for group in grouped(found, allow_env_change):
         panels.setdefault(group.task, []).append(group)
     return draw(panels, by, metric.name)
 
