@@ -54,10 +54,10 @@ def test_learning_in_pieces_with_evaluations_between_changes_nothing(algorithm):
 
 def test_schedules_run_over_total_steps_and_end_above_zero():
     options = {"learning_rate": 1e-2, "critic_learning_rate": 1e-3, "clip_range": 0.2}
-    agent = make("ppo", total_steps=66, lr_schedule="linear", clip_schedule="linear", **options)
+    agent = make("ppo", total_steps=99, lr_schedule="linear", clip_schedule="linear", **options)
     seen = updates_of(agent)
-    agent.learn(40).learn(26)
-    for (_, _, rates), share in zip(seen, (0.505, 0.01), strict=True):
+    agent.learn(40).learn(59)
+    for (_, _, rates), share in zip(seen, (0.67, 0.34, 0.01), strict=True):
         assert rates == pytest.approx(
             {"actor": 1e-2 * share, "critic": 1e-3 * share, "clip_range": 0.2 * share}
         )

@@ -30,6 +30,19 @@ def test_a_longer_run_has_the_rates_of_one_planned_that_long_and_saves_its_lengt
     assert zoo.load(tmp_path).options.total_steps == 400
 
 
+@pytest.mark.parametrize(
+    ("total", "calls"), [(None, [10]), (10, [10]), (None, [20]), (None, [10, 10, 10, 10])]
+)
+def test_a_run_of_one_or_two_updates_trains_at_the_schedules_mean(total, calls):
+    rates = rates_of(make("vpg", Walk, total_steps=total, **LINEAR), *calls)
+    assert [*rates.values()] == pytest.approx([0.505e-3] * (sum(calls) // 10))
+
+
+def test_a_run_that_outgrows_two_updates_follows_its_schedule():
+    rates = rates_of(make("vpg", Walk, **LINEAR), 10, 30)
+    assert [*rates.values()] == pytest.approx([0.505e-3, 0.505e-3, 0.2575e-3, 0.01e-3])
+
+
 def test_many_small_extensions_hold_each_schedules_mean():
     rates = rates_of(make("vpg", Walk, **LINEAR), *[20] * 10)
     assert [rates[step] for step in (70, 130, 200)] == pytest.approx([0.505e-3] * 3)

@@ -152,10 +152,12 @@ class Algorithm(ABC, Generic[OptionsT]):
                     found["std"] = affine()[1] * x
         return found
 
-    def rates(self, progress: Progress) -> Rates:
+    def learning_rate(self, progress: Progress) -> float:
         options = self.options
-        rate = scheduled(options, options.learning_rate, options.lr_schedule, progress)
-        return dict.fromkeys(self.optimizers, rate)
+        return scheduled(options, options.learning_rate, options.lr_schedule, progress)
+
+    def rates(self, progress: Progress) -> Rates:
+        return dict.fromkeys(self.optimizers, self.learning_rate(progress))
 
     def report(self, means: dict[str, float]) -> dict[str, float]:
         """Turn metrics averaged over gradient steps into those to log."""

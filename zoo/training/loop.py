@@ -9,7 +9,7 @@ from zoo.envs.collector import Collector, Transition
 from zoo.envs.pools import Pool
 from zoo.envs.survey import Facts
 from zoo.errors import NonFiniteError, ZooWarning, suggest
-from zoo.seam import Arrays, Rates, State
+from zoo.seam import Arrays, State
 from zoo.settings.schedules import Progress
 from zoo.settings.streams import Streams
 from zoo.storage.history import SUCCESS, History
@@ -79,8 +79,9 @@ class Loop(ABC):
                 )
         return values
 
-    def update(self, batch: Arrays, rates: Rates) -> Arrays:
-        result = self.policy.update(batch, rates)
+    def update(self, batch: Arrays, progress: Progress) -> Arrays:
+        algorithm = self.policy.algorithm
+        result = self.policy.update(batch, algorithm.rates(progress))
         metrics = {key: float(value) for key, value in result.items() if key != "td_error"}
         if not math.isfinite(sum(metrics.values())):
             found = ", ".join(f"{key} is {x}" for key, x in metrics.items() if not math.isfinite(x))
@@ -88,8 +89,7 @@ class Loop(ABC):
                 f"In the update, {found}. It has not reached the weights. "
                 "Try a lower learning_rate, or smaller rewards and observations."
             )
-        first_rate = next(iter(rates.values()))  # the policy's, where the critic's differs
-        self.history.note_update({"learning_rate": first_rate} | metrics)
+        self.history.note_update({"learning_rate": algorithm.learning_rate(progress)} | metrics)
         return result
 
     def state(self) -> State:

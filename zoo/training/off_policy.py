@@ -69,9 +69,7 @@ class OffPolicyLoop(Loop):
         if self.algorithm.bonus_weight() is not None:
             batches["bonus_weight"] = batches["bonus_weight"] / self.policy.reward_unit()
         self.last_update = self.steps
-        self.replay.reprioritize(
-            rows, self.update(batches, self.algorithm.rates(progress))["td_error"]
-        )
+        self.replay.reprioritize(rows, self.update(batches, progress)["td_error"])
 
     def _sized(self, reward: Array) -> Array:
         """The rewards used to estimate the reward scale, floored in magnitude at the bonus weight.

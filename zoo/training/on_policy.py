@@ -104,7 +104,7 @@ class OnPolicyLoop(Loop):
         if idle:
             rollout, outputs = without_rows(idle, rollout, outputs, self.streams["idle rows"])
         batch = self.algorithm.prepare(rollout, outputs, self.streams)
-        self.update(batch, self.algorithm.rates(self.progress(total_steps)))
+        self.update(batch, self.progress(total_steps))
 
     def cut(self, index: int, last_obs: Arrays) -> None:
         if not self.filled:

@@ -9,6 +9,10 @@ from zoo.errors import OptionError, ZooWarning
 from zoo.settings import presets
 from zoo.settings.plan import Plan
 
+# A run's last update takes the schedule's final value, which is near zero for a decaying rate. With
+# fewer updates than this, that would waste half of the run or all of it.
+FEWEST_SCHEDULED_UPDATES = 3
+
 
 def default_length(plan: Plan) -> int:
     return plan.options.total_steps or plan.least_steps or presets.DEFAULT_STEPS
@@ -36,8 +40,9 @@ def reaching(plan: Plan, algorithm: Algorithm[Any], goal: int) -> Plan:
         open_ended = plan.extensions > 0 and goal < 2 * total
         plan = replace(plan, extensions=plan.extensions + 1, open_ended=open_ended)
         plan = plan.with_options(total_steps=goal)
-    check_has_update(algorithm, max(total, goal))
-    return plan
+    check_has_update(algorithm, length := max(total, goal))
+    too_short = update_count(algorithm, length) < FEWEST_SCHEDULED_UPDATES
+    return replace(plan, open_ended=True) if too_short else plan
 
 
 def last_step(algorithm: Algorithm[Any], goal: int) -> int:
