@@ -38,6 +38,11 @@ def test_a_run_of_one_or_two_updates_trains_at_the_schedules_mean(total, calls):
     assert [*rates.values()] == pytest.approx([0.505e-3] * (sum(calls) // 10))
 
 
+def test_a_run_of_one_update_is_evaluated_at_its_end():
+    agent = make("vpg", Walk, **LINEAR | {"eval_freq": 1000}).learn(10)
+    assert agent._run.best["steps"] == 10
+
+
 def test_a_run_that_outgrows_two_updates_follows_its_schedule():
     rates = rates_of(make("vpg", Walk, **LINEAR), 10, 30)
     assert [*rates.values()] == pytest.approx([0.505e-3, 0.505e-3, 0.2575e-3, 0.01e-3])

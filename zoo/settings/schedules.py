@@ -18,8 +18,8 @@ from pydantic import BeforeValidator
 
 from zoo.errors import describe, suggest
 
-# steps / total_steps. It is None in an open-ended run: one that is repeatedly extended a little, or
-# is too short for a schedule. Each schedule then stays at its mean value over a whole run.
+# steps / total_steps. It is None in a run that is too short for a schedule, and in an open-ended
+# run, one that is repeatedly extended a little. Each schedule then stays at its mean value.
 Progress = float | None
 Point = tuple[float, float]  # progress, factor
 

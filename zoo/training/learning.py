@@ -139,8 +139,8 @@ class Learning:
         self, callbacks: Sequence[Callable[[], Any]], caught: list[int]
     ) -> BaseException | None:
         """Run the steps. An error between steps is returned, so that the run can be saved first."""
-        loop, envs = self.loop, self.run.envs
-        total = None if self.run.plan.open_ended else self.total
+        loop, envs, plan = self.loop, self.run.envs, self.run.plan
+        total = run_length.schedule_length(plan, self.run.policy.algorithm)
         next_duty = 0
         while loop.steps < self.end and not caught:
             if envs.disturbed:
@@ -154,7 +154,7 @@ class Learning:
                     error if hasattr(error, "__notes__") else None
                 )
             if loop.steps >= next_duty:
-                next_duty = self._duties(before, total and self.last)
+                next_duty = self._duties(before, None if plan.open_ended else self.last)
                 if self.refusal:
                     return self.refusal
             if time.monotonic() >= self.next_report:

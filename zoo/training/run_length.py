@@ -30,8 +30,9 @@ def reaching(plan: Plan, algorithm: Algorithm[Any], goal: int) -> Plan:
             total = presets.DEFAULT_STEPS
             warnings.warn(
                 f"The first update comes at step {first_update:,}, so these {goal:,} steps will "
-                f"not change the policy. They are taken as the start of a run of {total:,}; set "
-                "total_steps to plan another length.",
+                f"not change the policy. They are taken as the start of a run of {total:,}, and "
+                "exploration, learning rates and evaluations are planned for that length. Set "
+                "total_steps to plan another.",
                 ZooWarning,
                 stacklevel=5,
             )
@@ -40,9 +41,15 @@ def reaching(plan: Plan, algorithm: Algorithm[Any], goal: int) -> Plan:
         open_ended = plan.extensions > 0 and goal < 2 * total
         plan = replace(plan, extensions=plan.extensions + 1, open_ended=open_ended)
         plan = plan.with_options(total_steps=goal)
-    check_has_update(algorithm, length := max(total, goal))
-    too_short = update_count(algorithm, length) < FEWEST_SCHEDULED_UPDATES
-    return replace(plan, open_ended=True) if too_short else plan
+    check_has_update(algorithm, max(total, goal))
+    return plan
+
+
+def schedule_length(plan: Plan, algorithm: Algorithm[Any]) -> int | None:
+    """The steps that schedules span, or None if each is held at its mean."""
+    total = default_length(plan)
+    too_short = update_count(algorithm, total) < FEWEST_SCHEDULED_UPDATES
+    return None if plan.open_ended or too_short else total
 
 
 def last_step(algorithm: Algorithm[Any], goal: int) -> int:
