@@ -18,12 +18,12 @@ TORCH: dict[str, Any] = {"init": "torch", "adam_eps": 1e-8, "grad_clip": "global
 # Keras's 1e-7 acts as 3.2e-6 at the first step and as less from then on, so this is its worst.
 KERAS: dict[str, Any] = {"init": "keras", "adam_eps": 3.2e-6, "grad_clip": "tensor"}
 ARMS = {
-    "PyTorch's habits": TORCH,
-    "Keras's start": TORCH | {"init": KERAS["init"]},
+    "PyTorch's defaults": TORCH,
+    "Keras's initial weights": TORCH | {"init": KERAS["init"]},
     "Keras's epsilon": TORCH | {"adam_eps": KERAS["adam_eps"]},
     "Keras's clipping": TORCH | {"grad_clip": KERAS["grad_clip"]},
     "All of Keras's": TORCH | KERAS,
-    "The preset's own": {},
+    "The preset": {},
 }
 
 

@@ -82,7 +82,8 @@ class Agent(Status):
 
         Each callback is called with the agent after every step of the environments, and can stop
         training by returning False. Steps are taken n_envs at a time; any excess counts towards the
-        next call. Going past total_steps extends the run and stretches its schedules.
+        next call. Going past total_steps extends the run. If you call this in a loop, set
+        total_steps to the sum of the calls, so that schedules and evaluations span them all.
         """
         refuse_arguments("learn", unknown)
         run = self._run
@@ -254,7 +255,10 @@ class Agent(Status):
 
     def command(self, verb: str, path: PathLike) -> str:
         """The `zoo resume` or `zoo eval` command for this run, once it is saved at `path`."""
-        return shlex.join(["zoo", verb, str(path), *trust_flags(self._run.plan)])
+        plan, env = self._run.plan, self._run.envs.given.env
+        if plan.env_id is None and isinstance(env, str):  # it was trained on an object, now named
+            plan = replace(plan, env_id=env)
+        return shlex.join(["zoo", verb, str(path), *trust_flags(plan)])
 
     def close(self) -> None:
         """Close the environments and any subprocesses. A later `learn` makes them again."""

@@ -10,15 +10,18 @@ torch.optim.Adam([w], lr=1.0, eps=EPS).step()
 
 
 def keras_step(eps: float) -> np.ndarray:
-    v = keras.Variable([0.0], dtype="float64")
-    keras.optimizers.Adam(1.0, epsilon=eps).apply([tf.constant([GRADIENT], tf.float64)], [v])
-    return v.numpy()
+    weight = keras.Variable([0.0], dtype="float64")
+    gradient = tf.constant([GRADIENT], tf.float64)
+    keras.optimizers.Adam(1.0, epsilon=eps).apply([gradient], [weight])
+    return weight.numpy()
 
 
 show("naive, the same epsilon", w, keras_step(EPS))
 
-# Keras adds epsilon before it corrects v's bias, so at step t it is 1 / sqrt(1 - 0.999^t)
-# times as large. The remaining gap comes from Keras rounding its betas to float32.
+# Keras adds epsilon before it corrects the bias of v, the mean squared
+# gradient. At step t its epsilon is in effect 1 / sqrt(1 - 0.999^t) times as
+# large, so its step is smaller. The remaining gap comes from Keras rounding
+# betas to float32.
 show("closer, epsilon scaled for step 1", w, keras_step(EPS * np.sqrt(1 - 0.999)))
 
 g = tf.constant([GRADIENT], tf.float64)

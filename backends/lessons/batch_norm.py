@@ -19,6 +19,7 @@ show("naive, the defaults", expected, trained(keras.layers.BatchNormalization())
 layer = trained(keras.layers.BatchNormalization(momentum=1 - 0.1, epsilon=1e-5))
 show("closer, the same momentum and epsilon", expected, layer(x))
 
-# The running variance divides by n - 1 in PyTorch and by n in Keras. No setting changes this.
+# The running variance divides by n - 1 in PyTorch and by n in Keras. No setting
+# changes this.
 layer.moving_variance.assign_add(0.1 * (x.var(axis=0, ddof=1) - x.var(axis=0)))
 show("fixed, an unbiased running variance", expected, layer(x))

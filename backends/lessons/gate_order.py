@@ -7,7 +7,8 @@ gru = torch.nn.GRU(3, 4, batch_first=True)
 x = np.random.default_rng(0).normal(size=(2, 5, 3)).astype(np.float32)
 expected, _ = gru(torch.tensor(x))
 
-# Keras's default, reset_after=True, has PyTorch's equations, and both its biases as two rows.
+# Keras's default, reset_after=True, has PyTorch's equations, and both its
+# biases as two rows.
 w, u, b, d = (weight.detach().numpy().T for weight in gru.parameters())
 layer = keras.layers.GRU(4, return_sequences=True)
 layer.build(x.shape)

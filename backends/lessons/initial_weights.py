@@ -28,7 +28,8 @@ def likeness(one: np.ndarray, other: np.ndarray) -> float:
     return np.corrcoef(one.ravel(), other.ravel())[0, 1]
 
 
-# An initializer object keeps its seed, so twin critics that share one are the same critic.
+# An initializer object keeps its seed, so twin critics that share one are the
+# same critic.
 twins = likeness(
     linear.weight.detach().numpy(), torch.nn.Linear(SIZE, SIZE).weight.detach().numpy()
 )

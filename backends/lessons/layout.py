@@ -12,6 +12,7 @@ image = np.random.default_rng(0).random((1, 4, 4, 2), np.float32)
 features = conv(torch.tensor(image).permute(0, 3, 1, 2))
 flat = keras.ops.reshape(layer(image), (1, -1))
 
-# Both results hold the same numbers in a different order, so no shape check finds the mistake.
+# Both results hold the same numbers in a different order, so no shape check
+# finds the mistake.
 show("naive, each flattens in its own order", features.flatten(1), flat)
 show("fixed, channels last before flattening", features.permute(0, 2, 3, 1).flatten(1), flat)

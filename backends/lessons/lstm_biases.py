@@ -23,6 +23,7 @@ def outputs_after_a_step(train_both_biases: bool) -> tuple[torch.Tensor, tf.Tens
     return lstm(torch.tensor(x))[0], layer(x)
 
 
-# Each of PyTorch's biases gets the whole gradient, so their sum moves twice as far, under Adam too.
+# Each of PyTorch's biases gets the whole gradient, so their sum moves twice as
+# far, under Adam too.
 show("naive, two biases against one", *outputs_after_a_step(True))
 show("fixed, one of the two frozen", *outputs_after_a_step(False))

@@ -4,6 +4,7 @@ from backends.lessons.both import show, tf, torch
 
 expected = torch.tensor(0.99, dtype=torch.float64) ** 100
 
-# tf.cast first makes a tensor of its argument, and a Python float becomes a float32 one.
+# tf.cast first makes a tensor of its argument, and a Python float becomes a
+# float32 one.
 show("naive, tf.cast", expected, tf.cast(0.99, tf.float64) ** 100)
 show("fixed, tf.constant", expected, tf.constant(0.99, tf.float64) ** 100)

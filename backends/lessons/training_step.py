@@ -21,7 +21,8 @@ x = np.array([1.0, 2.0], np.float32)
 w = torch.ones(1, requires_grad=True)
 torch_step(lambda: ((w * torch.tensor(x)) ** 2).mean(), torch.optim.SGD([w], 0.125))
 
-# backward() refuses a loss that is not a scalar. The tape accepts it, and differentiates its sum.
+# backward() refuses a loss that is not a scalar. The tape accepts it, and
+# differentiates its sum.
 v = tf.Variable([1.0])
 tensorflow_step(lambda: (v * x) ** 2, [v], keras.optimizers.SGD(0.125))
 show("naive, the loss is left as a vector", w, v)

@@ -25,8 +25,8 @@ decayed = torch_step(torch.optim.AdamW)
 show("naive, AdamW's defaults", decayed, keras_step(keras.optimizers.AdamW))
 show("fixed, the same decay", decayed, keras_step(keras.optimizers.AdamW, weight_decay=0.01))
 
-# PyTorch's Adam adds the decay to the gradient, which Adam then normalises to a full-sized step.
-# Keras's Adam shrinks the weight directly, so it is AdamW.
+# PyTorch's Adam adds the decay to the gradient, which Adam then normalises to a
+# full-sized step. Keras's Adam shrinks the weight directly, so it is AdamW.
 shrunk = keras_step(keras.optimizers.Adam, weight_decay=0.01)
 show("naive, Adam with weight_decay", torch_step(torch.optim.Adam, weight_decay=0.01), shrunk)
 show("fixed, AdamW in PyTorch", decayed, shrunk)

@@ -6,6 +6,7 @@ from tensorboard.backend.event_processing.event_file_loader import RawEventFileL
 from tensorboard.compat.proto.event_pb2 import Event
 
 import zoo
+from tests.envs.tiny import Walk, make
 from zoo.cli import main
 
 TRAIN = ["train", "vpg", "CartPole-v1", "--backend", "torch", "--steps", "1.2e3"]
@@ -95,13 +96,20 @@ def test_a_mistake_is_one_line_and_status_2(words, message, tmp_path, monkeypatc
 
 
 def test_list_and_help_show_what_is_declared(capsys):
-    assert main(["list"]) == main(["list", "td3"]) == 0
+    assert main(["list"]) == main(["list", "td3"]) == main(["list", "sac"]) == 0
     with pytest.raises(SystemExit):
         main(["train", "ppo", "--help"])
     shown = capsys.readouterr().out
     for expected in ("Branching DQN", "torch (installed)", "policy_delay", "--clip-range-vf"):
         assert expected in shown
     assert "default 0.002, 0.0008 with Box actions, 0.00025 with images" in " ".join(shown.split())
+    assert "[auto, a number; default auto]" in " ".join(shown.split())
+
+
+def test_a_hint_repeats_the_environment_that_was_typed(tmp_path, capsys):
+    make("vpg", Walk, total_steps=32).learn().save(tmp_path)
+    assert main(["resume", str(tmp_path), "--env", "tests.envs.tiny:Walk"]) == 0
+    assert "--env tests.envs.tiny:Walk --steps TOTAL" in capsys.readouterr().out
 
 
 def test_help_leads_with_an_example_and_the_main_flags(capsys):

@@ -38,7 +38,7 @@ def test_the_backends_are_equivalent_until_one_is_handicapped(tmp_path, in_proce
     fair = zoo.compare(tmp_path / "fair")
     (contrast,) = fair.contrasts
     assert (contrast.verdict, contrast.test.pairs) == ("equivalent", 10)
-    assert "equivalent (may miss a collapse in 26% of runs)" in str(fair)
+    assert "equivalent (a collapse rate up to 26% is possible)" in str(fair)
     best = max(summary.mean for summary in fair.summaries)
     assert contrast.test.margin == pytest.approx(0.05 * (best + 0.68), rel=0.2)  # random: -0.68
 

@@ -1,3 +1,4 @@
+import ast
 import inspect
 import re
 
@@ -50,7 +51,17 @@ def test_folding_loses_nothing(width):
     for line in listing.highlighted(registry.source("tensorflow", "ppo")):
         pieces = [piece.plain for piece in listing.folded(line, width)]
         assert max(map(len, pieces)) <= width
-        assert re.sub(r"[\s#]", "", "".join(pieces)) == re.sub(r"[\s#]", "", line.plain)
+        assert re.sub(r"[\s#\\]", "", "".join(pieces)) == re.sub(r"[\s#]", "", line.plain)
+
+
+def test_a_folded_statement_is_still_one_statement():
+    (line,) = listing.highlighted(
+        'value = batch["value"] + tf.clip_by_value(change, -bound, bound)'
+    )
+    pieces = [piece.plain for piece in listing.folded(line, 50)]
+    assert len(pieces) == 2 and ast.dump(ast.parse("\n".join(pieces))) == ast.dump(
+        ast.parse(line.plain)
+    )
 
 
 def test_an_algorithm_with_no_notes_is_shown_whole(monkeypatch):

@@ -13,11 +13,17 @@ def is_switch(field: FieldInfo) -> bool:
     return bool in (field.annotation, *get_args(field.annotation))
 
 
+def takes_a_number(field: FieldInfo) -> bool:
+    """Whether a union includes float, with or without constraints."""
+    return any(float in (x, *get_args(x)) for x in get_args(field.annotation))
+
+
 def allowed(field: FieldInfo) -> str:
     """An option's choices or range, for help and the reference."""
     for annotation in (field.annotation, *get_args(field.annotation)):
         if get_origin(annotation) is Literal:
-            return ", ".join(get_args(annotation))
+            number = ["a number"] * takes_a_number(field)
+            return ", ".join([*get_args(annotation), *number])
     if is_switch(field):
         return "true, false"
     if any(getattr(rule, "func", None) is as_text for rule in field.metadata):

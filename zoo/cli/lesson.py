@@ -30,6 +30,6 @@ def main(words: Sequence[str]) -> int:
         console.print(*listing.folded(line, console.width), sep="\n")
     console.print()
     console.rule("Output", align="left")
-    console.print("A gap is the largest difference between the two frameworks' results.\n")
+    console.print("`show` prints the gap: the largest difference between the two results.\n")
     lessons.run(name)
     return 0

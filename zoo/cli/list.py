@@ -21,14 +21,12 @@ def main(words: Sequence[str]) -> int:
     name = parser.read(words).algorithm
     console = Console(markup=False, highlight=False)
     if name:
-        table = Table(
-            "option", "default", "allowed", "meaning", box=box.SIMPLE_HEAD, show_edge=False
-        )
+        table = Table("option", "meaning [allowed; default]", box=box.SIMPLE_HEAD, show_edge=False)
         table.columns[0].no_wrap = True
         kind = registry.algorithm(name)
         for option, field in kind.options_type.model_fields.items():
-            default = describing.default_text(kind, option)
-            table.add_row(option, default, describing.allowed(field), field.description)
+            values = describing.allowed(field), f"default {describing.default_text(kind, option)}"
+            table.add_row(option, f"{field.description} [{'; '.join(filter(None, values))}]")
         console.print(table)
         return 0
     table = Table("algorithm", "", "actions", "presets", box=box.SIMPLE_HEAD, show_edge=False)

@@ -73,7 +73,9 @@ class Contrast:
         """The verdict, with the collapse rate that "equivalent" could have missed."""
         if self.verdict != "equivalent":
             return self.verdict
-        return f"equivalent (may miss a collapse in {self.test.missed_collapse_rate:.0%} of runs)"
+        return (
+            f"equivalent (a collapse rate up to {self.test.missed_collapse_rate:.0%} is possible)"
+        )
 
 
 def with_interval(centre: float, low: float, high: float) -> str:

@@ -161,7 +161,7 @@ class Options(BaseModel):
     max_grad_norm: Real | None = option(None, "bound on the gradient's norm", gt=0)
     grad_clip: Literal["global", "network", "tensor"] = option(
         "global",
-        "what max_grad_norm bounds: a loss's whole gradient, each optimiser's, or each tensor's",
+        "whether max_grad_norm bounds all gradients together, each network's, or each tensor's",
     )
 
     dtype: Literal["float32", "float64"] = option(

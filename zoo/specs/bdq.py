@@ -4,7 +4,8 @@ Q_d = V + A_d - mean(A_d)
 y = r + discount mean_d Q'_d(s', argmax Q_d(s'))
 loss = mean(w mean_d (Q_d(s, a_d) - y)^2)
 
-With one branch, `huber`, and neither `dueling` nor `double_q`, it is DQN (Mnih et al. 2015).
+V is the state's value, A_d the advantages of branch d, Q' the target network, and w the importance
+weight of prioritised replay.
 """
 
 from functools import lru_cache

@@ -8,6 +8,7 @@ from rich.text import Text
 
 LEAST_SIMILARITY = 0.2  # below this, the lines that match are coincidences
 OPENING, CLOSING = "([{", ")]}"
+CONTINUED = " \\"  # ends a piece of code that could be mistaken for a whole statement
 OPERATORS = ("for", "if", "else", "and", "or", "|", "&", "+", "-", "*", "/", "->")
 
 
@@ -41,11 +42,14 @@ def folded(line: Text, width: int) -> list[Text]:
     pieces, prose = [], line.plain.lstrip().startswith(("#", '"""'))
     while len(line) > width > len(indent) + 4:
         in_comment = line.plain.lstrip().startswith("#")
-        cut = _best_cut(line.plain, width, prose or in_comment)
+        is_prose = prose or in_comment
+        cut = _best_cut(line.plain, width if is_prose else width - len(CONTINUED), is_prose)
         head, rest = line.divide([cut])
         head.rstrip()
-        pieces.append(head)
         rest = rest[len(rest) - len(rest.plain.lstrip()) :]
+        if not (is_prose or head.plain.endswith((",", *OPENING)) or rest.plain.startswith("#")):
+            head.append(CONTINUED, "dim")
+        pieces.append(head)
         if in_comment:
             line = Text.assemble(indent[4:], ("# ", "dim"), rest)
         else:
