@@ -37,8 +37,9 @@ def _colours(groups: Sequence[Group]) -> list[Any]:
 
 
 def _label(group: Group) -> str:
-    seeds = sum(len(record.curve) > 0 for record in group.records)
-    label = f"{group.label} ({seeds} {'seed' if seeds == 1 else 'seeds'})"
+    seeds = [record.seed for record in group.records if len(record.curve)]
+    unit = "seed" if len(set(seeds)) == len(seeds) else "run"
+    label = f"{group.label} ({len(seeds)} {unit}{'s' * (len(seeds) != 1)})"
     return textwrap.fill(label, LEGEND_WIDTH).replace("$", r"\$")
 
 
