@@ -74,6 +74,7 @@ def played(tmp_path_factory):
     return cases, gaps(cases, folder), folder
 
 
+@pytest.mark.xdist_group("played")
 def test_every_format_acts_as_the_agent_does(played):
     cases, found, _ = played
     assert set(found) == {(name, way) for name in CASES for way in OWN.get(name, WAYS)}
@@ -82,6 +83,7 @@ def test_every_format_acts_as_the_agent_does(played):
         assert all(x.std(axis=0).max() > 1e-3 for x in case.expected[-1][-1].values())
 
 
+@pytest.mark.xdist_group("played")
 def test_no_file_names_a_path_or_a_module(played):
     for file in filter(Path.is_file, played[2].rglob("*")):
         if "policy." in str(file.relative_to(played[2])):

@@ -134,13 +134,13 @@ def test_options_layer_as_defaults_preset_file_keywords(tmp_path):
     config.write_text("n_epochs = 3\nbatch_size = 16\n")
     options = zoo.make("ppo", "CartPole-v1", config=config, batch_size=32).options
     preset = zoo.settings.presets.preset("ppo", "CartPole-v1")
-    assert (options.vf_coef, options.gamma, options.n_epochs, options.batch_size) == (
+    assert (options.vf_coef, options.ent_coef, options.n_epochs, options.batch_size) == (
         0.5,
-        preset["gamma"],
+        preset["ent_coef"],
         3,
         32,
     )
-    assert preset["gamma"] != zoo.make("ppo", "MountainCar-v0").options.gamma
+    assert preset["ent_coef"] != zoo.make("ppo", "MountainCar-v0").options.ent_coef
 
 
 @pytest.mark.parametrize("env", ["MountainCar-v0", "MountainCarContinuous-v0"])

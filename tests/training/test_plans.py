@@ -94,7 +94,7 @@ def longer_pole():
 )
 def test_a_preset_applies_only_to_its_own_task(env, options, applies):
     agent = zoo.make("ppo", env, **options)
-    assert (agent.options.gamma == 0.98) == applies == ("the preset for" in agent.summary)
+    assert (agent.options.ent_coef == 0.02) == applies == ("the preset for" in agent.summary)
 
 
 def test_training_starts_by_saying_what_it_will_do(capsys):
