@@ -2,7 +2,7 @@
 
     python -m benchmarks.resume_kills [--runs 5]
 
-Each of the ten learners gets that many runs. A run is killed twice, first in `zoo train` and then
+Each learner gets that many runs. A run is killed twice, first in `zoo train` and then
 in the `zoo resume` that follows; a last `zoo resume` finishes it.
 """
 
