@@ -11,11 +11,11 @@ from zoo.algorithms import registry
 from zoo.parity import compiled, tasks
 
 pytestmark = pytest.mark.xdist_group("parity")
-# Compiling is slow, and the others use the same operations as these. `make parity` checks them too.
-COVERED = {"vpg", "sac"}
+# Compiling is slow, and these two share most operations with PPO, TD3 and CrossQ.
+LEFT_TO_MAKE_PARITY = {"vpg", "sac"}
 
 
-@pytest.mark.parametrize("name", [name for name in registry.ALGORITHMS if name not in COVERED])
+@pytest.mark.parametrize("name", [x for x in registry.ALGORITHMS if x not in LEFT_TO_MAKE_PARITY])
 def test_the_compiled_updates_agree(pair, name):
     (result,) = compiled.check(pair, tasks.short(name))
     assert result.passed and 0 < result.gap < result.limit and not result.rounding, result

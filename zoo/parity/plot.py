@@ -42,9 +42,7 @@ def draw(results: Sequence[Result], path: str | Path) -> None:
         if not axes.texts and result.limit is not None:
             axes.annotate("limit", (0, result.limit), (0, 3), textcoords="offset points")
         elif not axes.texts:
-            axes.annotate(
-                "reported only: no limit", (0.96, 0.04), None, "axes fraction", ha="right"
-            )
+            axes.text(0.96, 0.04, "reported only: no limit", ha="right", transform=axes.transAxes)
         axes.set_title(f"{result.algorithm}, {result.env}", fontsize=10, parse_math=False)
         axes.set(yscale="log", ylim=(LOWEST, HIGHEST), xlabel=CHECKS[result.check][2])
         axes.set_yticks(10.0 ** np.arange(-16, 1, 4))
